@@ -19,7 +19,7 @@ from pathlib import Path
 
 from nbpatch.engine.inspect import inspect_document
 from nbpatch.engine.patch import patch_document
-from nbpatch.errors import NbpatchError
+from nbpatch.model.errors import NbpatchError
 from nbpatch.notebook.code import parse_cell
 from nbpatch.notebook.document import Document
 from nbpatch.notebook.files import read_document

@@ -7,19 +7,19 @@ from os import PathLike
 from pathlib import Path
 
 from nbpatch.engine.batch import Job, draft_patch, inspect_files, patch_files
-from nbpatch.engine.config import find_config
-from nbpatch.errors import NbpatchError
-from nbpatch.outcomes import (
+from nbpatch.model.errors import NbpatchError
+from nbpatch.model.outcomes import (
     CellChange,
     FileOutcome,
     Inspection,
-    Note,
-    Place,
     Reading,
     RunChoice,
     RunSummary,
     StepOutcome,
 )
+from nbpatch.model.place import Place
+from nbpatch.model.problem import Note
+from nbpatch.project.config import find_config
 from nbpatch.recipe.bind import bind
 from nbpatch.recipe.find import find_recipe
 from nbpatch.recipe.model import Step

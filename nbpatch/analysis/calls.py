@@ -103,7 +103,7 @@ def call_out(machine: Machine, callee: Value, arguments: Arguments, node: ast.AS
 
 
 def _may_enter(machine: Machine, function: Function) -> bool:
-    if len(machine.stack) >= DEEPEST_CALL or machine.library.is_aside(machine, function):
+    if len(machine.stack) >= DEEPEST_CALL or machine.library.can_skip_call(machine, function):
         return False
     if not machine.live:
         dead = sum(not activation.frame.moment.live for activation in machine.stack)

@@ -11,7 +11,7 @@ from nbpatch.analysis.modules import Modules, new_module_scope
 from nbpatch.analysis.moments import Unit
 from nbpatch.analysis.trace import Trace, Unreadable
 from nbpatch.analysis.values import Arguments, Function, Instance
-from nbpatch.errors import Refusal
+from nbpatch.model.errors import Refusal
 from nbpatch.notebook.code import parse_cell
 from nbpatch.notebook.document import Document
 

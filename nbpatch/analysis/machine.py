@@ -26,7 +26,7 @@ from nbpatch.analysis.values import (
     Unknown,
     Value,
 )
-from nbpatch.errors import Refusal
+from nbpatch.model.errors import Refusal
 
 if TYPE_CHECKING:
     from nbpatch.analysis.modules import Modules
@@ -53,7 +53,7 @@ class Library:
         """What `len(value)` is, where that is a value of the program's."""
         return None
 
-    def is_aside(self, machine: Machine, function: Function) -> bool:
+    def can_skip_call(self, machine: Machine, function: Function) -> bool:
         """Whether a call of one of the program's own methods need not be followed."""
         return False
 

@@ -14,7 +14,7 @@ from nbpatch.analysis.machine import Machine
 from nbpatch.analysis.memory import Scope
 from nbpatch.analysis.moments import Frame, Unit
 from nbpatch.analysis.values import Arguments, Call, Const, Instance, Ref, Value, Word
-from nbpatch.errors import NbpatchError
+from nbpatch.model.errors import NbpatchError
 from nbpatch.notebook.code import Magic, parse_cell
 from nbpatch.notebook.files import read_document
 

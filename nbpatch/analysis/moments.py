@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Literal
 
+from nbpatch.model.place import Place
 from nbpatch.notebook.span import Span
-from nbpatch.outcomes import Place
 
 if TYPE_CHECKING:
     from nbpatch.analysis.memory import Scope

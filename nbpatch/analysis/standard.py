@@ -78,7 +78,7 @@ def _len(invocation: Invocation) -> Value | None:
         _catches_type_error(frame) for frame in machine.path if frame.moment.scope is machine.scope
     ):
         machine.raising = has_length is False
-        machine.trace.doubted.add(root)
+        machine.trace.len_in_try.add(root)
     return length
 
 

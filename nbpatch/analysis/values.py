@@ -12,7 +12,7 @@ from typing import Any, Literal
 
 from nbpatch.analysis.memory import Scope, Store
 from nbpatch.analysis.moments import Frame, Moment
-from nbpatch.outcomes import Place
+from nbpatch.model.place import Place
 
 UNKNOWN: Any = object()
 MOST_ALTERNATIVES = 12
@@ -83,7 +83,7 @@ class Word(Const):
     """A word of a shell line, such as the value of a flag."""
 
 
-class Spelled(Const):
+class NewLiteral(Const):
     """A number that is not in the program yet. With a `label` it deserves a variable."""
 
     def __init__(self, constant: object, spelling: str, label: str = "", remark: str = "") -> None:

@@ -10,10 +10,10 @@ import click
 from nbpatch.cli import options
 from nbpatch.cli.patching import Gate, run_jobs
 from nbpatch.cli.run_options import run_options
-from nbpatch.engine.config import Configs, Policy
-from nbpatch.engine.discover import discover, is_folder
 from nbpatch.engine.policy import Planner
-from nbpatch.outcomes import RunChoice
+from nbpatch.model.outcomes import RunChoice
+from nbpatch.project.config import Configs, Policy
+from nbpatch.project.discovery import discover, is_folder
 from nbpatch.report.formats import format_names
 from nbpatch.report.view import View
 from nbpatch.validate.options import Options

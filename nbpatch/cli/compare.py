@@ -9,9 +9,9 @@ import click
 from nbpatch.cli import exits, options
 from nbpatch.cli.selection import configured_run, select, selection_options
 from nbpatch.cli.terminal import show
-from nbpatch.engine.compare import ROWS, compare
-from nbpatch.outcomes import RunChoice
+from nbpatch.model.outcomes import RunChoice
 from nbpatch.report.comparison import RENDERERS
+from nbpatch.transfer.compare import ROWS, compare
 
 _EXIT_CODES = {"error": exits.EXIT_BAD_INPUT, "refused": exits.EXIT_REFUSED}
 

@@ -10,8 +10,8 @@ import click
 from nbpatch.cli import exits, options
 from nbpatch.cli.terminal import Progress, say, show
 from nbpatch.engine.batch import inspect_files
-from nbpatch.engine.discover import discover, is_folder
-from nbpatch.outcomes import Inspection, RunChoice
+from nbpatch.model.outcomes import Inspection, RunChoice
+from nbpatch.project.discovery import discover, is_folder
 from nbpatch.report.inspection import RENDERERS, error_text
 from nbpatch.report.view import counted
 

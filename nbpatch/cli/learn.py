@@ -9,13 +9,13 @@ import click
 from nbpatch.cli import exits, options
 from nbpatch.cli.selection import configured_run
 from nbpatch.cli.terminal import say, show
-from nbpatch.engine.authoring import check_recipe_path, save_recipe
-from nbpatch.engine.git import content_at
-from nbpatch.engine.learn.lesson import learn
-from nbpatch.errors import NbpatchError, Refusal
+from nbpatch.model.errors import NbpatchError, Refusal
+from nbpatch.model.outcomes import RunChoice
 from nbpatch.notebook.files import parse_document, read_document
-from nbpatch.outcomes import RunChoice
+from nbpatch.project.git import content_at
 from nbpatch.report.lesson import RENDERERS, Names
+from nbpatch.transfer.authoring import check_recipe_path, save_recipe
+from nbpatch.transfer.learn.lesson import learn
 
 
 @click.command()

@@ -11,7 +11,7 @@ from typing import Any
 import click
 
 from nbpatch.cli.exits import EXIT_BAD_INPUT, EXIT_INTERRUPTED, EXIT_REFUSED
-from nbpatch.errors import NbpatchError, Refusal
+from nbpatch.model.errors import NbpatchError, Refusal
 
 # Each name is a module beside this one that defines a click command called `command`.
 COMMANDS = {

@@ -14,17 +14,17 @@ from nbpatch.cli.gates import AskUser
 from nbpatch.cli.patching import run_jobs
 from nbpatch.cli.selection import configured_run, select, selection_options
 from nbpatch.cli.terminal import say
-from nbpatch.engine.authoring import check_recipe_path, save_recipe
 from nbpatch.engine.batch import Job, explain
-from nbpatch.engine.config import Configs
-from nbpatch.engine.discover import discover
-from nbpatch.engine.migrate import MIGRATED, Migration, Scaling, read_source
-from nbpatch.errors import NbpatchError, Refusal
+from nbpatch.model.errors import NbpatchError, Refusal
+from nbpatch.model.outcomes import RunChoice
 from nbpatch.notebook.files import read_document
-from nbpatch.outcomes import RunChoice
+from nbpatch.project.config import Configs
+from nbpatch.project.discovery import discover
 from nbpatch.report.formats import format_names
 from nbpatch.report.safe import one_line, readable
 from nbpatch.report.view import View
+from nbpatch.transfer.authoring import check_recipe_path, save_recipe
+from nbpatch.transfer.migrate import MIGRATED, Migration, Scaling, read_source
 
 
 @click.command()

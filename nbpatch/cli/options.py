@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from nbpatch.engine.config import find_config, parse_run
-from nbpatch.errors import NbpatchError
-from nbpatch.outcomes import RunChoice
+from nbpatch.model.errors import NbpatchError
+from nbpatch.model.outcomes import RunChoice
+from nbpatch.project.config import find_config, parse_run
 
 if TYPE_CHECKING:
     from click.shell_completion import CompletionItem

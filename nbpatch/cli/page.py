@@ -10,7 +10,7 @@ from pathlib import Path
 import click
 
 from nbpatch.cli.terminal import say
-from nbpatch.errors import NbpatchError
+from nbpatch.model.errors import NbpatchError
 from nbpatch.notebook.atomic import write_bytes
 from nbpatch.validate.results import Validation
 

@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 
 from nbpatch.cli import exits
 from nbpatch.cli.terminal import Progress, say, show
-from nbpatch.engine import journal
 from nbpatch.engine.batch import Draft, FileResult, Job, draft_patch, patch_files, write_draft
-from nbpatch.engine.parallel import deferred_interrupt
-from nbpatch.outcomes import Status
+from nbpatch.model.outcomes import Status
+from nbpatch.project import journal
+from nbpatch.project.processes import deferred_interrupt
 from nbpatch.report.formats import load_format, text
 from nbpatch.report.view import View
 

@@ -13,8 +13,8 @@ import click
 
 from nbpatch.cli import exits, options
 from nbpatch.cli.terminal import show
-from nbpatch.engine.config import find_config
-from nbpatch.errors import NbpatchError
+from nbpatch.model.errors import NbpatchError
+from nbpatch.project.config import find_config
 from nbpatch.recipe.catalog import Listing, catalog, listing_of, may_be_recipe
 from nbpatch.recipe.find import find_recipe
 from nbpatch.recipe.load import NAME

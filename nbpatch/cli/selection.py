@@ -8,8 +8,8 @@ from pathlib import Path
 import click
 
 from nbpatch.cli.options import Command
-from nbpatch.engine.config import find_config
-from nbpatch.outcomes import RunChoice
+from nbpatch.model.outcomes import RunChoice
+from nbpatch.project.config import find_config
 from nbpatch.recipe.suggest import unknown
 
 _SHORT_NAMES = {

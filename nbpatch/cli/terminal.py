@@ -9,7 +9,7 @@ from typing import TypeVar
 
 import click
 
-from nbpatch.errors import NbpatchError
+from nbpatch.model.errors import NbpatchError
 
 Item = TypeVar("Item")
 

@@ -11,8 +11,8 @@ from nbpatch.cli import exits, options
 from nbpatch.cli.patching import exit_code
 from nbpatch.cli.terminal import Progress, say, show
 from nbpatch.engine.batch import FileResult
-from nbpatch.engine.parallel import deferred_interrupt
-from nbpatch.engine.undo import undo_file, undoable
+from nbpatch.project.processes import deferred_interrupt
+from nbpatch.project.undo import undo_file, undoable
 from nbpatch.report.formats import load_format
 from nbpatch.report.view import View
 

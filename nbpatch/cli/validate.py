@@ -15,10 +15,10 @@ from nbpatch.cli.page import page_option, write_page
 from nbpatch.cli.reference_options import reference_options
 from nbpatch.cli.run_options import run_options
 from nbpatch.cli.terminal import show
-from nbpatch.engine.config import Configs, find_config
-from nbpatch.engine.discover import discover
-from nbpatch.errors import NbpatchError
-from nbpatch.outcomes import RunChoice
+from nbpatch.model.errors import NbpatchError
+from nbpatch.model.outcomes import RunChoice
+from nbpatch.project.config import Configs, find_config
+from nbpatch.project.discovery import discover
 from nbpatch.recipe.bind import bind
 from nbpatch.recipe.find import find_recipe
 from nbpatch.report import validation_json, validation_text

@@ -19,11 +19,11 @@ from nbpatch.edit.edits import (
     Wrap,
 )
 from nbpatch.edit.style import Style
-from nbpatch.errors import Refusal
+from nbpatch.model.errors import Refusal
+from nbpatch.model.place import Place
 from nbpatch.notebook.code import parse_cell
 from nbpatch.notebook.document import Document
 from nbpatch.notebook.ignore import IGNORE_TAG
-from nbpatch.outcomes import Place
 
 _DESTRUCTIVE = Replace | ReplaceWord | RemoveArgument | ReplaceStatements
 _DEFINITION = ast.Assign | ast.AnnAssign | ast.Import | ast.ImportFrom

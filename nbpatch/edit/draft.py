@@ -10,10 +10,10 @@ from functools import cached_property
 
 from nbpatch.edit.edits import Span
 from nbpatch.edit.style import Style
-from nbpatch.errors import Refusal
+from nbpatch.model.errors import Refusal
+from nbpatch.model.place import Place
 from nbpatch.notebook.code import parse_cell
 from nbpatch.notebook.text import byte_length, line_starts
-from nbpatch.outcomes import Place
 
 
 @dataclass(frozen=True, eq=False)

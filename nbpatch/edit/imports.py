@@ -9,12 +9,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from nbpatch.edit.edits import Edit, Insert, Span
-from nbpatch.errors import Refusal
+from nbpatch.model.errors import Refusal
+from nbpatch.model.place import Place
 from nbpatch.notebook.code import parse_cell
 from nbpatch.notebook.document import Document
 from nbpatch.notebook.syntax import try_parse
 from nbpatch.notebook.text import split_lines
-from nbpatch.outcomes import Place
 
 _Import = ast.Import | ast.ImportFrom
 _Function = ast.FunctionDef | ast.AsyncFunctionDef

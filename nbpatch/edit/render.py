@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import libcst as cst
 
 from nbpatch.edit.style import Style
-from nbpatch.errors import Refusal
+from nbpatch.model.errors import Refusal
 from nbpatch.notebook.lexer import is_safe_for_libcst
 from nbpatch.notebook.syntax import try_parse
 

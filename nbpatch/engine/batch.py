@@ -8,20 +8,13 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
-from nbpatch.engine import journal
-from nbpatch.engine.parallel import map_in_order
-from nbpatch.errors import NbpatchError, OtherLanguage, Refusal
+from nbpatch.model.errors import NbpatchError, OtherLanguage, Refusal
+from nbpatch.model.outcomes import CellChange, FileOutcome, Inspection, RunChoice, Status
+from nbpatch.model.place import SCRIPT_CELL, Place
 from nbpatch.notebook.document import Document
 from nbpatch.notebook.files import parse_document, read_document, write_document
-from nbpatch.outcomes import (
-    SCRIPT_CELL,
-    CellChange,
-    FileOutcome,
-    Inspection,
-    Place,
-    RunChoice,
-    Status,
-)
+from nbpatch.project import journal
+from nbpatch.project.processes import map_in_order
 from nbpatch.recipe.model import Step
 
 _CRASHED = "the process that read it died, perhaps for lack of memory. Try this file alone."

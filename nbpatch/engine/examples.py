@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from difflib import unified_diff
 
 from nbpatch.engine.patch import patch_document
-from nbpatch.errors import NbpatchError
+from nbpatch.model.errors import NbpatchError
 from nbpatch.notebook.files import document_from_sources
 from nbpatch.recipe.bind import bind
 from nbpatch.recipe.definition import Example, Recipe

@@ -6,8 +6,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from nbpatch.engine.patch import patch_document
+from nbpatch.model.outcomes import FileOutcome, RunChoice, StepOutcome
+from nbpatch.model.place import Place
 from nbpatch.notebook.document import Document
-from nbpatch.outcomes import FileOutcome, Place, RunChoice, StepOutcome
 from nbpatch.recipe.model import SetStep, Step
 from nbpatch.steps.context import Context
 from nbpatch.steps.set import SCHEDULE

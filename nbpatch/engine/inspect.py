@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from nbpatch.engine.review import refusing_deep_formulas
-from nbpatch.errors import Refusal
+from nbpatch.model.errors import Refusal
+from nbpatch.model.outcomes import Inspection, RunSummary
+from nbpatch.model.place import Place
 from nbpatch.notebook.document import Document
-from nbpatch.outcomes import Inspection, Place, RunSummary
 from nbpatch.training.discover import analyse, may_train
 from nbpatch.training.notes import gaps, idle_settings
 from nbpatch.training.run import SETTINGS

@@ -10,17 +10,17 @@ from dataclasses import dataclass, field, replace
 from nbpatch.engine.places import move_place
 from nbpatch.engine.resumption import left_out_of_checkpoints
 from nbpatch.engine.review import check_readable, check_result, leftovers, refusing_deep_formulas
-from nbpatch.errors import NbpatchError, NoMatch, Refusal
-from nbpatch.notebook.document import Document
-from nbpatch.outcomes import (
+from nbpatch.model.errors import NbpatchError, NoMatch, Refusal
+from nbpatch.model.outcomes import (
     NOT_FOR_THIS_RUN,
     CellChange,
     FileOutcome,
-    Place,
     RunChoice,
     Status,
     StepOutcome,
 )
+from nbpatch.model.place import Place
+from nbpatch.notebook.document import Document
 from nbpatch.recipe.model import SetStep, Step
 from nbpatch.steps.context import Context
 from nbpatch.steps.plan import Plan

@@ -5,8 +5,8 @@ from __future__ import annotations
 from difflib import SequenceMatcher
 from functools import lru_cache
 
+from nbpatch.model.place import Place
 from nbpatch.notebook.document import Document
-from nbpatch.outcomes import Place
 
 
 def move_place(place: Place | None, source: Document, target: Document) -> Place | None:

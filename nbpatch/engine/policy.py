@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from nbpatch.engine.batch import Job
-from nbpatch.engine.config import Config, Configs, Policy
-from nbpatch.errors import NbpatchError
+from nbpatch.model.errors import NbpatchError
+from nbpatch.project.config import Config, Configs, Policy
 from nbpatch.recipe.bind import bind
 from nbpatch.recipe.find import Recipe, find_recipe
 from nbpatch.recipe.model import Step

@@ -10,10 +10,11 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from nbpatch.engine.places import move_place
-from nbpatch.errors import Refusal
+from nbpatch.model.errors import Refusal
+from nbpatch.model.outcomes import CellChange
+from nbpatch.model.place import Place
 from nbpatch.notebook.code import parse_cell
 from nbpatch.notebook.document import Document
-from nbpatch.outcomes import CellChange, Place
 from nbpatch.steps.context import Context
 
 WORD = re.compile(r"\b[^\W\d]\w*")

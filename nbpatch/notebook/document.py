@@ -8,9 +8,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import Protocol
 
+from nbpatch.model.place import SCRIPT_CELL
 from nbpatch.notebook.ignore import IGNORE_TAG, commented_lines, tagged_lines
 from nbpatch.notebook.text import with_newlines
-from nbpatch.outcomes import SCRIPT_CELL
 
 
 @dataclass(frozen=True)

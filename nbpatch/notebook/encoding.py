@@ -7,7 +7,7 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from nbpatch.errors import NbpatchError
+from nbpatch.model.errors import NbpatchError
 
 # UTF-32's little-endian mark begins with UTF-16's, so it comes first.
 _MARKS = {

@@ -8,7 +8,7 @@ import stat
 from collections.abc import Iterable
 from pathlib import Path
 
-from nbpatch.errors import NbpatchError
+from nbpatch.model.errors import NbpatchError
 from nbpatch.notebook.atomic import write_bytes
 from nbpatch.notebook.document import Document, StoredForm
 from nbpatch.notebook.encoding import reject_foreign

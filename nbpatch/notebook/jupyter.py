@@ -11,7 +11,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from nbpatch.errors import NbpatchError, OtherLanguage
+from nbpatch.model.errors import NbpatchError, OtherLanguage
 from nbpatch.notebook.document import Cell
 from nbpatch.notebook.encoding import detect_encoding, reject_conflict
 from nbpatch.notebook.json_source import Escapes, StoredSource, find_sources

@@ -6,13 +6,13 @@ import tokenize
 from collections.abc import Mapping
 from pathlib import Path
 
-from nbpatch.errors import NbpatchError
+from nbpatch.model.errors import NbpatchError
+from nbpatch.model.place import SCRIPT_CELL
 from nbpatch.notebook.code import parse_cell
 from nbpatch.notebook.document import Cell
 from nbpatch.notebook.encoding import Encoding, detect_encoding, reject_conflict
 from nbpatch.notebook.limits import MAX_CELL_CHARACTERS
 from nbpatch.notebook.text import splice, splices_between, with_newlines
-from nbpatch.outcomes import SCRIPT_CELL
 
 
 class Script:

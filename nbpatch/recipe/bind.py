@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from itertools import islice
 
-from nbpatch.errors import NbpatchError
+from nbpatch.model.errors import NbpatchError
 from nbpatch.recipe.definition import Entry, Recipe
 from nbpatch.recipe.kinds import STEP_KINDS
 from nbpatch.recipe.model import Step

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from nbpatch.errors import NbpatchError
+from nbpatch.model.errors import NbpatchError
 from nbpatch.recipe.definition import Recipe
 from nbpatch.recipe.find import find_recipe
 from nbpatch.recipe.nodes import read_yaml

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from itertools import chain
 from pathlib import Path
 
-from nbpatch.errors import NbpatchError
+from nbpatch.model.errors import NbpatchError
 from nbpatch.recipe.definition import Recipe
 from nbpatch.recipe.git import GitReference
 from nbpatch.recipe.load import load_recipe

@@ -11,7 +11,7 @@ from pathlib import Path, PurePosixPath
 
 import platformdirs
 
-from nbpatch.errors import NbpatchError
+from nbpatch.model.errors import NbpatchError
 from nbpatch.recipe.nodes import MAX_BYTES
 
 TIMEOUT_SECONDS = 120

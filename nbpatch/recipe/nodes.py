@@ -10,7 +10,7 @@ from typing import Any
 
 import yaml
 
-from nbpatch.errors import NbpatchError
+from nbpatch.model.errors import NbpatchError
 from nbpatch.recipe.suggest import quoted, unknown
 
 MAX_BYTES = 1_000_000

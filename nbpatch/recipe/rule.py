@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 
-from nbpatch.errors import Refusal
+from nbpatch.model.errors import Refusal
 from nbpatch.recipe.match import Match, Matcher
 from nbpatch.recipe.model import ROLES, RewriteStep
 from nbpatch.recipe.pattern import (

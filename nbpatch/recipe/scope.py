@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
-from nbpatch.errors import NbpatchError
+from nbpatch.model.errors import NbpatchError
 from nbpatch.recipe.model import ROLES
 from nbpatch.recipe.nodes import Node
 from nbpatch.recipe.suggest import unknown

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import platformdirs
 
-from nbpatch.errors import NbpatchError
+from nbpatch.model.errors import NbpatchError
 from nbpatch.recipe.git import GitReference
 from nbpatch.recipe.nodes import read_yaml
 

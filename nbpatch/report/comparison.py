@@ -6,15 +6,15 @@ from collections.abc import Callable, Iterator
 
 import click
 
-from nbpatch.engine.compare import Comparison, Pair, Row, Side
+from nbpatch.model.outcomes import RunSummary
 from nbpatch.notebook.secrets import mask_secrets
-from nbpatch.outcomes import RunSummary
 from nbpatch.report import markup
 from nbpatch.report.envelope import report_json
 from nbpatch.report.inspection import reading_json, run_json, shown
 from nbpatch.report.safe import one_line, readable
 from nbpatch.report.table import aligned
 from nbpatch.report.view import counted
+from nbpatch.transfer.compare import Comparison, Pair, Row, Side
 
 _WORDS = {"same": "", "different": "differs", "unknown": "cannot tell"}
 

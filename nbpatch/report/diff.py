@@ -6,8 +6,9 @@ from collections.abc import Iterator
 
 import click
 
+from nbpatch.model.outcomes import FileOutcome
+from nbpatch.model.place import SCRIPT_CELL
 from nbpatch.notebook.secrets import mask_secrets
-from nbpatch.outcomes import SCRIPT_CELL, FileOutcome
 from nbpatch.report.hunks import hunks
 from nbpatch.report.safe import one_line, printable
 

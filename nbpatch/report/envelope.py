@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Iterable, Mapping
 
-from nbpatch.outcomes import SCRIPT_CELL, Place
+from nbpatch.model.place import SCRIPT_CELL, Place
 
 VERSION = 1
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 from nbpatch.engine.batch import FileResult, change_place, leading_place
-from nbpatch.engine.git import repository_path
-from nbpatch.outcomes import Place
+from nbpatch.model.place import Place
+from nbpatch.project.git import repository_path
 from nbpatch.report.diff import plain_diff
 from nbpatch.report.safe import readable
 from nbpatch.report.view import View, step_label, step_values

@@ -6,7 +6,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from html import escape
 
-from nbpatch.outcomes import SCRIPT_CELL, FileOutcome
+from nbpatch.model.outcomes import FileOutcome
+from nbpatch.model.place import SCRIPT_CELL
 from nbpatch.report import reference
 from nbpatch.report.curves import panels
 from nbpatch.report.curves_svg import panel_svg

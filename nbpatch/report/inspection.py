@@ -9,8 +9,9 @@ from collections.abc import Callable, Iterator, Sequence
 
 import click
 
+from nbpatch.model.outcomes import Inspection, Plain, Reading, RunSummary
+from nbpatch.model.problem import Note
 from nbpatch.notebook.secrets import mask_secrets
-from nbpatch.outcomes import Inspection, Note, Plain, Reading, RunSummary
 from nbpatch.report import markup
 from nbpatch.report.envelope import place_fields, report_json
 from nbpatch.report.safe import one_line, readable

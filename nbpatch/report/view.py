@@ -6,7 +6,8 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from nbpatch.outcomes import FileOutcome, Place, Status, StepOutcome
+from nbpatch.model.outcomes import FileOutcome, Status, StepOutcome
+from nbpatch.model.place import Place
 from nbpatch.report.safe import readable
 
 

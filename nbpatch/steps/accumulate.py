@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from nbpatch.analysis.numeric import walk
-from nbpatch.analysis.values import Spelled
+from nbpatch.analysis.values import NewLiteral
 from nbpatch.recipe.model import AccumulateStep
 from nbpatch.steps.context import Context
 from nbpatch.steps.plan import Plan
@@ -20,7 +20,7 @@ from nbpatch.training.traits import check_alone
 def plan(step: AccumulateStep, context: Context) -> Plan:
     def plan_run(run: Run) -> Plan:
         editor, setting = context.editor(run), run.setting("accumulation")
-        size = Spelled(step.batches.value, step.batches.text, "grad_accum")
+        size = NewLiteral(step.batches.value, step.batches.text, "grad_accum")
         if isinstance(run, LoopRun) and setting.status == "absent" and size.number != 1:
             check_alone(context.runs, context.all_runs, [run.tracks[0].main.moment])
             Accumulator(run, editor).add(size)

@@ -7,20 +7,21 @@ import re
 
 from nbpatch.edit.draft import Draft
 from nbpatch.edit.edits import Replace, Span
-from nbpatch.errors import NoMatch, Refusal
+from nbpatch.model.errors import NoMatch, Refusal
+from nbpatch.model.outcomes import StepOutcome
+from nbpatch.model.place import Place
 from nbpatch.notebook.code import parse_cell
 from nbpatch.notebook.document import Document
 from nbpatch.notebook.syntax import try_parse
 from nbpatch.notebook.text import Splice, splice
-from nbpatch.outcomes import Place, StepOutcome
 from nbpatch.recipe.model import AssignStep
 from nbpatch.recipe.pattern import dotted, same
 from nbpatch.recipe.values import parse_expression
+from nbpatch.rewrite.excerpts import draft_of, shown, text_of
+from nbpatch.rewrite.names import Binding, Names, names_of
+from nbpatch.rewrite.spelling import Speller, bound_names, free_names
 from nbpatch.steps.context import Context
-from nbpatch.steps.excerpts import draft_of, shown, text_of
-from nbpatch.steps.names import Binding, Names, names_of
 from nbpatch.steps.plan import Plan
-from nbpatch.steps.spelling import Speller, bound_names, free_names
 
 _COLAB_FORM = re.compile(r"\s*#\s*@param\b\s*(?P<choices>\[[^\]]*\])?(?P<options>.*)")
 

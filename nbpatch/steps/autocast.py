@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from nbpatch.analysis.moments import Moment
 from nbpatch.analysis.numeric import sources
 from nbpatch.analysis.operators import truth
-from nbpatch.analysis.values import Call, Instance, Spelled, Value
+from nbpatch.analysis.values import Call, Instance, NewLiteral, Value
 from nbpatch.edit.edits import Wrap
-from nbpatch.errors import Refusal
+from nbpatch.model.errors import Refusal
 from nbpatch.recipe.model import AutocastStep, OptionStep
 from nbpatch.steps.context import Context
 from nbpatch.steps.option import set_options
@@ -122,7 +122,7 @@ class _Caster:
             elif dtype.node:
                 self.editor.replace(dtype, code)
             else:
-                self.editor.set(dtype, Spelled(code, code))
+                self.editor.set(dtype, NewLiteral(code, code))
             if truth(switch) is None:
                 self.editor.warnings.append(
                     f"{cast.place}: mixed precision is still on only where `{switch.text}` holds."

@@ -8,9 +8,9 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from nbpatch.edit.edits import Edit
-from nbpatch.errors import NbpatchError, Refusal
+from nbpatch.model.errors import NbpatchError, Refusal
+from nbpatch.model.outcomes import RunChoice
 from nbpatch.notebook.document import Document
-from nbpatch.outcomes import RunChoice
 from nbpatch.steps.plan import Plan
 
 if TYPE_CHECKING:

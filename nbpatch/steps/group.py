@@ -5,11 +5,11 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 
-from nbpatch.analysis.express import spell
+from nbpatch.analysis.codegen import spell
 from nbpatch.analysis.moments import Moment
 from nbpatch.analysis.numeric import same
-from nbpatch.analysis.values import Call, Const, Instance, Spelled, Value
-from nbpatch.errors import Refusal
+from nbpatch.analysis.values import Call, Const, Instance, NewLiteral, Value
+from nbpatch.model.errors import Refusal
 from nbpatch.recipe.model import GroupStep, Number
 from nbpatch.steps.context import Context
 from nbpatch.steps.plan import Plan
@@ -88,7 +88,7 @@ class _Grouper:
         ]
         if mine or not all(same(rate, rates[0]) for rate in rates):
             if isinstance(wanted, Number):
-                self._retune(mine, rates, Spelled(wanted.value, wanted.text))
+                self._retune(mine, rates, NewLiteral(wanted.value, wanted.text))
             return "" if mine else "the groups already have their own rates"
         at = written_at(optimizer)
         check_schedule(schedules[0], keeps_ratios=True)
@@ -99,7 +99,7 @@ class _Grouper:
         split_groups(optimizer, Split(*tests, "lr", code), self.editor)
         return f"the head is {head}"
 
-    def _retune(self, mine: list[Value], rates: list[Value], new: Spelled) -> None:
+    def _retune(self, mine: list[Value], rates: list[Value], new: NewLiteral) -> None:
         if not mine and new.number not in (rate.number for rate in rates):
             raise Refusal(
                 f"the groups already have their own rates.\n{rates[0].place}: which of them is "

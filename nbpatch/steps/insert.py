@@ -10,14 +10,15 @@ from textwrap import indent
 from nbpatch.analysis.moments import Unit
 from nbpatch.edit.edits import Insert, ReplaceStatements
 from nbpatch.edit.imports import ensure_import
-from nbpatch.errors import Refusal
-from nbpatch.outcomes import Place, StepOutcome
+from nbpatch.model.errors import Refusal
+from nbpatch.model.outcomes import StepOutcome
+from nbpatch.model.place import Place
 from nbpatch.recipe.model import Insertion, InsertStep
 from nbpatch.recipe.template import Placeholder, substitute, write_value
 from nbpatch.recipe.values import Code
+from nbpatch.rewrite.presence import Shape, rename
 from nbpatch.steps.context import Context
 from nbpatch.steps.plan import Plan
-from nbpatch.steps.presence import Shape, rename
 from nbpatch.training.editor import Editor
 from nbpatch.training.frameworks.torch_loop import LoopRun
 from nbpatch.training.roles import Roles

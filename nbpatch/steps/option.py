@@ -7,9 +7,18 @@ from dataclasses import dataclass
 
 from nbpatch.analysis.numeric import sources
 from nbpatch.analysis.operators import plain
-from nbpatch.analysis.values import UNKNOWN, Call, Default, Instance, Spelled, Table, Value, as_call
+from nbpatch.analysis.values import (
+    UNKNOWN,
+    Call,
+    Default,
+    Instance,
+    NewLiteral,
+    Table,
+    Value,
+    as_call,
+)
 from nbpatch.edit.imports import ensure_import
-from nbpatch.errors import Refusal
+from nbpatch.model.errors import Refusal
 from nbpatch.recipe.model import OptionStep
 from nbpatch.recipe.template import substitute
 from nbpatch.steps.context import Context
@@ -111,7 +120,7 @@ class _Options:
         if constant is not UNKNOWN and plain(value) == constant:
             return
         at = value.call.moment if isinstance(value, Default) else value.moment
-        self.editor.set(value, Spelled(constant, code))
+        self.editor.set(value, NewLiteral(constant, code))
         for statement in self.step.imports if at and constant is UNKNOWN else ():
             assert at
             for edit in ensure_import(self.run.program.document, statement, at.span):

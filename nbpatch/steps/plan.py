@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from nbpatch.edit.edits import Edit
-from nbpatch.outcomes import StepOutcome
+from nbpatch.model.outcomes import StepOutcome
 
 
 @dataclass

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from nbpatch.errors import Refusal
+from nbpatch.model.errors import Refusal
 from nbpatch.recipe.model import RefuseStep
 from nbpatch.steps.context import Context
 from nbpatch.steps.plan import Plan

@@ -11,22 +11,23 @@ from functools import cache, partial
 from nbpatch.edit.apply import apply_edits
 from nbpatch.edit.draft import Draft
 from nbpatch.edit.edits import Edit, Insert, Span
-from nbpatch.errors import NoMatch, Refusal
+from nbpatch.model.errors import NoMatch, Refusal
+from nbpatch.model.outcomes import StepOutcome
+from nbpatch.model.place import Place
 from nbpatch.notebook.code import parse_cell
 from nbpatch.notebook.document import Document
-from nbpatch.outcomes import Place, StepOutcome
 from nbpatch.recipe.model import RewriteStep
 from nbpatch.recipe.pattern import ANYTHING, Pattern, named
 from nbpatch.recipe.rule import Rule, compile_rule
-from nbpatch.steps.alignment import Alignment
+from nbpatch.rewrite.alignment import Alignment
+from nbpatch.rewrite.dead_imports import dead_imports, import_changes
+from nbpatch.rewrite.excerpts import draft_of, shown, text_of
+from nbpatch.rewrite.names import Binding, Site, names_of
+from nbpatch.rewrite.replacement import Replacement
+from nbpatch.rewrite.search import Hit, Search, outermost
+from nbpatch.rewrite.spelling import Speller
 from nbpatch.steps.context import Context
-from nbpatch.steps.dead_imports import dead_imports, import_changes
-from nbpatch.steps.excerpts import draft_of, shown, text_of
-from nbpatch.steps.names import Binding, Site, names_of
 from nbpatch.steps.plan import Plan
-from nbpatch.steps.replacement import Replacement
-from nbpatch.steps.search import Hit, Search, outermost
-from nbpatch.steps.spelling import Speller
 
 
 def plan(step: RewriteStep, context: Context) -> Plan:

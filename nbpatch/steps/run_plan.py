@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from nbpatch.outcomes import Place, StepOutcome
+from nbpatch.model.outcomes import StepOutcome
+from nbpatch.model.place import Place
 from nbpatch.recipe.model import Step
 from nbpatch.steps.plan import Plan
 from nbpatch.training.editor import Editor

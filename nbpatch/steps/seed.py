@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from nbpatch.analysis.numeric import counters
-from nbpatch.analysis.values import Call, Spelled, Value
+from nbpatch.analysis.values import Call, NewLiteral, Value
 from nbpatch.edit.edits import Insert
-from nbpatch.errors import Refusal
+from nbpatch.model.errors import Refusal
 from nbpatch.recipe.model import SeedStep
 from nbpatch.steps.context import Context
 from nbpatch.steps.plan import Plan
@@ -29,7 +29,7 @@ def plan(step: SeedStep, context: Context) -> Plan:
 def _plan(step: SeedStep, run: Run, context: Context) -> Plan:
     """Seeds belong to the file, so every run gets the same edits."""
     editor, first = context.editor(run), context.all_runs[0]
-    new = Spelled(step.seed.value, step.seed.text)
+    new = NewLiteral(step.seed.value, step.seed.text)
     calls = [call for call in run.program.trace.calls if call.moment.live and _seeded_by(call)]
     given = {call: call.arguments[0] for call in calls if call.arguments}
     # One that differs from turn to turn, or that comes after training, is there for another reason.
@@ -61,7 +61,7 @@ def _seeded_by(call: Call) -> list[str]:
     return [package for package, function in GENERATORS.items() if function == name]
 
 
-def _add(run: Run, missing: list[str], new: Spelled, editor: Editor) -> None:
+def _add(run: Run, missing: list[str], new: NewLiteral, editor: Editor) -> None:
     start = spots(run, "start")[0]
     trainer = getattr(run, "trainer", None)
     family = trainer.name.partition(".")[0] if trainer else ""

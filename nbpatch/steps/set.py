@@ -6,10 +6,10 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
-from nbpatch.analysis.express import Phrasing, spell
-from nbpatch.analysis.values import Const, Spelled
-from nbpatch.errors import NoMatch, Refusal
-from nbpatch.outcomes import Plain, StepOutcome
+from nbpatch.analysis.codegen import CodeWriter, spell
+from nbpatch.analysis.values import Const, NewLiteral
+from nbpatch.model.errors import NoMatch, Refusal
+from nbpatch.model.outcomes import Plain, StepOutcome
 from nbpatch.recipe.model import Auto, Bound, Number, SetStep, SettingValue
 from nbpatch.steps.context import Context
 from nbpatch.steps.plan import Plan
@@ -119,7 +119,7 @@ class _Setter:
             )
         return low <= max(_numbers(setting.value), default=NEUTRAL.get(name, 0)) <= high
 
-    def _change(self, name: str, new: Spelled) -> None:
+    def _change(self, name: str, new: NewLiteral) -> None:
         if self.step.optional and name in STRUCTURAL and not self.run.setting(name).values:
             raise NoMatch(f"the run has no {name} to set.")
         count = len(self.editor.edits)
@@ -175,7 +175,7 @@ class _Setter:
         length, number = goal.length, self.run.program.sizes.number
         if not length:
             return "the trainer works it out"
-        formula = Phrasing(self.run.moment, literals=True).code(length.steps)
+        formula = CodeWriter(self.run.moment, literals=True).code(length.steps)
         # Where there is no number to show, the formula is the value.
         adds_formula = formula and number(length.steps) and not isinstance(length.steps, Const)
         lines = [f"{formula}, from {length.source}" if adds_formula else length.source]
@@ -197,12 +197,12 @@ class _Setter:
         )
 
 
-def _spelled(name: str, value: SettingValue) -> Spelled:
+def _spelled(name: str, value: SettingValue) -> NewLiteral:
     if isinstance(value, tuple):
         text = f"({', '.join(number.text for number in value)})"
-        return Spelled(tuple(number.value for number in value), text)
+        return NewLiteral(tuple(number.value for number in value), text)
     assert isinstance(value, Number)
-    return Spelled(value.value, value.text, LABELS.get(name, name))
+    return NewLiteral(value.value, value.text, LABELS.get(name, name))
 
 
 def _request(wanted: Mapping[str, SettingValue]) -> Request:

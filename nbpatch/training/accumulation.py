@@ -9,9 +9,9 @@ from dataclasses import replace
 from itertools import groupby
 
 from nbpatch.analysis.moments import Moment
-from nbpatch.analysis.values import Call, Spelled
+from nbpatch.analysis.values import Call, NewLiteral
 from nbpatch.edit.edits import ReplaceWord, Wrap
-from nbpatch.errors import Refusal
+from nbpatch.model.errors import Refusal
 from nbpatch.training.editor import Editor, assignment
 from nbpatch.training.frameworks.torch_loop import LoopRun
 from nbpatch.training.length import Measure, Open
@@ -39,7 +39,7 @@ class Accumulator:
         self.passes = [call for call in backward_passes(run) if not self._is_rerun(call.moment)]
         self.measure = Measure(run.program, run.tracks[0])
 
-    def add(self, size: Spelled) -> None:
+    def add(self, size: NewLiteral) -> None:
         self._check()
         try:
             turns = self.measure.turns(self.loop, self.run.tracks[0].main)
@@ -72,7 +72,7 @@ class Accumulator:
         self._wrap(opens, f"{closes} or {number} == {count}:")
         for track, host in zip(self.run.tracks, self.run.hosts, strict=True):
             measure = Measure(self.run.program, track)
-            shorten(host.schedule, measure, turns, Spelled(size.known, name), editor)
+            shorten(host.schedule, measure, turns, NewLiteral(size.known, name), editor)
 
     def _is_rerun(self, moment: Moment) -> bool:
         twins = (each for each in moment.loops if each is not self.loop)
@@ -106,7 +106,7 @@ class Accumulator:
         if not any(self.loop in call.moment.path for call in run.program.calls("zero_grad")):
             raise self._refusal("it is not seen to clear its gradients")
 
-    def _define(self, size: Spelled) -> str:
+    def _define(self, size: NewLiteral) -> str:
         """The window's size gets a name, above both the loop and the schedule that count on it."""
         hops = (
             hop for host in self.run.hosts for v in lengths_of(host.schedule) for hop in v.hops()

@@ -6,12 +6,12 @@ import ast
 import math
 from dataclasses import dataclass, field
 
-from nbpatch.analysis.express import Phrasing
+from nbpatch.analysis.codegen import CodeWriter
 from nbpatch.analysis.moments import Moment
 from nbpatch.analysis.numeric import compute, counters, sources
 from nbpatch.analysis.operators import truth
-from nbpatch.analysis.values import UNKNOWN, Call, Spelled, Value, as_call, as_op
-from nbpatch.errors import Refusal
+from nbpatch.analysis.values import UNKNOWN, Call, NewLiteral, Value, as_call, as_op
+from nbpatch.model.errors import Refusal
 from nbpatch.training.editor import Editor
 from nbpatch.training.known.functions import only_reports
 from nbpatch.training.loop import Track, Update
@@ -151,7 +151,7 @@ class Clipping:
         found = ((clip, self.flaw(site, clip)) for site in self.sites for clip in site.clips)
         return {clip: flaw for clip, flaw in found if flaw and limit(clip).known != math.inf}
 
-    def change(self, new: Spelled, editor: Editor) -> None:
+    def change(self, new: NewLiteral, editor: Editor) -> None:
         if (setting := self.setting()).status == "unknown" and not setting.values:
             raise Refusal(
                 "cannot tell whether the gradients are clipped.\n"
@@ -233,7 +233,7 @@ def _waits_for_sync(clip: Call) -> bool:
     return any("sync_gradients" in frame.value.text for frame in clip.moment.path)
 
 
-def _will_run(clip: Call, site: Site, new: Spelled) -> bool:
+def _will_run(clip: Call, site: Site, new: NewLiteral) -> bool:
     """Whether the tests around a clip let it run, once its limit is the new one."""
     own = clip.moment.path[clip.moment.shared_depth(site.update.moment) :]
     for frame in own:
@@ -260,7 +260,7 @@ def _share_gradients(first: Site, second: Site) -> bool:
     return first.backward is second.backward and moments[0].path == moments[1].path
 
 
-def _insert(sites: list[Site], new: Spelled, old_limits: list[Value], editor: Editor) -> None:
+def _insert(sites: list[Site], new: NewLiteral, old_limits: list[Value], editor: Editor) -> None:
     first = sites[0]
     family = first.track.optimizer.kind and first.track.optimizer.kind.family
     takes_closure = (
@@ -299,7 +299,7 @@ def _is_accelerator(value: Value) -> bool:
     return bool(made and made.short_name == "Accelerator")
 
 
-def _amount(new: Spelled, old_limits: list[Value], phrasing: Phrasing, editor: Editor) -> str:
+def _amount(new: NewLiteral, old_limits: list[Value], phrasing: CodeWriter, editor: Editor) -> str:
     for old in old_limits:
         name = phrasing.name(old) if not counters(old) else None
         if name and (old.number == new.number or editor.try_set(old.root, new, old_limits)):
@@ -307,7 +307,7 @@ def _amount(new: Spelled, old_limits: list[Value], phrasing: Phrasing, editor: E
     return editor.constant(new, phrasing.moment) or new.text
 
 
-def _parameters(sites: list[Site], phrasing: Phrasing) -> str:
+def _parameters(sites: list[Site], phrasing: CodeWriter) -> str:
     models = [site.track.optimizer.model for site in sites]
     names = {model and phrasing.code(model) for model in models}
     if len(names) == 1 and None not in names and not sites[0].track.optimizer.added_groups:

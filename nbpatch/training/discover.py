@@ -10,9 +10,9 @@ from functools import cache
 from types import ModuleType
 
 from nbpatch.analysis.interpreter import call_entry_points, run_unused_files, trace_document
-from nbpatch.errors import NbpatchError, NoMatch, Refusal
+from nbpatch.model.errors import NbpatchError, NoMatch, Refusal
+from nbpatch.model.place import SCRIPT_CELL, Place
 from nbpatch.notebook.document import Document
-from nbpatch.outcomes import SCRIPT_CELL, Place
 from nbpatch.training import frameworks
 from nbpatch.training.handed_over import find_leftover_runs
 from nbpatch.training.library import TorchLibrary

@@ -6,14 +6,14 @@ import ast
 import re
 from collections.abc import Iterable
 
-from nbpatch.analysis.express import Phrasing
+from nbpatch.analysis.codegen import CodeWriter
 from nbpatch.analysis.moments import Moment
 from nbpatch.analysis.numeric import counters, walk
 from nbpatch.analysis.uses import Use
-from nbpatch.analysis.values import Call, Default, Omitted, Spelled, Value, Word, as_op
+from nbpatch.analysis.values import Call, Default, NewLiteral, Omitted, Value, Word, as_op
 from nbpatch.edit.edits import AddArgument, Edit, Insert, Replace, ReplaceStatements, ReplaceWord
 from nbpatch.edit.imports import ensure_import
-from nbpatch.errors import Refusal
+from nbpatch.model.errors import Refusal
 from nbpatch.training.known.functions import only_reports
 from nbpatch.training.program import Program
 from nbpatch.training.rate.scheduler import Scheduler
@@ -64,10 +64,10 @@ class Editor:
     def replace_statement(self, moment: Moment, code: str = "") -> None:
         self.add(moment, ReplaceStatements(moment.span, code))
 
-    def phrasing(self, moment: Moment, literals: bool = False) -> Phrasing:
-        return Phrasing(moment, literals, set(), self._new_names)
+    def phrasing(self, moment: Moment, literals: bool = False) -> CodeWriter:
+        return CodeWriter(moment, literals, set(), self._new_names)
 
-    def require_imports(self, phrasing: Phrasing) -> None:
+    def require_imports(self, phrasing: CodeWriter) -> None:
         for statement in sorted(phrasing.imports):
             _need_own_file(phrasing.moment)
             for edit in ensure_import(self.program.document, statement, phrasing.moment.span):
@@ -96,7 +96,7 @@ class Editor:
             for node in unit.parents
         )
 
-    def constant(self, number: Spelled, used_at: Moment) -> str | None:
+    def constant(self, number: NewLiteral, used_at: Moment) -> str | None:
         """Define a number beside the other settings, if they stand where `used_at` sees them."""
         anchor = self._anchor
         if not (anchor and number.label) or anchor.time > used_at.time:
@@ -164,10 +164,12 @@ class Editor:
 
     def _write(self, hop: Value, moment: Moment, new: Value, name: str) -> bool:
         phrasing = self.phrasing(moment)
-        if phrasing.code(new) is None or (isinstance(hop, Word) and not isinstance(new, Spelled)):
+        if phrasing.code(new) is None or (
+            isinstance(hop, Word) and not isinstance(new, NewLiteral)
+        ):
             return False
         for part in walk([new]):
-            if isinstance(part, Spelled) and part is not new:
+            if isinstance(part, NewLiteral) and part is not new:
                 self.constant(part, moment)
         code = phrasing.code(new) or ""
         self.require_imports(phrasing)
@@ -214,7 +216,7 @@ def _need_own_file(moment: Moment) -> None:
         )
 
 
-def assignment(name: str, number: Spelled) -> str:
+def assignment(name: str, number: NewLiteral) -> str:
     return f"{name} = {number.text}" + (f"  # {number.remark}" if number.remark else "")
 
 

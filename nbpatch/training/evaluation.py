@@ -7,8 +7,8 @@ import ast
 from nbpatch.analysis.moments import Frame, Moment
 from nbpatch.analysis.numeric import sources
 from nbpatch.analysis.values import Call, Counter, Op, Table, Value, as_op
-from nbpatch.errors import Refusal
-from nbpatch.outcomes import Place
+from nbpatch.model.errors import Refusal
+from nbpatch.model.place import Place
 from nbpatch.training.frameworks.torch_loop import LoopRun
 from nbpatch.training.loss import Loss
 from nbpatch.training.turns import epoch_loop

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from nbpatch.analysis.moments import Moment
 from nbpatch.analysis.numeric import sources
 from nbpatch.analysis.values import Call, Table, Value, as_op
-from nbpatch.errors import Refusal
+from nbpatch.model.errors import Refusal
 from nbpatch.training.editor import Editor
 from nbpatch.training.optimizer import PARAMETER_METHODS, Optimizer
 from nbpatch.training.rate.schedule import Schedule

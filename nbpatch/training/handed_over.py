@@ -5,8 +5,8 @@ from __future__ import annotations
 from functools import cached_property
 from typing import NoReturn
 
-from nbpatch.analysis.values import Call, Spelled, Value, as_call
-from nbpatch.errors import Refusal
+from nbpatch.analysis.values import Call, NewLiteral, Value, as_call
+from nbpatch.model.errors import Refusal
 from nbpatch.training.editor import Editor
 from nbpatch.training.known.functions import only_reports
 from nbpatch.training.loss import Loss
@@ -81,7 +81,7 @@ class HandedOverRun(OptimizedRun):
             "set-lr works on this one."
         )
 
-    def change_max_grad_norm(self, new: Spelled, editor: Editor) -> None:
+    def change_max_grad_norm(self, new: NewLiteral, editor: Editor) -> None:
         self.refuse("max_grad_norm")
 
     def reschedule(self, request: Request, editor: Editor) -> Goal:

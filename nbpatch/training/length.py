@@ -12,7 +12,7 @@ from nbpatch.analysis.numeric import compute, counters, same
 from nbpatch.analysis.operators import operate, terms, truth
 from nbpatch.analysis.statements import EXITS
 from nbpatch.analysis.values import Call, Const, Counter, Generator, Op, Value, as_op
-from nbpatch.outcomes import Place
+from nbpatch.model.place import Place
 from nbpatch.training.data import Loader, has_length
 from nbpatch.training.loop import Track, Update, Window, fresh, increments
 from nbpatch.training.program import Program
@@ -239,7 +239,7 @@ class Measure:
                     raise
         if has_length(source) is False:
             raise Open(f"{source.text} is a stream, which has no length", moment.place, loader)
-        if root in self.program.trace.doubted:
+        if root in self.program.trace.len_in_try:
             reason = f"the code allows for {source.text} having no length, and it is out of sight"
             raise Open(reason, moment.place, loader)
         if (

@@ -82,7 +82,7 @@ class TorchLibrary(Library):
             return call.args[0]
         return call if call.name and self._recognise(machine, call, call) else None
 
-    def is_aside(self, machine: Machine, function: Function) -> bool:
+    def can_skip_call(self, machine: Machine, function: Function) -> bool:
         """A forward pass that makes no gradients has no bearing on training."""
         return getattr(function.node, "name", "") == "forward" and any(
             getattr(frame.value.root, "short_name", "") in NO_GRADIENTS

@@ -6,8 +6,8 @@ from collections.abc import Iterable
 
 from nbpatch.analysis.numeric import sources, walk
 from nbpatch.analysis.operators import truth
-from nbpatch.analysis.values import Alias, Call, Const, Op, Ref, Spelled, Unknown, Value, as_call
-from nbpatch.errors import Refusal
+from nbpatch.analysis.values import Alias, Call, Const, NewLiteral, Op, Ref, Unknown, Value, as_call
+from nbpatch.model.errors import Refusal
 from nbpatch.training.editor import Editor
 from nbpatch.training.known.signature import argument
 from nbpatch.training.program import Program
@@ -95,7 +95,7 @@ class Loss:
             return unknown("the loss is worked out out of sight", unseen.place)
         return absent("the loss is no cross-entropy")
 
-    def change_smoothing(self, new: Spelled, editor: Editor) -> None:
+    def change_smoothing(self, new: NewLiteral, editor: Editor) -> None:
         amounts = self.amounts or self.by_hand
         for amount in amounts:
             if amount.number != new.number:

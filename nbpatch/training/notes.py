@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 from nbpatch.analysis.numeric import walk
 from nbpatch.analysis.values import Const, Table, Value
-from nbpatch.outcomes import Note
+from nbpatch.model.problem import Note
 from nbpatch.training.run import Run
 
 # Names only suggest what to look at. Whether a value takes effect is traced.

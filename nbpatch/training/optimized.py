@@ -7,9 +7,10 @@ from abc import abstractmethod
 from collections.abc import Callable, Sequence
 
 from nbpatch.analysis.numeric import same
-from nbpatch.analysis.values import Spelled, Value
-from nbpatch.errors import Refusal
-from nbpatch.outcomes import Note, Place
+from nbpatch.analysis.values import NewLiteral, Value
+from nbpatch.model.errors import Refusal
+from nbpatch.model.place import Place
+from nbpatch.model.problem import Note
 from nbpatch.training.editor import Editor
 from nbpatch.training.loss import Loss
 from nbpatch.training.optimizer import Optimizer
@@ -110,7 +111,7 @@ class OptimizedRun(Run):
     def read_momentum(self) -> Setting:
         return self._option("momentum")
 
-    def change_lr(self, new: Spelled, editor: Editor) -> None:
+    def change_lr(self, new: NewLiteral, editor: Editor) -> None:
         peaks = [schedule.peak for schedule in self.schedules if not schedule.escape]
         usable = [peak for peak in peaks if peak and peak.values and not math.isnan(peak.scale)]
         if len(usable) < len(self.schedules):
@@ -126,7 +127,7 @@ class OptimizedRun(Run):
         twins = [rate for rate in made_with if rate.node and any(same(rate, top) for top in tops)]
         set_peak([*usable, Peak(twins)], new, editor, made_with)
 
-    def change_label_smoothing(self, new: Spelled, editor: Editor) -> None:
+    def change_label_smoothing(self, new: NewLiteral, editor: Editor) -> None:
         self.loss.change_smoothing(new, editor)
 
     def reschedule(self, request: Request, editor: Editor) -> Goal:

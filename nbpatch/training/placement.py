@@ -10,7 +10,7 @@ from nbpatch.analysis.moments import Frame, Moment
 from nbpatch.analysis.statements import EXITS
 from nbpatch.analysis.values import Call, Function
 from nbpatch.edit.edits import AddArgument, AddParameter, Replace
-from nbpatch.errors import Refusal
+from nbpatch.model.errors import Refusal
 from nbpatch.training.editor import Editor
 from nbpatch.training.loop import Track, Update
 

@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from copy import copy
 from dataclasses import dataclass, replace
 
-from nbpatch.analysis.express import Phrasing
+from nbpatch.analysis.codegen import CodeWriter
 from nbpatch.analysis.moments import Moment
 from nbpatch.analysis.values import Value, as_op
-from nbpatch.errors import Refusal
+from nbpatch.model.errors import Refusal
 from nbpatch.training.editor import Editor
 from nbpatch.training.evaluation import validation_loss
 from nbpatch.training.frameworks.torch_loop import LoopRun
@@ -192,7 +192,7 @@ def nearest_name(value: Value, moment: Moment) -> str | None:
     """A function's own name for a value goes before a global one, which suits one call only."""
     own = copy(moment.scope)
     own.parent = None
-    name = Phrasing(replace(moment, scope=own)).name(value) or Phrasing(moment).name(value)
+    name = CodeWriter(replace(moment, scope=own)).name(value) or CodeWriter(moment).name(value)
     if not name or "[" not in name:
         return name
     # An entry of a dict may be the recipe's own, made from the variable that is looked for.

@@ -9,9 +9,10 @@ from typing import NoReturn
 from nbpatch.analysis.moments import Moment
 from nbpatch.analysis.numeric import sources
 from nbpatch.analysis.operators import plain
-from nbpatch.analysis.values import Call, Op, Spelled, Value
-from nbpatch.errors import Refusal
-from nbpatch.outcomes import Note, Place
+from nbpatch.analysis.values import Call, NewLiteral, Op, Value
+from nbpatch.model.errors import Refusal
+from nbpatch.model.place import Place
+from nbpatch.model.problem import Note
 from nbpatch.training.editor import Editor
 from nbpatch.training.program import Program
 from nbpatch.training.rate.goal import Goal, Request
@@ -92,12 +93,12 @@ class Run(ABC):
     def unreadable(self, name: str) -> Setting:
         return unknown("it is not in sight", self.place)
 
-    def change(self, name: str, new: Spelled, editor: Editor) -> None:
+    def change(self, name: str, new: NewLiteral, editor: Editor) -> None:
         getattr(self, f"change_{name}", lambda *_: self.replace_values(name, new, editor))(
             new, editor
         )
 
-    def replace_values(self, name: str, new: Spelled, editor: Editor) -> None:
+    def replace_values(self, name: str, new: NewLiteral, editor: Editor) -> None:
         setting = self.setting(name)
         if not setting.values:
             self.refuse(name)
@@ -105,7 +106,7 @@ class Run(ABC):
             if plain(value) != new.known:
                 editor.set(value, new, setting.values, name in STRUCTURAL)
 
-    def change_weight_decay(self, new: Spelled, editor: Editor) -> None:
+    def change_weight_decay(self, new: NewLiteral, editor: Editor) -> None:
         """Groups that are exempt from decay stay so."""
         values = self.setting("weight_decay").values
         if not values and new.number:

@@ -18,7 +18,8 @@ from nbpatch.analysis.values import (
     Unknown,
     Value,
 )
-from nbpatch.outcomes import Place, Plain, Reading
+from nbpatch.model.outcomes import Plain, Reading
+from nbpatch.model.place import Place
 
 
 @dataclass(frozen=True)

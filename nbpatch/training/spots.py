@@ -10,7 +10,7 @@ from typing import Literal
 from nbpatch.analysis.moments import Frame, Moment, Unit
 from nbpatch.analysis.values import Call
 from nbpatch.edit.edits import Span
-from nbpatch.errors import Refusal
+from nbpatch.model.errors import Refusal
 from nbpatch.notebook.code import parse_cell
 from nbpatch.training.frameworks.torch_loop import LoopRun
 from nbpatch.training.placement import after_update

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import re
 
-from nbpatch.analysis.express import spell
+from nbpatch.analysis.codegen import spell
 from nbpatch.analysis.numeric import inputs, walk
 from nbpatch.analysis.operators import operate
-from nbpatch.analysis.values import Call, Const, Instance, Op, Spelled, Value, as_op, signature
-from nbpatch.errors import Refusal
+from nbpatch.analysis.values import Call, Const, Instance, NewLiteral, Op, Value, as_op, signature
+from nbpatch.model.errors import Refusal
 from nbpatch.training.data import Loader, known_corpus
 from nbpatch.training.length import Length, times
 from nbpatch.training.setting import origin
@@ -16,17 +16,21 @@ from nbpatch.training.setting import origin
 CONVENTIONAL = re.compile(r"(?i)seq(uence)?_?len|block_size|context|max_len|ctx|window_size")
 
 
-def corpus_tokens(loader: Loader | None) -> Spelled | None:
+def corpus_tokens(loader: Loader | None) -> NewLiteral | None:
     found = known_corpus(loader) if loader else None
     if not found:
         return None
     name, corpus = found
     remark = f"{name}, from {corpus.source}"
-    return Spelled(corpus.tokens, spell(corpus.tokens), "tokens_per_epoch", remark)
+    return NewLiteral(corpus.tokens, spell(corpus.tokens), "tokens_per_epoch", remark)
 
 
 def estimate(
-    tokens: Spelled, loader: Loader | None, window: Value | None, epochs: Value, given: Value | None
+    tokens: NewLiteral,
+    loader: Loader | None,
+    window: Value | None,
+    epochs: Value,
+    given: Value | None,
 ) -> Length:
     if not loader:
         raise Refusal(

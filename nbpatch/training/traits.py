@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 
 from nbpatch.analysis.moments import Moment
-from nbpatch.errors import Refusal
-from nbpatch.outcomes import Place
+from nbpatch.model.errors import Refusal
+from nbpatch.model.place import Place
 from nbpatch.training.evaluation import stops_on_validation
 from nbpatch.training.frameworks.torch_loop import LoopRun
 from nbpatch.training.run import Run

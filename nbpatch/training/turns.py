@@ -11,7 +11,7 @@ from nbpatch.analysis.moments import Frame, Moment
 from nbpatch.analysis.numeric import counters, sources
 from nbpatch.analysis.values import Call, Counter, Instance, Op, Value, as_call, as_op
 from nbpatch.edit.edits import Span
-from nbpatch.errors import Refusal
+from nbpatch.model.errors import Refusal
 from nbpatch.training.clipping import Site
 from nbpatch.training.frameworks.torch_loop import LoopRun
 from nbpatch.training.handed_over import HandedOverRun

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 
 from platformdirs import user_cache_path
 
-from nbpatch.errors import NbpatchError
+from nbpatch.model.errors import NbpatchError
 from nbpatch.validate.many import Work, guarded
 from nbpatch.validate.results import Validation
 

@@ -12,9 +12,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TextIO
 
-from nbpatch.errors import NbpatchError
+from nbpatch.model.errors import NbpatchError
+from nbpatch.model.place import SCRIPT_CELL
 from nbpatch.notebook.document import Cell, Document
-from nbpatch.outcomes import SCRIPT_CELL
 from nbpatch.validate.expectations import Expectation
 from nbpatch.validate.kernel import INSTALL, Kernel, KernelDied, start_kernel
 from nbpatch.validate.options import Options

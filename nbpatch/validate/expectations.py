@@ -7,7 +7,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from nbpatch.outcomes import FileOutcome, Inspection, Place, RunSummary, StepOutcome
+from nbpatch.model.outcomes import FileOutcome, Inspection, RunSummary, StepOutcome
+from nbpatch.model.place import Place
 from nbpatch.recipe.model import Auto, Number, SetStep, SettingValue, Step
 
 # They go into total_steps, and that is what a run can show.

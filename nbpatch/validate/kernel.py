@@ -14,7 +14,7 @@ from pathlib import Path
 from queue import Empty
 from typing import Any
 
-from nbpatch.errors import NbpatchError
+from nbpatch.model.errors import NbpatchError
 
 INSTALL = 'pip install "nbpatch[validate]"'
 POLL_SECONDS = 0.05

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from nbpatch.errors import NbpatchError
+from nbpatch.model.errors import NbpatchError
 from nbpatch.notebook.document import Document
 from nbpatch.notebook.files import read_document
 from nbpatch.recipe.model import Step

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from nbpatch.outcomes import RunChoice
+from nbpatch.model.outcomes import RunChoice
 from nbpatch.recipe.model import Step
 
 

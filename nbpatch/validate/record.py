@@ -8,8 +8,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeVar
 
-from nbpatch.errors import NbpatchError
-from nbpatch.outcomes import Place
+from nbpatch.model.errors import NbpatchError
+from nbpatch.model.place import Place
 
 VERSION = 1
 

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from nbpatch.outcomes import FileOutcome, Place
+from nbpatch.model.outcomes import FileOutcome
+from nbpatch.model.place import Place
 from nbpatch.validate.reference.results import Reference
 
 # `error` is for a file that could not be run at all: unreadable, or with no kernel to run it in.

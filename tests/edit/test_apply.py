@@ -11,7 +11,7 @@ from nbpatch.edit.edits import (
     Span,
     Wrap,
 )
-from nbpatch.errors import Refusal
+from nbpatch.model.errors import Refusal
 from nbpatch.notebook.files import document_from_sources
 from tests.edit.snippets import edited, span_of
 

@@ -1,7 +1,7 @@
 import pytest
 
 from nbpatch.edit.edits import AddArgument, AddEntry, AddParameter, RemoveArgument, Replace
-from nbpatch.errors import Refusal
+from nbpatch.model.errors import Refusal
 from tests.edit.snippets import edited
 
 

@@ -3,7 +3,7 @@ import pytest
 from nbpatch.edit.apply import apply_edits
 from nbpatch.edit.edits import Insert
 from nbpatch.edit.imports import ensure_import
-from nbpatch.errors import Refusal
+from nbpatch.model.errors import Refusal
 from nbpatch.notebook.files import document_from_sources
 from tests.edit.snippets import span_of
 

@@ -1,7 +1,7 @@
 import pytest
 
 from nbpatch.edit.edits import Insert, Replace, ReplaceStatements, Wrap
-from nbpatch.errors import Refusal
+from nbpatch.model.errors import Refusal
 from tests.edit.snippets import edited
 
 BLOCK = 'if q:\n    n("s")'

@@ -7,8 +7,8 @@ from pytest import approx
 
 from nbpatch.engine.inspect import inspect_document
 from nbpatch.engine.patch import patch_document
+from nbpatch.model.place import Place
 from nbpatch.notebook.files import read_document
-from nbpatch.outcomes import Place
 from tests.training.snippets import inspect, read, steps
 
 SAMPLES = Path(__file__).parents[2] / "sample_notebooks"

@@ -3,8 +3,8 @@
 import pytest
 
 from nbpatch.engine.patch import patch_document
+from nbpatch.model.place import Place
 from nbpatch.notebook.files import read_document
-from nbpatch.outcomes import Place
 from tests.training.expectations import assert_clipped, assert_schedule
 from tests.training.recording import train
 from tests.training.snippets import SETUP, apply, becomes, cells, expand, patched, refused, steps

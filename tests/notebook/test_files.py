@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from nbpatch.errors import NbpatchError
+from nbpatch.model.errors import NbpatchError
 from nbpatch.notebook.files import document_from_sources, read_document, write_bytes, write_document
 from nbpatch.notebook.limits import MAX_FILE_BYTES
 
@@ -14,7 +14,7 @@ OLD, NEW = (document_from_sources([source]).data for source in ("lr = 1", "lr = 
 PREAMBLE = """
 import sys
 from pathlib import Path
-from nbpatch.errors import NbpatchError
+from nbpatch.model.errors import NbpatchError
 from nbpatch.notebook.atomic import write_bytes
 path = Path(sys.argv[1])
 """

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from nbpatch.errors import NbpatchError
+from nbpatch.model.errors import NbpatchError
 from nbpatch.notebook.files import parse_document
 from nbpatch.notebook.limits import MAX_CELLS
 from nbpatch.notebook.text import split_lines, with_newlines

@@ -2,9 +2,9 @@ from pathlib import Path
 
 import pytest
 
-from nbpatch.errors import NbpatchError
+from nbpatch.model.errors import NbpatchError
+from nbpatch.model.place import SCRIPT_CELL
 from nbpatch.notebook.files import parse_document
-from nbpatch.outcomes import SCRIPT_CELL
 
 PATH = Path("train.py")
 

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from nbpatch.errors import NbpatchError
+from nbpatch.model.errors import NbpatchError
 from nbpatch.recipe.bind import bind
 from nbpatch.recipe.find import find_recipe, recipe_from_text
 from nbpatch.recipe.model import Auto, Bound, Number

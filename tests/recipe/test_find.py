@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from nbpatch.errors import NbpatchError
+from nbpatch.model.errors import NbpatchError
 from nbpatch.recipe.bind import bind
 from nbpatch.recipe.catalog import catalog
 from nbpatch.recipe.find import find_recipe

@@ -9,7 +9,7 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from nbpatch.errors import NbpatchError
+from nbpatch.model.errors import NbpatchError
 from nbpatch.recipe import load
 from nbpatch.recipe.bind import CONDITIONS, bind
 from nbpatch.recipe.find import find_recipe, recipe_from_text

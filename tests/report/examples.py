@@ -3,7 +3,8 @@
 from pathlib import Path
 
 from nbpatch.engine.batch import FileResult
-from nbpatch.outcomes import CellChange, FileOutcome, Place, StepOutcome
+from nbpatch.model.outcomes import CellChange, FileOutcome, StepOutcome
+from nbpatch.model.place import Place
 
 TOKEN = "hf_" + "aB3d" * 9
 HOSTILE = (

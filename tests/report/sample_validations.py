@@ -1,7 +1,8 @@
 from dataclasses import replace
 from pathlib import Path
 
-from nbpatch.outcomes import CellChange, FileOutcome, Place
+from nbpatch.model.outcomes import CellChange, FileOutcome
+from nbpatch.model.place import Place
 from nbpatch.validate.results import Claim, Finding, StepRecord, Validation
 
 

@@ -7,7 +7,9 @@ from pathlib import Path
 import click
 import pytest
 
-from nbpatch.outcomes import Inspection, Note, Place, Reading, RunSummary
+from nbpatch.model.outcomes import Inspection, Reading, RunSummary
+from nbpatch.model.place import Place
+from nbpatch.model.problem import Note
 from nbpatch.report.inspection import RENDERERS
 from tests.report.examples import HOSTILE
 

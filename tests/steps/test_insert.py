@@ -4,7 +4,7 @@ import re
 import pytest
 
 from nbpatch.engine.patch import patch_document
-from nbpatch.errors import NbpatchError
+from nbpatch.model.errors import NbpatchError
 from nbpatch.notebook.files import document_from_sources
 from nbpatch.recipe.bind import bind
 from nbpatch.recipe.find import recipe_from_text

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from nbpatch.errors import NbpatchError
+from nbpatch.model.errors import NbpatchError
 from nbpatch.validate.cluster import Cluster, validate_on_cluster
 from tests.validate.sample_work import wait_until, work
 

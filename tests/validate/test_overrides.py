@@ -1,6 +1,6 @@
 import pytest
 
-from nbpatch.errors import NbpatchError
+from nbpatch.model.errors import NbpatchError
 from nbpatch.notebook.files import document_from_sources
 from nbpatch.validate.overrides import apply_overrides
 

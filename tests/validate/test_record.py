@@ -1,6 +1,6 @@
 import pytest
 
-from nbpatch.errors import NbpatchError
+from nbpatch.model.errors import NbpatchError
 from nbpatch.validate.record import Record
 
 

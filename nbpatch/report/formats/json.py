@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from nbpatch.engine.batch import FileResult
+from nbpatch.model.outcomes import StepOutcome
 from nbpatch.notebook.secrets import mask_secrets
-from nbpatch.outcomes import StepOutcome
 from nbpatch.report.diff import plain_diff
 from nbpatch.report.envelope import place_fields, report_json
 from nbpatch.report.view import View, masked_values

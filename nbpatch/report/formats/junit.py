@@ -10,7 +10,7 @@ from xml.etree.ElementTree import Element, SubElement
 import click
 
 from nbpatch.engine.batch import FileResult
-from nbpatch.engine.git import repository_path
+from nbpatch.project.git import repository_path
 from nbpatch.report.formats.text import file_lines
 from nbpatch.report.safe import one_line, readable
 from nbpatch.report.view import View, step_label

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from nbpatch.engine.batch import FileResult
-from nbpatch.outcomes import FileOutcome
+from nbpatch.model.outcomes import FileOutcome
 from nbpatch.report import markup
 from nbpatch.report.diff import plain_diff
 from nbpatch.report.safe import readable

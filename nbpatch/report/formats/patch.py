@@ -7,7 +7,7 @@ import os
 from collections.abc import Iterable, Iterator
 
 from nbpatch.engine.batch import FileResult
-from nbpatch.engine.git import repository_path
+from nbpatch.project.git import repository_path
 from nbpatch.report.hunks import hunks
 from nbpatch.report.view import View
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 import click
 
 from nbpatch.engine.batch import FileResult
-from nbpatch.outcomes import NOT_FOR_THIS_RUN, FileOutcome, StepOutcome
+from nbpatch.model.outcomes import NOT_FOR_THIS_RUN, FileOutcome, StepOutcome
 from nbpatch.report.diff import coloured_diff
 from nbpatch.report.safe import one_line, readable
 from nbpatch.report.table import aligned

@@ -12,14 +12,14 @@ from nbpatch.analysis.values import (
     Call,
     Const,
     Instance,
-    Spelled,
+    NewLiteral,
     Table,
     Unknown,
     Value,
     as_call,
 )
-from nbpatch.errors import Refusal
-from nbpatch.outcomes import Place
+from nbpatch.model.errors import Refusal
+from nbpatch.model.place import Place
 from nbpatch.training.data import Loader
 from nbpatch.training.editor import Editor
 from nbpatch.training.library import TorchLibrary
@@ -206,7 +206,7 @@ class FitRun(OptimizedRun):
             return absent("it clips by value", self.trainer.place)
         return traced([self.argument("gradient_clip_val")], zero_is_absent=True)
 
-    def change_max_grad_norm(self, new: Spelled, editor: Editor) -> None:
+    def change_max_grad_norm(self, new: NewLiteral, editor: Editor) -> None:
         self.need_automatic_optimization("max_grad_norm")
         self.replace_values("max_grad_norm", new, editor)
 

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from functools import cached_property
 
-from nbpatch.analysis.express import Phrasing
+from nbpatch.analysis.codegen import CodeWriter
 from nbpatch.analysis.loops import unwrap
 from nbpatch.analysis.moments import Frame
-from nbpatch.analysis.values import Call, Const, Spelled, Value, as_call, as_op
-from nbpatch.errors import Refusal
-from nbpatch.outcomes import Note
+from nbpatch.analysis.values import Call, Const, NewLiteral, Value, as_call, as_op
+from nbpatch.model.errors import Refusal
+from nbpatch.model.problem import Note
 from nbpatch.training.clipping import Clipping
 from nbpatch.training.editor import Editor
 from nbpatch.training.length import Measure, Open
@@ -88,7 +88,7 @@ class LoopRun(OptimizedRun):
     def read_max_grad_norm(self) -> Setting:
         return self.clipping.setting()
 
-    def change_max_grad_norm(self, new: Spelled, editor: Editor) -> None:
+    def change_max_grad_norm(self, new: NewLiteral, editor: Editor) -> None:
         self.clipping.change(new, editor)
 
     def read_total_steps(self) -> Setting:
@@ -98,7 +98,7 @@ class LoopRun(OptimizedRun):
             return unknown(str(refusal).split("\n")[1].rstrip("."), self.place)
         if (steps := self.program.sizes.number(length.steps)) is not None:
             return found(int(steps), self.place, length.source)
-        formula = Phrasing(self.moment, literals=True).code(length.steps)
+        formula = CodeWriter(self.moment, literals=True).code(length.steps)
         return unknown(f"it is {formula}" if formula else "it depends on the data", self.place)
 
     def read_batch_size(self) -> Setting:
@@ -118,7 +118,7 @@ class LoopRun(OptimizedRun):
                 return self._count(loops[-1])
         return absent()
 
-    def change_accumulation(self, new: Spelled, editor: Editor) -> None:
+    def change_accumulation(self, new: NewLiteral, editor: Editor) -> None:
         setting = self.setting("accumulation")
         if setting.status == "absent":
             if new.number != 1:
@@ -144,13 +144,13 @@ class LoopRun(OptimizedRun):
             return absent(reason, self.place) if len(loops) < 2 else unknown(reason, self.place)
         return self._count(loops[0])
 
-    def change_epochs(self, new: Spelled, editor: Editor) -> None:
+    def change_epochs(self, new: NewLiteral, editor: Editor) -> None:
         setting, track = self.setting("epochs"), self.tracks[0]
         numbers = as_op(unwrap(track.loops(track.main.moment)[0].value), "range")
         if numbers and setting.status == "found" and setting.place is None:  # range(1, 11)
             start, stop, _ = numbers.operands
             end = new.known + fresh(start).known
-            new = Spelled(end, str(end))
+            new = NewLiteral(end, str(end))
             if stop.number != end:
                 editor.set(stop, new, everything_follows=True)
         else:

@@ -6,7 +6,7 @@ import ast
 import math
 
 from nbpatch.analysis import calls, members
-from nbpatch.analysis.express import spell
+from nbpatch.analysis.codegen import spell
 from nbpatch.analysis.machine import Machine
 from nbpatch.analysis.values import (
     UNKNOWN,
@@ -15,15 +15,15 @@ from nbpatch.analysis.values import (
     Const,
     Default,
     Instance,
-    Spelled,
+    NewLiteral,
     Table,
     Unknown,
     Value,
     as_call,
 )
 from nbpatch.edit.edits import RemoveArgument
-from nbpatch.errors import Refusal
-from nbpatch.outcomes import Place
+from nbpatch.model.errors import Refusal
+from nbpatch.model.place import Place
 from nbpatch.training.editor import Editor
 from nbpatch.training.library import TorchLibrary
 from nbpatch.training.loss import Loss
@@ -201,13 +201,13 @@ class TrainerRun(Run):
             return unknown("the trainer's optimizer is out of sight", self.pair[0].place)
         return self.own.lr() if self.own else self.unreadable("lr")
 
-    def change_lr(self, new: Spelled, editor: Editor) -> None:
+    def change_lr(self, new: NewLiteral, editor: Editor) -> None:
         if self.own and self.own.peak:
             set_peak([self.own.peak], new, editor)
         else:
             self.replace_values("lr", new, editor)
 
-    def change(self, name: str, new: Spelled, editor: Editor) -> None:
+    def change(self, name: str, new: NewLiteral, editor: Editor) -> None:
         self._need_arguments()
         super().change(name, new, editor)
 
@@ -225,11 +225,11 @@ class TrainerRun(Run):
         both = [self.value("adam_beta1").number, self.value("adam_beta2").number]
         return found([*both], pair.place, pair.reason) if pair.status == "found" else pair
 
-    def change_betas(self, new: Spelled, editor: Editor) -> None:
+    def change_betas(self, new: NewLiteral, editor: Editor) -> None:
         if self.own:
             return self.replace_values("betas", new, editor)
         for keyword, beta in zip(("adam_beta1", "adam_beta2"), new.known, strict=True):
-            self.set_argument(keyword, Spelled(beta, spell(beta)), editor)
+            self.set_argument(keyword, NewLiteral(beta, spell(beta)), editor)
         return None
 
     def read_label_smoothing(self) -> Setting:
@@ -237,7 +237,7 @@ class TrainerRun(Run):
             return self.loss.smoothing()
         return traced([self.value("label_smoothing_factor")], zero_is_absent=True)
 
-    def change_label_smoothing(self, new: Spelled, editor: Editor) -> None:
+    def change_label_smoothing(self, new: NewLiteral, editor: Editor) -> None:
         defers = self.loss and any(call.short_name == "compute_loss" for call in self.loss.calls)
         if self.loss and (self.loss.amounts or (new.number and not defers)):
             return self.loss.change_smoothing(new, editor)
@@ -281,7 +281,7 @@ class TrainerRun(Run):
         self._need_arguments()
         return TrainerSchedule(self).reschedule(request, editor)
 
-    def set_argument(self, keyword: str, new: Spelled, editor: Editor) -> None:
+    def set_argument(self, keyword: str, new: NewLiteral, editor: Editor) -> None:
         if self.value(keyword).known != new.known:
             editor.set(self.value(keyword), new)
 

@@ -6,10 +6,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Literal
 
-from nbpatch.analysis.express import spell
+from nbpatch.analysis.codegen import spell
 from nbpatch.analysis.operators import operate
-from nbpatch.analysis.values import Const, Spelled, Value
-from nbpatch.errors import Refusal
+from nbpatch.analysis.values import Const, NewLiteral, Value
+from nbpatch.model.errors import Refusal
 from nbpatch.training.length import Length
 from nbpatch.training.rate.schedule import UNITS, Schedule
 from nbpatch.training.sizes import Sizes
@@ -23,11 +23,11 @@ class Request:
     """None leaves a thing as it is. `shape` is cosine, linear or constant."""
 
     shape: str | None = None
-    warmup: Spelled | Literal["auto"] | None = None
-    floor: Spelled | None = None
-    total: Spelled | None = None
-    tokens: Spelled | None = None
-    seq_len: Spelled | None = None
+    warmup: NewLiteral | Literal["auto"] | None = None
+    floor: NewLiteral | None = None
+    total: NewLiteral | None = None
+    tokens: NewLiteral | None = None
+    seq_len: NewLiteral | None = None
     sets_peak: bool = False  # a new peak follows, so the old one need not be kept
 
     @property
@@ -74,7 +74,7 @@ def auto_warmup(total: Value, sizes: Sizes) -> tuple[Value, str]:
         share = operate("FloorDiv", total, Const(AUTO_WARMUP_SHARE))
         return operate("min", Const(LONGEST_AUTO_WARMUP), share), reason
     warmup = min(LONGEST_AUTO_WARMUP, int(steps) // AUTO_WARMUP_SHARE)
-    return Spelled(
+    return NewLiteral(
         warmup, str(warmup), "warmup_steps"
     ), f"{reason}; the run has {int(steps):,} steps"
 
@@ -114,7 +114,7 @@ def _schedules_own_length(schedule: Schedule, shape: str | None) -> Length | Non
 def _present_floor(schedule: Schedule) -> Value:
     floor = schedule.floor().value
     share = floor if isinstance(floor, float) else 0.0
-    return Spelled(share, spell(share), "min_lr_ratio")
+    return NewLiteral(share, spell(share), "min_lr_ratio")
 
 
 def _present_warmup(schedule: Schedule, length: Length | None) -> Value | None:

@@ -15,7 +15,7 @@ from nbpatch.analysis.values import (
     Value,
     signature,
 )
-from nbpatch.errors import Refusal
+from nbpatch.model.errors import Refusal
 from nbpatch.training.data import has_length
 from nbpatch.training.editor import Editor
 from nbpatch.training.length import Length

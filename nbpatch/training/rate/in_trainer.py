@@ -6,17 +6,17 @@ import math
 from collections.abc import Hashable
 from typing import TYPE_CHECKING
 
-from nbpatch.analysis.express import spell
+from nbpatch.analysis.codegen import spell
 from nbpatch.analysis.numeric import same, sources
 from nbpatch.analysis.values import (
     Call,
     Const,
-    Spelled,
+    NewLiteral,
     Table,
     Value,
     as_call,
 )
-from nbpatch.errors import Refusal
+from nbpatch.model.errors import Refusal
 from nbpatch.training.editor import Editor
 from nbpatch.training.known.schedulers import BY_TYPE, SCHEDULERS
 from nbpatch.training.length import Length
@@ -134,7 +134,7 @@ class TrainerSchedule:
         """With no scheduler of its own, the trainer makes one from its arguments."""
         schedule, goal = self._scheduled, Goal(request.shape, None, Const(0.0), None)
         warmup = None if request.changes_decay else request.warmup
-        if schedule and isinstance(warmup, Spelled) and retune_warmup(schedule, warmup, editor):
+        if schedule and isinstance(warmup, NewLiteral) and retune_warmup(schedule, warmup, editor):
             return goal
         if self.run.is_built_by_subclass or not (
             request.shape
@@ -155,20 +155,20 @@ class TrainerSchedule:
         )
         return goal
 
-    def _set_warmup(self, warmup: Spelled | str, goal: Goal, editor: Editor) -> None:
+    def _set_warmup(self, warmup: NewLiteral | str, goal: Goal, editor: Editor) -> None:
         self.run.drop_argument(
             "warmup_ratio", editor
         )  # an error in 5.x, and in 5.0 it overrides the steps
         total = goal.length.steps if goal.length else None
         limit = self.run.value("max_steps")
-        if isinstance(warmup, Spelled):
+        if isinstance(warmup, NewLiteral):
             goals.check_warmup(warmup.number, total.number if total else None)
             return self.run.set_argument("warmup_steps", warmup, editor)
         formula, goal.details["warmup_steps"] = goals.auto_warmup(
             total or limit, self.run.program.sizes
         )
         if total:
-            assert isinstance(formula, Spelled)
+            assert isinstance(formula, NewLiteral)
             return self.run.set_argument("warmup_steps", formula, editor)
         if limit.number is None:
             if not same(self.run.value("warmup_steps"), formula):
@@ -207,10 +207,12 @@ class TrainerSchedule:
             f"{goals.AUTO_WARMUP_SHARE})",
         )
 
-    def _set_decay(self, shape: str, floor: Spelled | None, has_ramp: bool, editor: Editor) -> None:
+    def _set_decay(
+        self, shape: str, floor: NewLiteral | None, has_ramp: bool, editor: Editor
+    ) -> None:
         present, lowest = self.run.setting("schedule").value, self.run.setting("min_lr_ratio").value
         if not floor and isinstance(lowest, float):
-            floor = Spelled(lowest, spell(lowest))
+            floor = NewLiteral(lowest, spell(lowest))
         is_plain = self._type().value not in ("cosine_with_restarts", "polynomial") or lowest
         if present == shape and is_plain and floor and lowest == floor.number:
             return
@@ -225,8 +227,8 @@ class TrainerSchedule:
                 self.run.refuse("min_lr_ratio")
             kind, options = "polynomial", f'{{"lr_end": {spell(peak * floor.number)}}}'
         if self._type().value != kind:
-            editor.set(self.run.value("lr_scheduler_type"), Spelled(kind, spell(kind)))
+            editor.set(self.run.value("lr_scheduler_type"), NewLiteral(kind, spell(kind)))
         if options:
-            editor.set(self.run.value("lr_scheduler_kwargs"), Spelled(options, options))
+            editor.set(self.run.value("lr_scheduler_kwargs"), NewLiteral(options, options))
         else:
             self.run.drop_argument("lr_scheduler_kwargs", editor)

@@ -8,12 +8,12 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property, partial
 
-from nbpatch.analysis.express import spell
+from nbpatch.analysis.codegen import spell
 from nbpatch.analysis.moments import Moment
 from nbpatch.analysis.numeric import compute, sources
-from nbpatch.analysis.values import Call, Returned, Spelled, Value, as_call, as_op
+from nbpatch.analysis.values import Call, NewLiteral, Returned, Value, as_call, as_op
 from nbpatch.edit.edits import ReplaceStatements, Span
-from nbpatch.errors import Refusal
+from nbpatch.model.errors import Refusal
 from nbpatch.training.data import Loader
 from nbpatch.training.editor import Editor
 from nbpatch.training.length import Length, Measure, Open
@@ -107,7 +107,7 @@ class LoopHost:
         top = peak.values[0]
         if peak.scale != 1:
             number = (top.number or 0) * peak.scale
-            top = Spelled(number, spell(number))
+            top = NewLiteral(number, spell(number))
         body = source.body(goal, step, source.name(top, "peak_lr"))
         editor.require_imports(source.phrasing)
         code = "\n".join([*source.preamble, body])

@@ -5,17 +5,17 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable
 
-from nbpatch.analysis.express import spell
+from nbpatch.analysis.codegen import spell
 from nbpatch.analysis.numeric import compute, unknown_leaves
-from nbpatch.analysis.values import Spelled, Value, signature
-from nbpatch.errors import Refusal
+from nbpatch.analysis.values import NewLiteral, Value, signature
+from nbpatch.model.errors import Refusal
 from nbpatch.training.editor import Editor
 from nbpatch.training.rate.schedule import Peak
 from nbpatch.training.setting import origin
 
 
 def set_peak(
-    peaks: Iterable[Peak], new: Spelled, editor: Editor, also: Iterable[Value] = ()
+    peaks: Iterable[Peak], new: NewLiteral, editor: Editor, also: Iterable[Value] = ()
 ) -> None:
     """Give the largest rate the new value, and keep the others in proportion."""
     peaks = list(peaks)
@@ -49,9 +49,9 @@ def set_peak(
         text = spell(float(wanted))
         if math.isclose(number * scale, top):
             text = new.text if scale == 1 else f"{new.text} / {scale:.8g}"
-        editor.set(value, Spelled(wanted, text), mine)
+        editor.set(value, NewLiteral(wanted, text), mine)
         done[value.root] = wanted
     for lower in (value for peak in peaks for value in peak.lower):
         if not leaves and (lower.number or 0) >= (new.number or 0) and lower.root not in done:
             scaled = (lower.number or 0) * ratio
-            editor.set(lower, Spelled(scaled, spell(scaled)), mine)
+            editor.set(lower, NewLiteral(scaled, spell(scaled)), mine)

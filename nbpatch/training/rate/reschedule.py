@@ -6,12 +6,12 @@ import ast
 from collections.abc import Callable, Iterable
 from typing import Protocol
 
-from nbpatch.analysis.express import spell
+from nbpatch.analysis.codegen import spell
 from nbpatch.analysis.numeric import counters, same, sources
 from nbpatch.analysis.operators import PURE, operate
-from nbpatch.analysis.values import Const, Op, Returned, Spelled, Table, Value
+from nbpatch.analysis.values import Const, NewLiteral, Op, Returned, Table, Value
 from nbpatch.edit.edits import AddEntry
-from nbpatch.errors import Refusal
+from nbpatch.model.errors import Refusal
 from nbpatch.training.editor import Editor
 from nbpatch.training.length import Length
 from nbpatch.training.rate.goal import Goal, Request, check_warmup, resolve
@@ -97,7 +97,7 @@ def _with_own_decay(schedule: Schedule, warmup: Value) -> Goal | None:
         return None
     check_warmup(schedule.sizes.number(warmup), schedule.sizes.number(knob.value))
     length = Length(knob.value, "the schedule's own length")
-    return Goal(part.shape, warmup, Spelled(floor, spell(floor), "min_lr_ratio"), length)
+    return Goal(part.shape, warmup, NewLiteral(floor, spell(floor), "min_lr_ratio"), length)
 
 
 def _set_one_cycle(part: Part, warmup: Value, editor: Editor) -> bool:
@@ -131,7 +131,7 @@ def _multiply_by_ramp(part: Part, warmup: Value, editor: Editor) -> bool:
 
 
 def _bare(value: Value) -> Value:
-    return Spelled(value.known, value.text) if isinstance(value, Spelled) else value
+    return NewLiteral(value.known, value.text) if isinstance(value, NewLiteral) else value
 
 
 def _keep_peak(schedule: Schedule, editor: Editor) -> None:
@@ -150,7 +150,7 @@ def _keep_peak(schedule: Schedule, editor: Editor) -> None:
         if peak.scale == 1 and same(rate, top):
             continue
         number = (top.number or 0) * peak.scale
-        literal = Spelled(number, top.root.text if peak.scale == 1 else spell(number))
+        literal = NewLiteral(number, top.root.text if peak.scale == 1 else spell(number))
         if number and len({each.root for each in tops}) > 1 and rates.count(rate) > 1:
             assert group and group.moment and isinstance(group.node, ast.expr)
             editor.add(

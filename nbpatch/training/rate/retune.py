@@ -11,10 +11,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice, product
 
-from nbpatch.analysis.express import Phrasing, spell
+from nbpatch.analysis.codegen import CodeWriter, spell
 from nbpatch.analysis.numeric import Given, compute, same, walk
 from nbpatch.analysis.operators import operate
-from nbpatch.analysis.values import UNKNOWN, Choice, Const, Default, Op, Spelled, Value, as_op
+from nbpatch.analysis.values import UNKNOWN, Choice, Const, Default, NewLiteral, Op, Value, as_op
 from nbpatch.edit.edits import Replace
 from nbpatch.training.editor import Editor
 from nbpatch.training.rate.curve import Curve, Knob, is_near
@@ -192,7 +192,7 @@ def _floors(
         if knob.value.root is not (base and base.root):
             yield knob, goal.floor
             if base and one_rate:
-                share = Spelled(goal.floor.known, goal.floor.text)
+                share = NewLiteral(goal.floor.known, goal.floor.text)
                 yield knob, operate("Mult", base, share) if goal.floor.number else goal.floor
 
 
@@ -234,8 +234,8 @@ def _as_written(knob: Knob, new: Value) -> Value:
     root = knob.value.root
     moment = root.call.moment if isinstance(root, Default) else root.moment
     share = as_op(new, "Mult") if isinstance(new.number, float) else None
-    if share and moment and Phrasing(moment).name(share.operands[0]) is None:
-        return Spelled(new.number, spell(new.number))
+    if share and moment and CodeWriter(moment).name(share.operands[0]) is None:
+        return NewLiteral(new.number, spell(new.number))
     return new
 
 

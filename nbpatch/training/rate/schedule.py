@@ -12,7 +12,7 @@ from nbpatch.analysis.numeric import walk
 from nbpatch.analysis.operators import operate
 from nbpatch.analysis.trace import Write
 from nbpatch.analysis.values import Call, Const, Table, Value
-from nbpatch.outcomes import Place
+from nbpatch.model.place import Place
 from nbpatch.training.loop import Pace
 from nbpatch.training.optimizer import Optimizer
 from nbpatch.training.rate.curve import Curve, is_near

@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 
 from nbpatch.analysis.numeric import same, walk
-from nbpatch.analysis.values import Spelled, Value
-from nbpatch.errors import Refusal
+from nbpatch.analysis.values import NewLiteral, Value
+from nbpatch.model.errors import Refusal
 from nbpatch.training.editor import Editor
 from nbpatch.training.length import Measure, Open, divide, times
 from nbpatch.training.rate.schedule import Part, Schedule
@@ -31,7 +31,7 @@ def lengths_of(schedule: Schedule) -> list[Value]:
 
 
 def shorten(
-    schedule: Schedule, measure: Measure, batches: Value, window: Spelled, editor: Editor
+    schedule: Schedule, measure: Measure, batches: Value, window: NewLiteral, editor: Editor
 ) -> None:
     """`batches` an epoch now make one step for each `window`."""
     for part in _ticking(schedule):
@@ -50,7 +50,7 @@ def shorten(
             if _agree(schedule, old, times(epochs, batches)):
                 new = times(epochs, new)
             elif (steps := number(old)) and window.number:
-                new = Spelled(count := math.ceil(steps / window.number), str(count))
+                new = NewLiteral(count := math.ceil(steps / window.number), str(count))
             else:
                 raise _refusal(part, "its length is not the loop's")
         warmup = number(part.ramp) if part.ramp and old.root not in walk([part.ramp]) else None
@@ -59,7 +59,7 @@ def shorten(
         if not editor.try_set(old, new, uses):
             if not (total := number(new)):
                 raise _refusal(part, "the number of batches has no name where its length is set")
-            editor.set(old, Spelled(total, str(total)), uses)
+            editor.set(old, NewLiteral(total, str(total)), uses)
 
 
 def _agree(schedule: Schedule, first: Value, second: Value) -> bool:

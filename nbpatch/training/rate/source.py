@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from nbpatch.analysis.moments import Moment
 from nbpatch.analysis.numeric import same, walk
-from nbpatch.analysis.values import Const, Instance, Spelled, Value
+from nbpatch.analysis.values import Const, Instance, NewLiteral, Value
 from nbpatch.training.editor import Editor, assignment
 from nbpatch.training.rate.goal import Goal
 from nbpatch.training.rate.schedule import Schedule
@@ -55,12 +55,12 @@ class Source:
         if known := self.phrasing.new_names.get(value) or self.phrasing.name(value):
             return known
         for part in walk([value]):
-            if isinstance(part, Spelled) and part.label and part is not value:
+            if isinstance(part, NewLiteral) and part.label and part is not value:
                 self.name(part, part.label)
-        name = self.editor.constant(value, self.moment) if isinstance(value, Spelled) else None
+        name = self.editor.constant(value, self.moment) if isinstance(value, NewLiteral) else None
         if not name:
             name = self.editor.fresh_name(label, OTHER_NAMES.get(label, label))
-            if isinstance(value, Spelled):
+            if isinstance(value, NewLiteral):
                 self.preamble.append(assignment(name, value))
             else:
                 self.preamble.append(f"{name} = {self.code(value)}")
@@ -81,7 +81,7 @@ class Source:
                 )
                 if is_floor and self.phrasing.name(knob.value):
                     return knob.value
-        elif curve and label == "warmup_steps" and curve.warmups and isinstance(value, Spelled):
+        elif curve and label == "warmup_steps" and curve.warmups and isinstance(value, NewLiteral):
             knob = curve.warmups[-1]
             old = knob.value.root
             is_named = isinstance(old, Const) and self.phrasing.name(knob.value)

@@ -9,7 +9,7 @@ import sys
 
 import torch
 
-from nbpatch.errors import NbpatchError
+from nbpatch.model.errors import NbpatchError
 from nbpatch.validate.reference.settings import Precision
 
 _AMPERE = (8, 0)

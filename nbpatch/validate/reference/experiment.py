@@ -9,8 +9,8 @@ from pathlib import Path
 
 import click
 
-from nbpatch.errors import NbpatchError, Refusal
-from nbpatch.outcomes import RunSummary
+from nbpatch.model.errors import NbpatchError, Refusal
+from nbpatch.model.outcomes import RunSummary
 from nbpatch.validate.options import Options
 from nbpatch.validate.reference import judge
 from nbpatch.validate.reference.device import choose_device, describe, is_out_of_memory

@@ -9,10 +9,10 @@ from pathlib import Path
 
 from nbpatch.engine.inspect import inspect_document
 from nbpatch.engine.patch import patch_document
-from nbpatch.errors import NbpatchError, Refusal
+from nbpatch.model.errors import NbpatchError, Refusal
+from nbpatch.model.outcomes import FileOutcome, RunSummary
 from nbpatch.notebook.document import Document
 from nbpatch.notebook.files import read_document
-from nbpatch.outcomes import FileOutcome, RunSummary
 from nbpatch.validate.options import Options
 from nbpatch.validate.overrides import apply_overrides
 from nbpatch.validate.reference.options import ReferenceOptions

@@ -7,8 +7,8 @@ from collections.abc import Callable
 
 import torch
 
-from nbpatch.errors import Refusal
-from nbpatch.outcomes import Reading, RunSummary
+from nbpatch.model.errors import Refusal
+from nbpatch.model.outcomes import Reading, RunSummary
 from nbpatch.validate.reference.device import precision_for
 from nbpatch.validate.reference.options import Size
 from nbpatch.validate.reference.results import Takeover

@@ -7,7 +7,7 @@ import random
 from itertools import accumulate
 from pathlib import Path
 
-from nbpatch.errors import NbpatchError
+from nbpatch.model.errors import NbpatchError
 from nbpatch.notebook.encoding import detect_encoding
 
 MIN_TEXT_BYTES = 10_000

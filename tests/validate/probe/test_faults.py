@@ -2,7 +2,7 @@
 
 import pytest
 
-from nbpatch.outcomes import Place
+from nbpatch.model.place import Place
 from tests.validate.forked import SETUP, codes, validate
 
 LOOP = "\nfor _ in range(100): train_step()"

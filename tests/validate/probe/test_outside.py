@@ -5,7 +5,7 @@ import threading
 
 import pytest
 
-from nbpatch.outcomes import Place
+from nbpatch.model.place import Place
 from tests.validate.forked import record
 
 

@@ -2,7 +2,8 @@ from pathlib import Path
 
 import torch
 
-from nbpatch.outcomes import Place, Reading, RunSummary
+from nbpatch.model.outcomes import Reading, RunSummary
+from nbpatch.model.place import Place
 from nbpatch.validate.options import Options
 from nbpatch.validate.reference.experiment import run_experiment
 from nbpatch.validate.reference.options import SIZES, ReferenceOptions

@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from nbpatch.errors import NbpatchError, Refusal
+from nbpatch.model.errors import NbpatchError, Refusal
 from nbpatch.validate.options import Options
 from nbpatch.validate.reference.device import is_out_of_memory
 from tests.validate.reference.builders import UNKNOWN, experiment, summary

@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 import torch
 
-from nbpatch.errors import Refusal
+from nbpatch.model.errors import Refusal
 from nbpatch.validate.options import Options
 from nbpatch.validate.reference.device import can_compile
 from nbpatch.validate.reference.loop import Job, Learner, train

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from nbpatch.errors import Refusal
+from nbpatch.model.errors import Refusal
 from nbpatch.validate.reference.loop import Job, train
 from nbpatch.validate.reference.settings import Settings
 from nbpatch.validate.reference.takeover import take_over

@@ -6,7 +6,7 @@ from collections import Counter
 
 import pytest
 
-from nbpatch.errors import NbpatchError
+from nbpatch.model.errors import NbpatchError
 from nbpatch.validate.reference.text import MAX_TEXT_BYTES, generate_text, read_text
 
 PROSE = "Ça commence ici,\net ça continue là.\n" * 400

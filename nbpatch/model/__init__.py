@@ -1,0 +1,1 @@
+"""The plain data that every layer shares: places, problems, settings and outcomes."""

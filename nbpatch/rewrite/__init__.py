@@ -1,0 +1,1 @@
+"""Match code patterns and build their replacements, with imports kept true."""

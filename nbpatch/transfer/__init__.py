@@ -1,0 +1,1 @@
+"""Carry an experiment's set-up elsewhere: `learn`, `compare` and `migrate`."""

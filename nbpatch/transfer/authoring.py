@@ -1,0 +1,182 @@
+"""Write recipes as a person would: short YAML, with a parameter for each value."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from nbpatch.analysis.codegen import spell
+from nbpatch.analysis.values import as_op
+from nbpatch.model.errors import NbpatchError
+from nbpatch.model.outcomes import Plain
+from nbpatch.notebook.files import write_bytes
+from nbpatch.project import journal
+from nbpatch.recipe.bind import bind
+from nbpatch.recipe.find import recipe_from_text
+from nbpatch.recipe.load import VERSION
+from nbpatch.recipe.model import Step
+from nbpatch.recipe.settings import SETTINGS
+from nbpatch.recipe.sources import SUFFIXES
+from nbpatch.training.optimized import OptimizedRun
+from nbpatch.training.run import Run
+from nbpatch.training.setting import Setting, traced
+
+LENGTHS = ("total_steps", "total_tokens", "seq_len")
+DECAYS = ("cosine", "linear")
+FLOOR_PRECISION = 1e-5  # a floor is worked out from the curve, and is no nearer than this
+HELP = {
+    "lr": "Peak learning rate.",
+    "max_grad_norm": "Largest norm of all gradients together.",
+    "warmup_steps": "Optimizer steps of warmup.",
+    "label_smoothing": "Amount of smoothing; 0 is none.",
+    "min_lr_ratio": "Final rate as a share of the peak.",
+    "total_steps": "Optimizer steps in the whole run.",
+    "total_tokens": "Tokens in one epoch of a stream.",
+    "seq_len": "Tokens in one sample.",
+    "weight_decay": "Weight decay of the groups that have any.",
+    "betas": "Adam's two decay rates.",
+    "batch_size": "Samples in one batch.",
+    "accumulation": "Batches in one optimizer step.",
+    "epochs": "Passes over the data.",
+}
+_LONGEST_LINE = 1000  # folding would break a line of code in two
+
+
+@dataclass
+class Outline:
+    """A recipe's parameters and steps as plain data. Every scalar is text, to keep its spelling."""
+
+    params: dict[str, dict[str, str]] = field(default_factory=dict)
+    steps: list[dict[str, Any]] = field(default_factory=list)
+
+    def __add__(self, other: Outline) -> Outline:
+        return Outline(self.params | other.params, self.steps + other.steps)
+
+    def as_optional(self) -> Outline:
+        """An `insert` looks for no code of the notebook's, so it has no use for this."""
+        steps = [step if "insert" in step else {**step, "optional": "true"} for step in self.steps]
+        return Outline(self.params, steps)
+
+    def text(self, description: str) -> str:
+        params = {name: Inline(entries) for name, entries in self.params.items()}
+        content = {"version": VERSION, "description": description, "params": params}
+        content = {key: value for key, value in content.items() if value}
+        return yaml.dump(
+            {**content, "steps": self.steps},
+            Dumper=_Dumper,
+            sort_keys=False,
+            allow_unicode=True,
+            width=_LONGEST_LINE,
+        )
+
+    def bound(self, name: str, arguments: Mapping[str, str] | None = None) -> tuple[Step, ...]:
+        """Through the text, so that what is applied is what a saved file would do."""
+        return bind(recipe_from_text(self.text(""), name), arguments or {})
+
+
+def settings_outline(values: Mapping[str, str], optimizers: Sequence[str] = ()) -> Outline:
+    """One `set` step, for runs with one of these optimizers if any are named."""
+    if not values:
+        return Outline()
+    lengths = LENGTHS if values.get("schedule") in DECAYS else ()
+    values = {**values, **{name: values.get(name, "auto") for name in lengths}}
+    params = {
+        name: {
+            "type": "str" if name == "betas" else SETTINGS[name].kind,
+            "default": text,
+            "help": HELP[name],
+        }
+        for name, text in values.items()
+        if name != "schedule"
+    }
+    step = {"set": {name: f"${name}" if name in params else values[name] for name in values}}
+    when = {"when": Inline(optimizer=list(optimizers))} if optimizers else {}
+    return Outline(params, [{**step, **when}])
+
+
+def largest(value: Plain) -> float:
+    """Of the groups' values, the one that a `set` gives."""
+    listed = value if isinstance(value, list) else [value]
+    return max((each for each in listed if isinstance(each, int | float)), default=0)
+
+
+def as_meant(run: Run, name: str) -> Setting:
+    """The setting; a warmup of `min(2000, total)` is 2000, even where the total cannot be told."""
+    setting = run.setting(name)
+    is_open = name == "warmup_steps" and setting.status == "unknown" and setting.values
+    capped = as_op(setting.values[0], "min") if is_open else None
+    limits = [each for each in capped.operands if each.number] if capped else []
+    warming = (each.warming for each in run.schedules) if isinstance(run, OptimizedRun) else ()
+    counts_steps = all(part.pace == "step" for part in warming if part)
+    return traced(limits) if len(limits) == 1 and counts_steps else setting
+
+
+def spelling(name: str, setting: Setting) -> str:
+    """A setting that was found, as a recipe takes it, and as the notebook spells it if it does."""
+    if name == "schedule":
+        return str(setting.value)
+    if name == "betas" and isinstance(setting.value, list):
+        return ", ".join(map(spell, setting.value))
+    number = largest(setting.value)
+    if name == "min_lr_ratio" and number < FLOOR_PRECISION:
+        number = 0.0
+    is_whole = SETTINGS[name].kind == "int"
+    literal = re.compile(r"[\d_]+" if is_whole else r"[\d_]*\.?[\d_]*(?:[eE][-+]?\d+)?")
+    for value in setting.values:
+        if value.number == number and (text := value.root.text) and literal.fullmatch(text):
+            return text
+    return spell(int(number) if is_whole and number == int(number) else number)
+
+
+def check_recipe_path(path: Path) -> None:
+    if path.suffix.lower() not in SUFFIXES:
+        raise NbpatchError(f"{path}: a recipe's file ends in .yaml. Give another name.")
+
+
+def save_recipe(path: Path, text: str) -> None:
+    """A recipe that is overwritten can be brought back with `undo`."""
+    check_recipe_path(path)
+    data, entry = text.encode(), None
+    with suppress(OSError):
+        entry = journal.record(path, path.read_bytes() if path.is_file() else None, data, "")
+    try:
+        write_bytes(path, data)
+    except NbpatchError:
+        if entry:
+            entry.discard()
+        raise
+
+
+class Inline(dict[str, Any]):
+    """A mapping that is written on one line."""
+
+
+class _Dumper(yaml.SafeDumper):
+    def increase_indent(self, flow: bool = False, indentless: bool = False) -> None:
+        super().increase_indent(flow, False)
+
+    def ignore_aliases(self, data: object) -> bool:
+        return True
+
+
+def _represent_text(dumper: _Dumper, text: str) -> yaml.ScalarNode:
+    if "\n" in text:
+        return dumper.represent_scalar("tag:yaml.org,2002:str", f"{text}\n", style="|")
+    # A recipe's scalars are read as text, so numbers and booleans need no quotes.
+    is_bare = re.fullmatch(r"[-+]?[\d.][\w.+-]*|true|false", text)
+    tag = dumper.resolve(yaml.ScalarNode, text, (bool(is_bare), False))  # type: ignore[no-untyped-call]
+    return dumper.represent_scalar(tag, text)
+
+
+def _represent_inline(dumper: _Dumper, entries: Inline) -> yaml.MappingNode:
+    return dumper.represent_mapping("tag:yaml.org,2002:map", entries, flow_style=True)
+
+
+_Dumper.add_representer(str, _represent_text)
+_Dumper.add_representer(Inline, _represent_inline)
