@@ -1,0 +1,106 @@
+"""Plain results of a diagnosis: causes, their mends, and what proves a mend."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from nbpatch.model.outcomes import FileOutcome, Plain
+from nbpatch.model.place import Place
+from nbpatch.model.problem import Note
+
+# `mended` is for a file whose every cause has a proven mend, written or not.
+Verdict = Literal["healthy", "cause-found", "mended", "inconclusive", "error"]
+Blame = Literal["code", "data", "settings"]
+
+
+@dataclass(frozen=True, order=True)
+class Site:
+    """One expression or statement of the user's code. Columns are those of `ast`."""
+
+    place: Place
+    column: int
+    end_line: int
+    end_column: int
+
+    def __str__(self) -> str:
+        """As a recipe takes it: `3:5:4-5:21`, or `model.py:5:4-5:21` in a module."""
+        where = self.place.module or self.place.cell
+        return f"{where}:{self.place.line}:{self.column}-{self.end_line}:{self.end_column}"
+
+
+@dataclass(frozen=True)
+class Mend:
+    """A recipe and its parameters: one way to mend a cause."""
+
+    recipe: str
+    parameters: Mapping[str, Plain | Site] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Proof:
+    """What the trials showed of a mend.
+
+    For a leak, `measure` is the size of the leak: closing one makes the training loss worse.
+    `curves` are the training losses before and after.
+    """
+
+    measure: str
+    before: float
+    after: float
+    higher_is_better: bool = False
+    seeds: int = 1
+    steps: int = 0
+    curves: tuple[tuple[float, ...], tuple[float, ...]] = ((), ())
+
+
+@dataclass(frozen=True)
+class Cause:
+    """Why a run does not learn, and where a person would edit.
+
+    `message` is one sentence for a student. `mends` are candidates, the smallest edit first, and
+    `choices` stand in their place where the mend is the user's call. `mend`, `proof` and `patch`
+    are set once trials have shown that a candidate helps. `related` are further places.
+    """
+
+    code: str
+    place: Place | None
+    message: str
+    evidence: str
+    mends: tuple[Mend, ...] = ()
+    choices: tuple[str, ...] = ()
+    related: tuple[Note, ...] = ()
+    mend: Mend | None = None
+    proof: Proof | None = None
+    patch: FileOutcome | None = None
+
+    @property
+    def recipe(self) -> str | None:
+        """The recipe that was proven, or else the first candidate."""
+        mend = self.mend or next(iter(self.mends), None)
+        return mend.recipe if mend else None
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    """The causes found in one file, the likeliest first, with places in the file as it was read.
+
+    `patch` holds all the proven mends together. `losses` are those of the run as it stands,
+    `guess` is the loss of guessing, and `rates` are the (rate, score) points of a rate search.
+    """
+
+    path: Path
+    verdict: Verdict
+    reason: str = ""
+    causes: tuple[Cause, ...] = ()
+    notes: tuple[Note, ...] = ()
+    ran: bool = False
+    blame: Blame | None = None
+    patch: FileOutcome | None = None
+    written: bool = False
+    losses: tuple[float, ...] = ()
+    guess: float | None = None
+    rates: tuple[tuple[float, float], ...] = ()
+    seconds: float = 0.0
