@@ -57,6 +57,8 @@ def command(
     names = select(ROWS, only, excepted)
     chosen = (runs[0], runs[-1]) if runs else (configured_run(first), configured_run(second))
     comparison = compare((first, second), chosen, names)
-    show(RENDERERS[format_name](comparison), for_terminal=format_name == "text")
+    show(
+        RENDERERS[format_name](comparison), for_terminal=format_name == "text", results=[comparison]
+    )
     codes = [_EXIT_CODES[side.status] for side in comparison.sides if side.reason]
     raise SystemExit(exits.worst([*codes, *[exits.EXIT_DIFFERENCES] * comparison.differs]))

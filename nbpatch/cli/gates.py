@@ -12,9 +12,10 @@ from nbpatch.cli import exits
 from nbpatch.cli.patching import Veto
 from nbpatch.cli.terminal import say
 from nbpatch.engine.batch import Draft
+from nbpatch.model.wording import counted
 from nbpatch.report.formats import text
 from nbpatch.report.safe import one_line
-from nbpatch.report.view import View, counted
+from nbpatch.report.view import View
 
 if TYPE_CHECKING:
     from nbpatch.validate.options import Options

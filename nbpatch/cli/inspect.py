@@ -11,9 +11,9 @@ from nbpatch.cli import exits, options
 from nbpatch.cli.terminal import Progress, say, show
 from nbpatch.engine.batch import inspect_files
 from nbpatch.model.outcomes import Inspection, RunChoice
+from nbpatch.model.wording import counted
 from nbpatch.project.discovery import discover, is_folder
 from nbpatch.report.inspection import RENDERERS, error_text
-from nbpatch.report.view import counted
 
 
 @click.command()
@@ -40,7 +40,7 @@ def command(
     if isinstance(run, int):
         inspections = [_only_run(each, run, required=not overview) for each in inspections]
     report = RENDERERS[format_name](inspections, overview=overview)
-    show(report, for_terminal=format_name == "text")
+    show(report, for_terminal=format_name == "text", results=[inspections])
     failed = [each for each in inspections if each.error]
     if failed and format_name == "csv":
         say("\n".join(map(error_text, failed)))

@@ -70,8 +70,9 @@ def run_jobs(
         results = ((result, None) for result in batch)
     progress = Progress(len(jobs), bar=not gates)
     # Shown only when all is done, so that a closed pipe cannot stop a batch half way.
-    report = report_format.render(judged(progress.over(results)), view)
-    show(report, for_terminal=format_name == "text")
+    done = list(judged(progress.over(results)))
+    report = report_format.render(done, view)
+    show(report, for_terminal=format_name == "text", results=[view, *done])
     if progress.interrupted:
         return exits.EXIT_INTERRUPTED
     has_said_why = len(jobs) == 1 and format_name == "text" and not view.brief

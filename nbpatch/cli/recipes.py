@@ -17,11 +17,11 @@ from nbpatch.model.errors import NbpatchError
 from nbpatch.project.config import find_config
 from nbpatch.recipe.catalog import Listing, catalog, listing_of, may_be_recipe
 from nbpatch.recipe.find import find_recipe
-from nbpatch.recipe.load import NAME
+from nbpatch.recipe.load import NAME, SCHEMA
 from nbpatch.recipe.nodes import read_text
-from nbpatch.recipe.sources import SUFFIXES, SearchPaths, Source, sources
+from nbpatch.recipe.sources import SUFFIXES, RecipeFolder, SearchPaths, sources
 from nbpatch.report import recipes as render
-from nbpatch.report.envelope import report_json
+from nbpatch.report.envelope import dump, report_json
 from nbpatch.report.safe import printable
 
 if TYPE_CHECKING:
@@ -110,7 +110,7 @@ def print_schema() -> None:
     Example:
       nbpatch recipes schema > recipe.schema.json
     """
-    show(files("nbpatch.recipe").joinpath("recipe.schema.json").read_bytes(), for_terminal=False)
+    show(dump(SCHEMA), for_terminal=False)
 
 
 @command.command("test")
@@ -160,13 +160,13 @@ def _named(path: str) -> list[Listing]:
 def _files_under(folder: Path) -> Iterator[Path]:
     for parent, below, _ in os.walk(folder):
         below[:] = sorted(name for name in below if not name.startswith("."))
-        yield from Source(parent, Path(parent)).files()
+        yield from RecipeFolder(parent, Path(parent)).files()
 
 
 def _by_default() -> list[Listing]:
-    own = catalog((Source(str(path), path) for path in _local_folders()), _search_paths())
+    own = catalog((RecipeFolder(str(path), path) for path in _local_folders()), _search_paths())
     # Other tools keep YAML with `steps` in a project's top folder, so only sound recipes count.
-    here = catalog([Source(".", Path())], _search_paths())
+    here = catalog([RecipeFolder(".", Path())], _search_paths())
     own += [one for one in here if one.recipe and one.name not in {other.name for other in own}]
     return own or catalog(sources(_search_paths()), _search_paths())
 

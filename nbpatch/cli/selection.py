@@ -9,8 +9,8 @@ import click
 
 from nbpatch.cli.options import Command
 from nbpatch.model.outcomes import RunChoice
+from nbpatch.model.wording import unknown
 from nbpatch.project.config import find_config
-from nbpatch.recipe.suggest import unknown
 
 _SHORT_NAMES = {
     "rate": "lr",

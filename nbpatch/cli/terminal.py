@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TypeVar
 
 import click
@@ -15,9 +15,15 @@ Item = TypeVar("Item")
 
 _FEWEST_FILES_FOR_A_BAR = 10
 
+# A front end other than a terminal sets this, to display a report's results in its own way.
+presenter: Callable[[str, Sequence[object]], None] | None = None
 
-def show(report: str | bytes, *, for_terminal: bool = True) -> None:
+
+def show(report: str | bytes, *, for_terminal: bool = True, results: Sequence[object] = ()) -> None:
     """A report that is not `for_terminal` is UTF-8 whatever the locale, as its readers expect."""
+    if presenter and for_terminal and results and isinstance(report, str):
+        presenter(report, results)
+        return
     if isinstance(report, str) and not for_terminal:
         report = report.encode(errors="backslashreplace")
     _write(report, err=False)

@@ -34,8 +34,9 @@ def command(paths: tuple[Path, ...], dry_run: bool, format_name: str) -> None:
     files = undoable(paths)
     progress = Progress(len(files))
     results = list(progress.over(_undo_each(files, write=not dry_run)))
-    report = load_format(format_name).render(results, View(dry_run=dry_run, show_skipped=True))
-    show(report, for_terminal=format_name == "text")
+    view = View(dry_run=dry_run, show_skipped=True)
+    report = load_format(format_name).render(results, view)
+    show(report, for_terminal=format_name == "text", results=[view, *results])
     if progress.interrupted:
         raise SystemExit(exits.EXIT_INTERRUPTED)
     if not files:

@@ -8,11 +8,11 @@ from pathlib import Path
 
 from nbpatch.engine.batch import Job
 from nbpatch.model.errors import NbpatchError
+from nbpatch.model.wording import unknown
 from nbpatch.project.config import Config, Configs, Policy
 from nbpatch.recipe.bind import bind
 from nbpatch.recipe.find import Recipe, find_recipe
 from nbpatch.recipe.model import Step
-from nbpatch.recipe.suggest import unknown
 
 
 class Planner:

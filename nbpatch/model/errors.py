@@ -16,10 +16,11 @@ class ProblemError(Exception):
         why: str = "",
         advice: str = "",
         related: Iterable[Note] = (),
+        file: object = "",
     ) -> None:
-        self.problem = (
-            what if isinstance(what, Problem) else Problem(what, at, why, advice, tuple(related))
-        )
+        if not isinstance(what, Problem):
+            what = Problem(what, at, why, advice, tuple(related), str(file))
+        self.problem = what
         super().__init__(self.problem)
 
 

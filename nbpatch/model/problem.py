@@ -34,7 +34,8 @@ class Problem:
     Give it with --set total_steps=N.
 
     `what` and `why` are clauses with no full stop; `advice` is whole sentences. Each of `related`
-    is a line of its own, for a further place that matters.
+    is a line of its own, for a further place that matters. `file` is printed in front, where no
+    report does that already.
     """
 
     what: str
@@ -42,6 +43,7 @@ class Problem:
     why: str = ""
     advice: str = ""
     related: tuple[Note, ...] = ()
+    file: str = ""
 
     @property
     def place(self) -> Place | None:
@@ -52,12 +54,17 @@ class Problem:
         related = tuple(note.moved(move) for note in self.related)
         return replace(self, at=self.at and move(self.at), related=related)
 
+    def under(self, heading: object) -> Problem:
+        """With a file's name, or some other heading, in front."""
+        return replace(self, file=f"{heading}: {self.file}" if self.file else str(heading))
+
     def __str__(self) -> str:
         if self.why:
             head = [_sentence(self.what), str(Note(_sentence(self.why), self.at))]
         else:
             head = [str(Note(_sentence(self.what), self.at))]
-        return "\n".join(filter(None, (*head, *map(str, self.related), self.advice)))
+        text = "\n".join(filter(None, (*head, *map(str, self.related), self.advice)))
+        return f"{self.file}: {text}" if self.file else text
 
 
 def _sentence(clause: str) -> str:

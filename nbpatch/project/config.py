@@ -15,8 +15,8 @@ from typing import Any, NoReturn
 
 from nbpatch.model.errors import NbpatchError
 from nbpatch.model.outcomes import RunChoice
+from nbpatch.model.wording import unknown
 from nbpatch.project.patterns import Patterns, absolute
-from nbpatch.recipe.suggest import unknown
 
 VERSION = 1
 MAX_BYTES = 1_000_000
@@ -225,9 +225,7 @@ class _Reader:
         return str(value).lower() if isinstance(value, bool) else str(value)
 
     def recipe_folder(self, name: str) -> Path | str:
-        from nbpatch.recipe.git import GitReference  # brings in YAML, which `inspect` does without
-
-        return name if GitReference.parse(name) else self.path.parent / os.path.expanduser(name)
+        return name if name.startswith("git+") else self.path.parent / os.path.expanduser(name)
 
     def patterns(self, value: object, key: str) -> Patterns:
         lines = [

@@ -8,6 +8,13 @@ from pathlib import Path
 from nbpatch.model.errors import NbpatchError
 from nbpatch.project.patterns import absolute
 
+TIMEOUT_SECONDS = 120
+_HOOK_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY")
+
+
+class GitFailure(NbpatchError):
+    """git ran, and failed. The problem is the first line that it printed."""
+
 
 def repository_root(path: Path) -> Path | None:
     path = absolute(path)
@@ -25,10 +32,11 @@ def changed_since(ref: str, root: Path) -> set[Path]:
     """Files that are new or edited, committed or not, since this branch left `ref`."""
     try:
         base = _git(root, "merge-base", "--end-of-options", ref, "HEAD").strip()
-    except NbpatchError as error:
+    except GitFailure as error:
         raise NbpatchError(
-            f"--since {ref}: git finds no commit that it shares with HEAD. {error}\n"
-            "Check the name, and fetch the history if the clone is shallow (fetch-depth: 0)."
+            f"--since {ref}: git finds no commit that it shares with HEAD",
+            why=error.problem.what,
+            advice="Check the name. In a shallow clone, fetch the history (fetch-depth: 0).",
         ) from None
     names = _git(root, "diff", "--name-only", "--no-renames", "--diff-filter=d", "-z", base, "--")
     names += _git(root, "ls-files", "--others", "--exclude-standard", "-z")
@@ -44,24 +52,43 @@ def content_at(ref: str, file: Path) -> bytes:
         commit = _git(
             root, "rev-parse", "--verify", "--end-of-options", f"{ref}^{{commit}}"
         ).strip()
-    except NbpatchError:
-        raise NbpatchError(f"--since {ref}: git knows no such commit. Check the name.") from None
+    except GitFailure:
+        raise NbpatchError(
+            f"--since {ref}: git knows no such commit", advice="Check the name."
+        ) from None
     try:
         return os.fsencode(_git(root, "cat-file", "--filters", f"{commit}:{repository_path(file)}"))
-    except NbpatchError:
+    except GitFailure:
         raise NbpatchError(
-            f"--since {ref}: that commit has no {file}. If it had another name, save that version "
-            "with `git show`, and give both files."
+            f"--since {ref}: that commit has no {file}",
+            advice="If it had another name, save that version with `git show`, and give both "
+            "files.",
         ) from None
 
 
-def _git(root: Path, *arguments: str) -> str:
+def run_git(*arguments: str, folder: Path | None = None) -> bytes:
+    """git's output. With no `folder`, it keeps clear of the repository that a hook runs in."""
     import subprocess
 
+    environment = {k: v for k, v in os.environ.items() if folder or k not in _HOOK_VARIABLES}
+    environment |= {"GIT_TERMINAL_PROMPT": "0", "GIT_ALLOW_PROTOCOL": "file:git:http:https:ssh"}
     try:
-        done = subprocess.run(["git", *arguments], cwd=root, capture_output=True, check=False)
+        done = subprocess.run(
+            ["git", *arguments],
+            cwd=folder,
+            env=environment,
+            capture_output=True,
+            stdin=subprocess.DEVNULL,
+            timeout=TIMEOUT_SECONDS,
+        )
     except OSError as error:
-        raise NbpatchError(f"Cannot run git: {error.strerror}. Is it installed?") from None
+        raise NbpatchError(f"cannot run git: {error.strerror}", advice="Install git.") from None
+    except subprocess.TimeoutExpired:
+        raise NbpatchError(f"git took over {TIMEOUT_SECONDS} seconds") from None
     if done.returncode:
-        raise NbpatchError(done.stderr.decode(errors="replace").strip())
-    return os.fsdecode(done.stdout)
+        raise GitFailure(done.stderr.decode(errors="replace").strip().partition("\n")[0])
+    return done.stdout
+
+
+def _git(root: Path, *arguments: str) -> str:
+    return os.fsdecode(run_git(*arguments, folder=root))

@@ -7,12 +7,12 @@ from dataclasses import replace
 from itertools import islice
 
 from nbpatch.model.errors import NbpatchError
-from nbpatch.recipe.definition import Entry, Recipe
+from nbpatch.model.wording import unknown
+from nbpatch.recipe.definition import Recipe, StepEntry
 from nbpatch.recipe.kinds import STEP_KINDS
 from nbpatch.recipe.model import Step
 from nbpatch.recipe.nodes import Node
-from nbpatch.recipe.scope import Argument, Scope
-from nbpatch.recipe.suggest import unknown
+from nbpatch.recipe.scope import Argument, ParameterValues
 from nbpatch.recipe.values import ValueType
 
 MAX_STEPS = 1000
@@ -34,7 +34,7 @@ def bind(recipe: Recipe, arguments: Mapping[str, str]) -> tuple[Step, ...]:
         if param.default is None and name not in arguments:
             about = f" ({param.help.rstrip('.')})" if param.help else ""
             raise NbpatchError(
-                f"{recipe.name} needs {name}{about}. Give it with --set {name}=VALUE."
+                f"{recipe.name} needs {name}{about}", advice=f"Give it with --set {name}=VALUE."
             )
     return _steps(recipe, {name: _given(recipe, name, text) for name, text in arguments.items()})
 
@@ -57,12 +57,14 @@ def _default(recipe: Recipe, name: str) -> Argument:
 def _steps(recipe: Recipe, arguments: Mapping[str, Argument]) -> tuple[Step, ...]:
     steps = tuple(islice(_expand(recipe, arguments), MAX_STEPS + 1))
     if len(steps) > MAX_STEPS:
-        raise NbpatchError(f"{recipe.file}: comes to more than {MAX_STEPS} steps. Split it.")
+        raise NbpatchError(
+            f"comes to more than {MAX_STEPS} steps", advice="Split it.", file=recipe.file
+        )
     return steps
 
 
 def _expand(recipe: Recipe, arguments: Mapping[str, Argument]) -> Iterator[Step]:
-    scope = Scope(
+    scope = ParameterValues(
         {name: param.type for name, param in recipe.params.items()},
         {name: arguments.get(name) or _default(recipe, name) for name in recipe.params},
     )
@@ -76,20 +78,20 @@ def _expand(recipe: Recipe, arguments: Mapping[str, Argument]) -> Iterator[Step]
         if entry.used:
             steps = _expand(entry.used, _passed_on(entry, entry.used, scope))
         else:
-            steps = iter([STEP_KINDS[entry.kind](entry.body, scope, recipe.name)])
+            steps = iter([STEP_KINDS[entry.kind].read(entry.body, scope, recipe.name)])
         for step in steps:
             yield replace(step, optional=step.optional or optional, when=_both(when, step.when))
 
 
-def _passed_on(entry: Entry, used: Recipe, scope: Scope) -> dict[str, Argument]:
+def _passed_on(entry: StepEntry, used: Recipe, scope: ParameterValues) -> dict[str, Argument]:
     given = entry.body.mapping(used.params, f"parameter of {used.name}")
     for name, param in used.params.items():
         if param.default is None and name not in given:
-            raise entry.body.error(f"{used.name} needs {name}. Add `with: {{{name}: VALUE}}`.")
+            raise entry.body.error(f"{used.name} needs {name}", f"Add `with: {{{name}: VALUE}}`.")
     return {name: scope.pass_on(node, name, used.params[name].type) for name, node in given.items()}
 
 
-def _conditions(when: Node, scope: Scope) -> dict[str, tuple[str, ...]]:
+def _conditions(when: Node, scope: ParameterValues) -> dict[str, tuple[str, ...]]:
     return {
         key: tuple(str(scope.value(item, key, CONDITIONS[key])) for item in node.one_or_more())
         for key, node in when.mapping(CONDITIONS, "condition").items()

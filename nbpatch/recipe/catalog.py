@@ -10,7 +10,7 @@ from nbpatch.model.errors import NbpatchError
 from nbpatch.recipe.definition import Recipe
 from nbpatch.recipe.find import find_recipe
 from nbpatch.recipe.nodes import read_yaml
-from nbpatch.recipe.sources import SearchPaths, Source, name_of
+from nbpatch.recipe.sources import RecipeFolder, SearchPaths, name_of
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class Listing:
     shadows: list[str] = field(default_factory=list)
 
 
-def catalog(sources: Iterable[Source], search_paths: SearchPaths = ()) -> list[Listing]:
+def catalog(sources: Iterable[RecipeFolder], search_paths: SearchPaths = ()) -> list[Listing]:
     listings: dict[str, Listing] = {}
     by_any_name: dict[str, Listing] = {}
     for source in sources:

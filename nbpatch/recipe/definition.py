@@ -20,7 +20,7 @@ class Param:
 
 
 @dataclass(frozen=True)
-class Entry:
+class StepEntry:
     """One item of `steps`. For `use`, `body` is its `with` and `used` the other recipe."""
 
     kind: str
@@ -48,5 +48,5 @@ class Recipe:
     description: str
     file: str
     params: Mapping[str, Param]
-    entries: tuple[Entry, ...]
+    entries: tuple[StepEntry, ...]
     examples: tuple[Example, ...]

@@ -9,12 +9,12 @@ from itertools import chain
 from pathlib import Path
 
 from nbpatch.model.errors import NbpatchError
+from nbpatch.model.wording import quoted, unknown
 from nbpatch.recipe.definition import Recipe
 from nbpatch.recipe.git import GitReference
 from nbpatch.recipe.load import load_recipe
 from nbpatch.recipe.nodes import Node, parse_yaml, read_yaml
-from nbpatch.recipe.sources import SUFFIXES, SearchPaths, Source, name_of, sources
-from nbpatch.recipe.suggest import quoted, unknown
+from nbpatch.recipe.sources import SUFFIXES, RecipeFolder, SearchPaths, name_of, sources
 
 __all__ = ["Recipe", "find_recipe", "recipe_from_text"]
 
@@ -51,11 +51,11 @@ class _Loader:
         try:
             path = self.locate(reference, self.loading[-1] if self.loading else None)
         except NbpatchError as error:
-            raise node.error(str(error)) from None
+            raise NbpatchError(error.problem.under(node.place)) from None
         if (real := path.resolve()) in self.loading:
             cycle = [*self.loading[self.loading.index(real) :], real]
             names = " -> ".join(step.stem for step in cycle)
-            raise node.error(f"a cycle of `use`: {names}. Remove one of them.")
+            raise node.error(f"a cycle of `use`: {names}", "Remove one of them.")
         if len(self.loading) >= MAX_USE_DEPTH:
             raise node.error(f"`use` is nested more than {MAX_USE_DEPTH} recipes deep.")
         return self.load(path)
@@ -66,12 +66,14 @@ class _Loader:
             return _in_repository(git)
         if reference.endswith((".ipynb", ".py")):
             raise NbpatchError(
-                f"{reference} is not a recipe. Name the recipe first, then the files."
+                f"{reference} is not a recipe", advice="Name the recipe first, then the files."
             )
         path = Path(user.parent if user else "", os.path.expanduser(reference))  # noqa: PTH111
         if reference.lower().endswith(SUFFIXES) or "/" in reference or os.sep in reference:
             if not os.path.exists(path):  # noqa: PTH110 (Path.exists raises on a long name)
-                raise NbpatchError(f"there is no recipe file {quoted(str(path))}. Check the path.")
+                raise NbpatchError(
+                    f"there is no recipe file {quoted(str(path))}", advice="Check the path."
+                )
             return path
         itself = None
         for source in self._sources(user):
@@ -88,22 +90,22 @@ class _Loader:
         names = {name_of(file) for source in self._sources(user) for file in source.files()}
         raise NbpatchError(unknown("recipe", reference, sorted(names)))
 
-    def _sources(self, user: Path | None) -> Iterator[Source]:
+    def _sources(self, user: Path | None) -> Iterator[RecipeFolder]:
         # Its own folder comes first, so that a set of recipes means the same in every project.
-        beside = [Source(str(user.parent), user.parent)] if user else []
+        beside = [RecipeFolder(str(user.parent), user.parent)] if user else []
         return chain(beside, sources(self.search_paths))
 
 
 def _in_repository(git: GitReference) -> Path:
     if git.inside.endswith(SUFFIXES):
         if not (git.root() / git.inside).is_file():
-            raise NbpatchError(f"{git}: that revision has no file {git.inside}.")
+            raise NbpatchError(f"that revision has no file {git.inside}", file=git)
         return git.root() / git.inside
     folder, _, name = git.inside.rpartition("/")
-    source = Source(str(git), replace(git, inside=folder).folder())
+    source = RecipeFolder(str(git), replace(git, inside=folder).folder())
     if found := source.file_named(name):
         return found
     names = [name_of(file) for file in source.files()]
     if not name:
-        raise NbpatchError(f"{git}: add #NAME to choose a recipe: {', '.join(names)}.")
-    raise NbpatchError(f"{git}: {unknown('recipe', name, names)}")
+        raise NbpatchError(f"add #NAME to choose a recipe: {', '.join(names)}", file=git)
+    raise NbpatchError(unknown("recipe", name, names), file=git)

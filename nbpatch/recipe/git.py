@@ -12,9 +12,9 @@ from pathlib import Path, PurePosixPath
 import platformdirs
 
 from nbpatch.model.errors import NbpatchError
+from nbpatch.project.git import run_git
 from nbpatch.recipe.nodes import MAX_BYTES
 
-TIMEOUT_SECONDS = 120
 MAX_FILES = 2000
 
 _REFERENCE = re.compile(r"git\+(?P<url>[^-#][^#]*)@(?P<revision>\w[\w./+-]*)(?:#(?P<inside>.*))?")
@@ -57,7 +57,7 @@ class GitReference:
             return root / "recipes" if (root / "recipes").is_dir() else root
         if not (root / self.inside).is_dir():
             raise NbpatchError(
-                f"{self}: that revision has no folder of recipes named {self.inside}."
+                f"that revision has no folder of recipes named {self.inside}", file=self
             )
         return root / self.inside
 
@@ -73,7 +73,7 @@ class GitReference:
                 self._fetch(url, root)
             except OSError as error:
                 if not root.is_dir():  # else another process has just fetched the same
-                    raise NbpatchError(f"{self}: cannot fetch it: {error}.") from None
+                    raise NbpatchError(f"cannot fetch it: {error}", file=self) from None
         return root
 
     def _fetch(self, url: str, root: Path) -> None:
@@ -95,7 +95,9 @@ class GitReference:
         tags = os.fsdecode(in_clone("tag", "--list")).split()
         if self.revision not in tags and not _COMMIT.fullmatch(self.revision):
             raise NbpatchError(
-                f"{self}: {self.revision} is no tag or commit there. Pin one; a branch moves."
+                f"{self.revision} is no tag or commit there",
+                advice="Pin one; a branch moves.",
+                file=self,
             )
         revision = f"refs/tags/{self.revision}" if self.revision in tags else self.revision
         found = []
@@ -107,36 +109,19 @@ class GitReference:
                 found.append((blob, path))
         if len(found) > MAX_FILES:
             raise NbpatchError(
-                f"{self}: holds more than {MAX_FILES} YAML files. Use a smaller one."
+                f"holds more than {MAX_FILES} YAML files", advice="Use a smaller one.", file=self
             )
         return found
 
     def _git(self, *arguments: str) -> bytes:
-        import subprocess
-
-        # Under a git hook these name the user's own repository.
-        inherited = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY")
-        environment = {name: value for name, value in os.environ.items() if name not in inherited}
-        environment |= {"GIT_TERMINAL_PROMPT": "0", "GIT_ALLOW_PROTOCOL": "file:git:http:https:ssh"}
         try:
-            done = subprocess.run(
-                ["git", *arguments],
-                env=environment,
-                capture_output=True,
-                stdin=subprocess.DEVNULL,
-                timeout=TIMEOUT_SECONDS,
-            )
-        except FileNotFoundError:
-            raise NbpatchError(f"{self}: fetching it needs git. Install git.") from None
-        except subprocess.TimeoutExpired:
-            raise NbpatchError(f"{self}: git took over {TIMEOUT_SECONDS} seconds.") from None
-        if done.returncode:
-            said = _without_login(done.stderr.decode(errors="replace")).strip().partition("\n")[0]
+            return run_git(*arguments)
+        except NbpatchError as error:
             raise NbpatchError(
-                f"{self}: not in the cache, and git failed: {said}\n"
-                "  Check the address, the revision and your network."
-            )
-        return done.stdout
+                f"not in the cache, and git failed: {_without_login(error.problem.what)}",
+                advice=error.problem.advice or "Check the address, the revision and your network.",
+                file=self,
+            ) from None
 
 
 def _without_login(text: str) -> str:

@@ -5,19 +5,45 @@ from __future__ import annotations
 import ast
 from dataclasses import replace
 
+from nbpatch.model.wording import quoted, unknown
 from nbpatch.recipe.model import HABITS, INSERT_ROLES, PLACES, Insertion, InsertStep, Step
 from nbpatch.recipe.nodes import Node
-from nbpatch.recipe.scope import Scope
-from nbpatch.recipe.suggest import quoted, unknown
+from nbpatch.recipe.scope import ParameterValues
+from nbpatch.recipe.shapes import (
+    FLAG,
+    SCALAR,
+    TEXT,
+    about,
+    choice,
+    one_or_more,
+    table,
+)
 from nbpatch.recipe.template import substitute
 from nbpatch.recipe.values import ValueType, parse_python
 
 SIDES = ("before", "after", "at")
-KEYS = (*SIDES, "code", "imports", "new", "global", "roles", "unless", "once")
+_BESIDE = {"enum": ["backward", "step"]}
+INSERT = table(
+    {
+        **dict.fromkeys(("before", "after"), _BESIDE),
+        "at": {"enum": PLACES},
+        "code": about(
+            "Python, with $parameters and roles such as $model; or such code for each place.",
+            {"anyOf": [TEXT, table(dict.fromkeys(PLACES, TEXT))]},
+        ),
+        "imports": one_or_more(TEXT),
+        "new": about("Its own names. One that the notebook uses gets a number.", one_or_more()),
+        "global": about("Own names that stay global, also inside a function.", one_or_more()),
+        "roles": table(dict.fromkeys(INSERT_ROLES, SCALAR)),
+        "unless": choice(HABITS),
+        "once": about("Refuse where training starts more than once.", FLAG),
+    },
+    "code",
+)
 
 
-def read_insert(body: Node, scope: Scope, recipe: str) -> Step:
-    entries = body.mapping(KEYS, needs=("code",))
+def read_insert(body: Node, scope: ParameterValues, recipe: str) -> Step:
+    entries = body.fields(INSERT)
     sides = [side for side in SIDES if side in entries]
     code = entries["code"]
     if isinstance(code.content, dict) and code.content and not sides:
@@ -26,23 +52,19 @@ def read_insert(body: Node, scope: Scope, recipe: str) -> Step:
         placed = {_place(sides[0], entries[sides[0]]): code}
     else:
         raise body.error("`insert` needs one place: `before`, `after` or `at`.")
-
-    def listed(key: str) -> list[Node]:
-        return entries[key].one_or_more() if key in entries else []
-
-    roles = entries["roles"].mapping(INSERT_ROLES, "role") if "roles" in entries else {}
+    roles = entries.mapping("roles", INSERT_ROLES, "role")
     given = {role: scope.code(node) for role, node in roles.items()}
     habit = ValueType("str", choices=HABITS)
-    kept = tuple(map(_name, listed("global")))
+    kept = tuple(map(_name, entries.listed("global")))
     return InsertStep(
         recipe=recipe,
         parts=tuple(_part(place, placed[place], scope) for place in PLACES if place in placed),
-        imports=tuple(map(read_import, listed("imports"))),
-        new=tuple(dict.fromkeys((*map(_name, listed("new")), *kept))),
+        imports=tuple(map(read_import, entries.listed("imports"))),
+        new=tuple(dict.fromkeys((*map(_name, entries.listed("new")), *kept))),
         kept=kept,
         given={role: text for role, text in given.items() if text != "auto"},
         unless=str(scope.value(entries["unless"], "unless", habit)) if "unless" in entries else "",
-        once=any(scope.value(node, "once", ValueType("bool")) for node in listed("once")),
+        once=any(scope.value(node, "once", ValueType("bool")) for node in entries.listed("once")),
     )
 
 
@@ -56,7 +78,7 @@ def _place(side: str, node: Node) -> str:
     return prefix + word
 
 
-def _part(place: str, node: Node, scope: Scope) -> Insertion:
+def _part(place: str, node: Node, scope: ParameterValues) -> Insertion:
     code = scope.code(node, roles=INSERT_ROLES)
     try:
         tree = parse_python(substitute(code, lambda role: role.name if role.is_code else None))

@@ -6,24 +6,55 @@ The same function checks a step when its recipe is loaded, with stand-ins for th
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import NamedTuple
 
+from nbpatch.model.wording import quoted
 from nbpatch.recipe import run_steps
-from nbpatch.recipe.insertion import read_insert
+from nbpatch.recipe.insertion import INSERT, read_insert
 from nbpatch.recipe.model import AssignStep, RewriteStep, SetStep, Step
 from nbpatch.recipe.nodes import Node
-from nbpatch.recipe.scope import Scope
-from nbpatch.recipe.settings import read_settings
-from nbpatch.recipe.suggest import quoted
+from nbpatch.recipe.scope import ParameterValues
+from nbpatch.recipe.settings import SET, read_settings
+from nbpatch.recipe.shapes import (
+    NUMBER,
+    SCALAR,
+    TEXT,
+    Shape,
+    about,
+    by_name,
+    one_or_more,
+    table,
+)
 from nbpatch.recipe.values import is_dotted_name, parse_expression
 
 _YAML_WORDS = {"true": "True", "false": "False", "null": "None"}
+ASSIGN = about("Variables by name, each to a Python expression.", by_name(minProperties=1))
+REWRITE = table(
+    {
+        "find": about("Python: $NAME is one expression, $$$NAME arguments or statements.", SCALAR),
+        "replace": about("Empty to remove a statement.", SCALAR),
+        "where": about(
+            "For a capture, patterns of which it must match one.", by_name(one_or_more())
+        ),
+        "unless": about("Matches that also match one of these are left alone.", one_or_more()),
+        "imports": about("What the patterns' names mean. Added where needed.", one_or_more(TEXT)),
+        "refuse": about("Refuse a match, with these words."),
+        "warn": about("Warn of each match, with these words."),
+    },
+    "find",
+)
 
 
-def _set(body: Node, scope: Scope, recipe: str) -> Step:
+class StepKind(NamedTuple):
+    shape: Shape
+    read: Callable[[Node, ParameterValues, str], Step]
+
+
+def _set(body: Node, scope: ParameterValues, recipe: str) -> Step:
     return SetStep(recipe=recipe, settings=read_settings(body, scope))
 
 
-def _assign(body: Node, scope: Scope, recipe: str) -> Step:
+def _assign(body: Node, scope: ParameterValues, recipe: str) -> Step:
     values = {}
     for name, node in body.mapping().items():
         if not is_dotted_name(name):
@@ -34,17 +65,16 @@ def _assign(body: Node, scope: Scope, recipe: str) -> Step:
             parse_expression(values[name])
         except ValueError as error:
             hint = """A string needs quotes inside YAML's own: '"text"'."""
-            raise node.error(f"{name}: {error} {hint}") from None
+            raise node.error(f"{name}: {error}", hint) from None
     if not values:
         raise body.error("`assign` needs at least one variable, as in `assign: {SEED: 7}`.")
     return AssignStep(recipe=recipe, values=values)
 
 
-def _rewrite(body: Node, scope: Scope, recipe: str) -> Step:
+def _rewrite(body: Node, scope: ParameterValues, recipe: str) -> Step:
     from nbpatch.recipe.rule import RuleError, compile_rule
 
-    keys = ("find", "replace", "where", "unless", "imports", "refuse", "warn")
-    entries = body.mapping(keys, needs=("find",))
+    entries = body.fields(REWRITE)
     if ("replace" in entries or "warn" in entries) == ("refuse" in entries):
         raise body.error("`rewrite` needs `replace` or `warn`, or else `refuse` alone.")
 
@@ -62,12 +92,11 @@ def _rewrite(body: Node, scope: Scope, recipe: str) -> Step:
         for key in ("find", "replace")
         if key in entries
     }
-    where = entries["where"].mapping() if "where" in entries else {}
     step = RewriteStep(
         recipe=recipe,
         find=code["find"],
         replace=code.get("replace"),
-        where={name.lstrip("$"): patterns(node) for name, node in where.items()},
+        where={name.lstrip("$"): patterns(node) for name, node in entries.mapping("where").items()},
         unless=patterns(entries.get("unless")),
         imports=patterns(entries.get("imports")),
         refuse=message("refuse"),
@@ -80,15 +109,17 @@ def _rewrite(body: Node, scope: Scope, recipe: str) -> Step:
     return step
 
 
-STEP_KINDS: dict[str, Callable[[Node, Scope, str], Step]] = {
-    "set": _set,
-    "assign": _assign,
-    "rewrite": _rewrite,
-    "insert": read_insert,
-    "option": run_steps.read_option,
-    "group": run_steps.read_group,
-    "autocast": run_steps.read_autocast,
-    "accumulate": run_steps.read_accumulate,
-    "seed": run_steps.read_seed,
-    "refuse": run_steps.read_refuse,
+STEP_KINDS = {
+    "set": StepKind(SET, _set),
+    "assign": StepKind(ASSIGN, _assign),
+    "rewrite": StepKind(REWRITE, _rewrite),
+    "insert": StepKind(INSERT, read_insert),
+    "option": StepKind(run_steps.OPTION, run_steps.read_option),
+    "group": StepKind(run_steps.GROUP, run_steps.read_group),
+    "autocast": StepKind(run_steps.PRECISION.shape, run_steps.read_autocast),
+    "accumulate": StepKind(NUMBER, run_steps.read_accumulate),
+    "seed": StepKind(NUMBER, run_steps.read_seed),
+    "refuse": StepKind(
+        about("The reason; on a second line, the next step."), run_steps.read_refuse
+    ),
 }

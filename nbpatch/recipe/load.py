@@ -7,23 +7,74 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import PurePath
 
-from nbpatch.recipe.bind import check
-from nbpatch.recipe.definition import Entry, Example, Param, Recipe
+from nbpatch.model.wording import quoted, unknown
+from nbpatch.recipe.bind import CONDITIONS, check
+from nbpatch.recipe.definition import Example, Param, Recipe, StepEntry
 from nbpatch.recipe.kinds import STEP_KINDS
 from nbpatch.recipe.model import ROLES
 from nbpatch.recipe.nodes import Node
 from nbpatch.recipe.numbers import parse_number
-from nbpatch.recipe.suggest import quoted, unknown
+from nbpatch.recipe.shapes import (
+    FLAG,
+    NUMBER,
+    SCALAR,
+    TEXT,
+    about,
+    by_name,
+    one_or_more,
+    table,
+)
 from nbpatch.recipe.values import KINDS, ValueType
 
 VERSION = "1"
 NAME = re.compile(r"\w[\w.-]*")
 
-RECIPE_KEYS = ("version", "name", "description", "params", "steps", "examples")
+PARAM_NAME = re.compile(r"[a-z][a-z0-9_]*")
 RANGE_KEYS = ("min", "max", "above", "below")
-PARAM_KEYS = ("type", "default", "help", "choices", *RANGE_KEYS)
-STEP_KEYS = ("use", *STEP_KINDS, "with", "optional", "when")
-EXAMPLE_KEYS = ("name", "with", "before", "after", "refused")
+
+PARAM = table(
+    {
+        "type": {"enum": list(KINDS)},
+        "default": about("Without one, it is required.", {"type": [*SCALAR["type"], "null"]}),
+        "help": TEXT,
+        "choices": one_or_more(),
+        **dict.fromkeys(RANGE_KEYS, NUMBER),
+    },
+    "type",
+)
+STEP = table(
+    {
+        "use": about("Another recipe: a name, a path or git+URL@REVISION#NAME."),
+        **{name: kind.shape for name, kind in STEP_KINDS.items()},
+        "with": by_name(),
+        "optional": about("No match is no refusal.", FLAG),
+        "when": table({name: one_or_more(kind.shape) for name, kind in CONDITIONS.items()}),
+    },
+    oneOf=[{"required": [name]} for name in ("use", *STEP_KINDS)],
+    dependencies={"with": ["use"]},
+)
+EXAMPLE = table(
+    {
+        "name": TEXT,
+        "with": by_name(),
+        "before": about("One cell, or a list of cells.", one_or_more(TEXT)),
+        "after": about("Left out, it means no change.", one_or_more(TEXT)),
+        "refused": about("Words that the refusal must hold."),
+    },
+    "before",
+)
+RECIPE = table(
+    {
+        "version": about("The version of the recipe format.", {"enum": [int(VERSION), VERSION]}),
+        "name": about("The file's stem if left out.", {**TEXT, "pattern": f"^{NAME.pattern}$"}),
+        "description": about("Its first sentence is shown by `nbpatch recipes list`."),
+        "params": by_name(PARAM, propertyNames={"pattern": f"^{PARAM_NAME.pattern}$"}),
+        "steps": {"type": "array", "minItems": 1, "items": STEP},
+        "examples": {"type": ["array", "null"], "items": EXAMPLE},
+    },
+    "steps",
+)
+SCHEMA = {"$schema": "http://json-schema.org/draft-07/schema#", "title": "nbpatch recipe", **RECIPE}
 
 
 def load_recipe(root: Node, find_used: Callable[[Node], Recipe]) -> Recipe:
@@ -31,21 +82,20 @@ def load_recipe(root: Node, find_used: Callable[[Node], Recipe]) -> Recipe:
     # The version comes first: a later one may well have keys that this one does not know.
     if (version := root.mapping().get("version")) and version.text() != VERSION:
         raise version.error(
-            f"this is recipe version {quoted(version.text())}, and nbpatch reads version "
-            f"{VERSION}. Upgrade nbpatch, or correct the version."
+            f"this is recipe version {quoted(version.text())}, and nbpatch reads version {VERSION}",
+            "Upgrade nbpatch, or correct the version.",
         )
-    entries = root.mapping(RECIPE_KEYS, needs=("steps",))
+    entries = root.fields(RECIPE)
     if "name" in entries and not NAME.fullmatch(entries["name"].text()):
         raise entries["name"].error("a name holds only letters, digits, '-', '_' and '.'.")
     if not entries["steps"].items():
         raise entries["steps"].error("a recipe needs at least one step.")
-    params = entries["params"].mapping() if "params" in entries else {}
     examples = entries["examples"].items() if "examples" in entries else []
     recipe = Recipe(
-        name=_text(entries, "name") or PurePath(root.file).stem,
-        description=_text(entries, "description"),
+        name=entries.text("name") or PurePath(root.file).stem,
+        description=entries.text("description"),
         file=root.file,
-        params={name: _param(name, node) for name, node in params.items()},
+        params={name: _param(name, node) for name, node in entries.mapping("params").items()},
         entries=tuple(_entry(node, find_used) for node in entries["steps"].items()),
         examples=(),
     )
@@ -53,21 +103,17 @@ def load_recipe(root: Node, find_used: Callable[[Node], Recipe]) -> Recipe:
     return replace(recipe, examples=tuple(_example(node, recipe) for node in examples))
 
 
-def _text(entries: dict[str, Node], key: str) -> str:
-    return entries[key].text().strip() if key in entries else ""
-
-
 def _param(name: str, node: Node) -> Param:
-    if not re.fullmatch(r"[a-z][a-z0-9_]*", name):
-        raise node.key_error(f"{quoted(name)} cannot name a parameter. Use lower_case words.")
+    if not PARAM_NAME.fullmatch(name):
+        raise node.key_error(f"{quoted(name)} cannot name a parameter", "Use lower_case words.")
     if name in ROLES:
-        raise node.key_error(f"${name} is a role in the run. Give the parameter another name.")
-    entries = node.mapping(PARAM_KEYS, needs=("type",))
+        raise node.key_error(f"${name} is a role in the run", "Give the parameter another name.")
+    entries = node.fields(PARAM)
     kind = entries["type"].text()
     if kind not in KINDS:
         raise entries["type"].error(unknown("type", kind, KINDS))
     plain = ValueType(kind)
-    choices = entries["choices"].one_or_more() if "choices" in entries else []
+    choices = entries.listed("choices")
     ends = {key: entries[key] for key in RANGE_KEYS if key in entries}
     if ends and not plain.is_numeric:
         raise node.error(f"{name}: only a float or an int has a range.")
@@ -88,35 +134,35 @@ def _param(name: str, node: Node) -> Param:
     )
     default = entries.get("default")
     if default is None or default.is_null:
-        return Param(value_type, None, _text(entries, "help"), node)
-    return Param(value_type, default.text(), _text(entries, "help"), default)
+        return Param(value_type, None, entries.text("help"), node)
+    return Param(value_type, default.text(), entries.text("help"), default)
 
 
-def _entry(node: Node, find_used: Callable[[Node], Recipe]) -> Entry:
-    entries = node.mapping(STEP_KEYS, "step or key")
+def _entry(node: Node, find_used: Callable[[Node], Recipe]) -> StepEntry:
+    entries = node.fields(STEP, "step or key")
     kinds = [key for key in entries if key == "use" or key in STEP_KINDS]
     if len(kinds) != 1:
         raise node.error(
-            f"a step is exactly one of use, {', '.join(STEP_KINDS)}. Start each with '- '."
+            f"a step is exactly one of use, {', '.join(STEP_KINDS)}", "Start each with '- '."
         )
     kind, optional, when = kinds[0], entries.get("optional"), entries.get("when")
     if kind == "use":
         body = entries.get("with") or replace(node, content={})
-        return Entry(kind, body, optional, when, find_used(entries["use"]))
+        return StepEntry(kind, body, optional, when, find_used(entries["use"]))
     if "with" in entries:
         raise entries["with"].key_error("`with` belongs to `use`.")
-    return Entry(kind, entries[kind], optional, when)
+    return StepEntry(kind, entries[kind], optional, when)
 
 
 def _example(node: Node, recipe: Recipe) -> Example:
-    entries = node.mapping(EXAMPLE_KEYS, needs=("before",))
+    entries = node.fields(EXAMPLE)
     if "after" in entries and "refused" in entries:
         raise node.error("an example has `after` or `refused`, not both.")
     before = tuple(cell.text() for cell in entries["before"].one_or_more())
     after = tuple(cell.text() for cell in entries.get("after", entries["before"]).one_or_more())
     if len(before) != len(after):
         raise entries["after"].error("`after` needs as many cells as `before`.")
-    given = entries["with"].mapping(recipe.params, "parameter") if "with" in entries else {}
+    given = entries.mapping("with", recipe.params, "parameter")
     arguments = {name: value.text() for name, value in given.items()}
-    refused = _text(entries, "refused") if "refused" in entries else None
-    return Example(node.line, _text(entries, "name"), arguments, before, after, refused)
+    refused = entries.text("refused") if "refused" in entries else None
+    return Example(node.line, entries.text("name"), arguments, before, after, refused)

@@ -185,7 +185,7 @@ class Matcher:
     def _count_try(self) -> None:
         self._tries += 1
         if self._tries > MAX_TRIES:
-            raise Refusal("the pattern can be tried in too many ways. Use fewer `$$$` in it.")
+            raise Refusal("the pattern can be tried in too many ways", advice="Use fewer `$$$`.")
 
 
 def _capture(name: str, value: Captured, match: Match) -> Iterator[Match]:

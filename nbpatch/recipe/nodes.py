@@ -11,7 +11,9 @@ from typing import Any
 import yaml
 
 from nbpatch.model.errors import NbpatchError
-from nbpatch.recipe.suggest import quoted, unknown
+from nbpatch.model.place import SCRIPT_CELL, Place
+from nbpatch.model.wording import quoted, unknown
+from nbpatch.recipe.shapes import Shape
 
 MAX_BYTES = 1_000_000
 MAX_DEPTH = 20
@@ -31,11 +33,15 @@ class Node:
     is_plain: bool = False
     key_line: int = 0
 
-    def error(self, message: str) -> NbpatchError:
-        return NbpatchError(f"{self.file}, line {self.line}: {message}")
+    def error(self, what: str, advice: str = "") -> NbpatchError:
+        return _error(self.file, self.line, what, advice)
 
-    def key_error(self, message: str) -> NbpatchError:
-        return NbpatchError(f"{self.file}, line {self.key_line or self.line}: {message}")
+    def key_error(self, what: str, advice: str = "") -> NbpatchError:
+        return _error(self.file, self.key_line or self.line, what, advice)
+
+    @property
+    def place(self) -> Place:
+        return Place(SCRIPT_CELL, self.line, self.file)
 
     @property
     def is_null(self) -> bool:
@@ -44,8 +50,8 @@ class Node:
     def text(self) -> str:
         if not isinstance(self.content, str):
             raise self.error(
-                f"expected one value, found {self._kind()}. "
-                "Put text that holds ': ' or starts with a bracket in quotes."
+                f"expected one value, found {self._kind()}",
+                "Put text that holds ': ' or starts with a bracket in quotes.",
             )
         return self.content
 
@@ -53,33 +59,55 @@ class Node:
         if self.is_null:
             return []
         if not isinstance(self.content, list):
-            raise self.error(f"expected a list, found {self._kind()}. Start each item with '- '.")
+            raise self.error(f"expected a list, found {self._kind()}", "Start each item with '- '.")
         return self.content
 
     def one_or_more(self) -> list[Node]:
         if self.content == []:
-            raise self.error("this list is empty. Give it a value, or remove its key.")
+            raise self.error("this list is empty", "Give it a value, or remove its key.")
         return self.content if isinstance(self.content, list) else [self]
 
-    def mapping(
-        self, known: Collection[str] | None = None, what: str = "key", needs: Collection[str] = ()
-    ) -> dict[str, Node]:
+    def fields(self, table: Shape, what: str = "key") -> Fields:
+        """The entries of a mapping that must have the keys of this `shapes.table`."""
+        entries = Fields(self.mapping(table["properties"], what))
+        for key in table["required"]:
+            if key not in entries:
+                raise self.error(f"{key!r} is missing here.")
+        return entries
+
+    def mapping(self, known: Collection[str] | None = None, what: str = "key") -> dict[str, Node]:
         entries = {} if self.is_null else self.content
         if not isinstance(entries, dict):
             raise self.error(f"expected 'key: value' pairs, found {self._kind()}.")
         for key, value in entries.items():
             if known is not None and key not in known:
-                hint = " Put a space after the colon." if ":" in key else ""
-                raise value.key_error(unknown(what, key, known) + hint)
-        for key in needs:
-            if key not in entries:
-                raise self.error(f"{key!r} is missing here.")
+                hint = "Put a space after the colon." if ":" in key else ""
+                raise value.key_error(unknown(what, key, known), hint)
         return entries
 
     def _kind(self) -> str:
         if isinstance(self.content, str):
             return quoted(self.content)
         return "a list" if isinstance(self.content, list) else "'key: value' pairs"
+
+
+class Fields(dict[str, Node]):
+    """A mapping's entries, where a key that is left out reads as empty."""
+
+    def text(self, key: str) -> str:
+        return self[key].text().strip() if key in self else ""
+
+    def listed(self, key: str) -> list[Node]:
+        return self[key].one_or_more() if key in self else []
+
+    def mapping(
+        self, key: str, known: Collection[str] | None = None, what: str = "key"
+    ) -> dict[str, Node]:
+        return self[key].mapping(known, what) if key in self else {}
+
+
+def _error(file: str, line: int, what: str, advice: str) -> NbpatchError:
+    return NbpatchError(what, Place(SCRIPT_CELL, line, file), advice=advice)
 
 
 def read_yaml(path: Path) -> Node:
@@ -91,7 +119,7 @@ def read_text(path: Path) -> str:
         with path.open("rb") as stream:
             data = stream.read(MAX_BYTES + 1)
     except OSError as error:
-        raise NbpatchError(f"{path}: cannot read the recipe: {error.strerror}.") from None
+        raise NbpatchError(f"cannot read the recipe: {error.strerror}", file=path) from None
     if len(data) > MAX_BYTES:
         raise _too_large(str(path))
     is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
@@ -99,7 +127,7 @@ def read_text(path: Path) -> str:
         text = data.decode("utf-16" if is_utf16 else "utf-8-sig")
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
-        raise NbpatchError(f"{path}, line {line}: not UTF-8 text. Save it as UTF-8.") from None
+        raise _error(str(path), line, "not UTF-8 text", "Save it as UTF-8.") from None
     return text.replace("\r\n", "\n")
 
 
@@ -107,18 +135,22 @@ def parse_yaml(text: str, file: str) -> Node:
     if len(text) > MAX_BYTES:
         raise _too_large(file)
     if "\0" in text:
-        raise NbpatchError(f"{file}: holds NUL bytes, as UTF-16 does. Save it as UTF-8.")
+        raise NbpatchError("holds NUL bytes, as UTF-16 does", advice="Save it as UTF-8.", file=file)
     try:
         return _Composer(text, file).document()
     except yaml.MarkedYAMLError as error:
         raise _syntax_error(error, text, file) from None
     except (yaml.YAMLError, UnicodeError) as error:
         reason = str(error).partition("\n")[0]
-        raise NbpatchError(f"{file}: not valid YAML: {reason}. Remove that character.") from None
+        raise NbpatchError(
+            f"not valid YAML: {reason}", advice="Remove that character.", file=file
+        ) from None
 
 
 def _too_large(file: str) -> NbpatchError:
-    return NbpatchError(f"{file}: a recipe is at most {MAX_BYTES:,} bytes. Split it with `use`.")
+    return NbpatchError(
+        f"a recipe is at most {MAX_BYTES:,} bytes", advice="Split it with `use`.", file=file
+    )
 
 
 def _syntax_error(error: yaml.MarkedYAMLError, text: str, file: str) -> NbpatchError:
@@ -136,7 +168,7 @@ def _syntax_error(error: yaml.MarkedYAMLError, text: str, file: str) -> NbpatchE
         advice = "Replace its no-break spaces with plain ones."
     else:
         advice = "Check the indentation, and put code in quotes or under `|`."
-    return NbpatchError(f"{file}, line {line + 1}: not valid YAML: {error.problem}. {advice}")
+    return _error(file, line + 1, f"not valid YAML: {error.problem}", advice)
 
 
 class _Composer:
@@ -151,11 +183,13 @@ class _Composer:
     def document(self) -> Node:
         next(self.events)
         if isinstance(next(self.events), yaml.StreamEndEvent):
-            raise NbpatchError(f"{self.file}: the recipe is empty. See `nbpatch recipes new`.")
+            raise NbpatchError(
+                "the recipe is empty", advice="See `nbpatch recipes new`.", file=self.file
+            )
         root = self._node(next(self.events), 0)
         for event in self.events:
             if isinstance(event, yaml.NodeEvent) and getattr(event, "value", None) != "":
-                raise self._at(event).error("a second YAML document. Keep one recipe to a file.")
+                raise self._at(event).error("a second YAML document", "Keep one recipe to a file.")
         return root
 
     def _at(self, event: Any, content: str | list[Node] | dict[str, Node] = "") -> Node:
@@ -172,7 +206,9 @@ class _Composer:
         if depth > MAX_DEPTH:
             raise self._at(event).error(f"nested more than {MAX_DEPTH} levels deep.")
         if event.tag not in (None, "tag:yaml.org,2002:str"):
-            raise self._at(event).error("recipes take no YAML tags. Quote text that starts with !.")
+            raise self._at(event).error(
+                "recipes take no YAML tags", "Quote text that starts with !."
+            )
         nodes, characters = self.nodes, self.characters
         self._count(event, 1, len(getattr(event, "value", "")))
         if isinstance(event, yaml.ScalarEvent):
@@ -196,7 +232,7 @@ class _Composer:
             name, value = key.text(), next(children)
             if name in entries:
                 first = entries[name].key_line
-                raise key.error(f"duplicate key {quoted(name)}, first on line {first}. Keep one.")
+                raise key.error(f"duplicate key {quoted(name)}, first on line {first}", "Keep one.")
             if name == "<<":
                 for source in value.one_or_more():
                     merged = source.mapping() | merged
@@ -210,5 +246,6 @@ class _Composer:
         if self.nodes > MAX_NODES or self.characters > MAX_BYTES:
             raise self._at(event).error(
                 f"with its aliases expanded, the recipe passes {MAX_NODES:,} values or "
-                f"{MAX_BYTES:,} characters. Split it with `use`."
+                f"{MAX_BYTES:,} characters",
+                "Split it with `use`.",
             )

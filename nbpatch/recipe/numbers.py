@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from decimal import Decimal
 
+from nbpatch.model.wording import quoted
 from nbpatch.recipe.model import Number
-from nbpatch.recipe.suggest import quoted
 
 _DIGITS = r"[0-9]+(?:_[0-9]+)*"
 _NUMBER = re.compile(

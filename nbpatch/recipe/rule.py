@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from nbpatch.model.errors import Refusal
+from nbpatch.model.wording import quoted
 from nbpatch.recipe.match import Match, Matcher
 from nbpatch.recipe.model import ROLES, RewriteStep
 from nbpatch.recipe.pattern import (
@@ -21,7 +22,6 @@ from nbpatch.recipe.pattern import (
     parse_pattern,
     single_hole,
 )
-from nbpatch.recipe.suggest import quoted
 
 MAX_PATTERN_NODES = 2000
 MAX_SEQUENCE = 100

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from nbpatch.model.wording import quoted
 from nbpatch.recipe.insertion import read_import
 from nbpatch.recipe.model import (
     AccumulateStep,
@@ -15,59 +16,78 @@ from nbpatch.recipe.model import (
     Step,
 )
 from nbpatch.recipe.nodes import Node
-from nbpatch.recipe.scope import Scope
-from nbpatch.recipe.settings import SETTINGS
-from nbpatch.recipe.suggest import quoted
+from nbpatch.recipe.scope import ParameterValues
+from nbpatch.recipe.settings import SETTING_TYPES
+from nbpatch.recipe.shapes import (
+    FLAG,
+    NUMBER,
+    SCALAR,
+    TEXT,
+    by_name,
+    one_or_more,
+    table,
+)
 from nbpatch.recipe.template import substitute
 from nbpatch.recipe.values import ValueType, parse_expression
 
 LARGEST_SEED = 2**32 - 1  # numpy's limit
+PRECISION = ValueType("str", choices=("bf16", "fp16"))
+MEMBERS = ValueType("str", choices=("vectors", "head"))
+OPTION = table(
+    {
+        **dict.fromkeys(("set", "start", "avoids"), by_name()),
+        **dict.fromkeys(("imports", "needs", "logs"), one_or_more()),
+        "callback": TEXT,
+        "once": FLAG,
+    },
+    description="A framework's own arguments and callbacks, as Python.",
+    anyOf=[{"required": [key]} for key in ("set", "start", "callback")],
+)
+GROUP = table(
+    {"of": MEMBERS.shape, "module": SCALAR, "lr": NUMBER, "weight_decay": NUMBER},
+    "of",
+    description="An option of their own for some of the optimizer's parameters.",
+)
 
 
-def read_refuse(body: Node, scope: Scope, recipe: str) -> Step:
+def read_refuse(body: Node, scope: ParameterValues, recipe: str) -> Step:
     if not body.text().strip():
         raise body.error("`refuse` needs the words to say.")
     return RefuseStep(recipe=recipe, words=(scope.argument(body, "refuse").text or "").strip())
 
 
-def read_option(body: Node, scope: Scope, recipe: str) -> Step:
-    entries = body.mapping(
-        ("set", "start", "callback", "imports", "needs", "logs", "avoids", "once")
-    )
+def read_option(body: Node, scope: ParameterValues, recipe: str) -> Step:
+    entries = body.fields(OPTION)
     if not entries.keys() & {"set", "start", "callback"}:
         raise body.error("`option` needs `set`, `start` or `callback`.")
 
     def keywords(key: str) -> dict[str, str]:
-        given = entries[key].mapping() if key in entries else {}
+        given = entries.mapping(key)
         for name, node in given.items():
             if not name.isidentifier():
                 raise node.key_error(f"{quoted(name)} is not the name of an argument.")
         return {name: _expression(node, scope) for name, node in given.items()}
 
     def texts(key: str) -> tuple[str, ...]:
-        nodes = entries[key].one_or_more() if key in entries else []
-        return tuple(scope.argument(node, key).text or "" for node in nodes)
+        return tuple(scope.argument(node, key).text or "" for node in entries.listed(key))
 
     callback = _expression(entries["callback"], scope) if "callback" in entries else ""
     if callback and not (callback.partition("(")[0].isidentifier() and callback.endswith(")")):
         raise entries["callback"].error("a callback is a class and its arguments: `Name(a=1)`.")
-    avoided = entries["avoids"].mapping() if "avoids" in entries else {}
     return OptionStep(
         recipe=recipe,
         options=keywords("set"),
         start=keywords("start"),
         callback=callback,
-        imports=tuple(map(read_import, entries["imports"].one_or_more()))
-        if "imports" in entries
-        else (),
+        imports=tuple(map(read_import, entries.listed("imports"))),
         needs=texts("needs"),
         logs=texts("logs"),
         once="once" in entries and bool(scope.value(entries["once"], "once", ValueType("bool"))),
-        avoids={name: node.text() for name, node in avoided.items()},
+        avoids={name: node.text() for name, node in entries.mapping("avoids").items()},
     )
 
 
-def _expression(node: Node, scope: Scope) -> str:
+def _expression(node: Node, scope: ParameterValues) -> str:
     code = scope.code(node, roles=("trainer",))
     try:
         parse_expression(substitute(code, lambda role: role.name if role.is_code else None))
@@ -76,13 +96,13 @@ def _expression(node: Node, scope: Scope) -> str:
     return code
 
 
-def read_group(body: Node, scope: Scope, recipe: str) -> Step:
-    entries = body.mapping(("of", "module", "lr", "weight_decay"), needs=("of",))
-    members = str(scope.value(entries["of"], "of", ValueType("str", choices=("vectors", "head"))))
+def read_group(body: Node, scope: ParameterValues, recipe: str) -> Step:
+    entries = body.fields(GROUP)
+    members = str(scope.value(entries["of"], "of", MEMBERS))
     option = "lr" if members == "head" else "weight_decay"
     if entries.keys() - {"of", "module" if members == "head" else "of"} != {option}:
         raise body.error(f"a group of {members} takes `{option}`, and no other option.")
-    value = scope.value(entries[option], option, SETTINGS[option])
+    value = scope.value(entries[option], option, SETTING_TYPES[option])
     assert isinstance(value, Number | Auto)
     module = scope.argument(entries["module"], "module").text if "module" in entries else ""
     return GroupStep(
@@ -94,18 +114,17 @@ def read_group(body: Node, scope: Scope, recipe: str) -> Step:
     )
 
 
-def read_autocast(body: Node, scope: Scope, recipe: str) -> Step:
-    precision = scope.value(body, "autocast", ValueType("str", choices=("bf16", "fp16")))
-    return AutocastStep(recipe=recipe, precision=str(precision))
+def read_autocast(body: Node, scope: ParameterValues, recipe: str) -> Step:
+    return AutocastStep(recipe=recipe, precision=str(scope.value(body, "autocast", PRECISION)))
 
 
-def read_accumulate(body: Node, scope: Scope, recipe: str) -> Step:
-    batches = scope.value(body, "accumulate", SETTINGS["accumulation"])
+def read_accumulate(body: Node, scope: ParameterValues, recipe: str) -> Step:
+    batches = scope.value(body, "accumulate", SETTING_TYPES["accumulation"])
     assert isinstance(batches, Number)
     return AccumulateStep(recipe=recipe, batches=batches)
 
 
-def read_seed(body: Node, scope: Scope, recipe: str) -> Step:
+def read_seed(body: Node, scope: ParameterValues, recipe: str) -> Step:
     seed = scope.value(body, "seed", ValueType("int", min=0, max=LARGEST_SEED))
     assert isinstance(seed, Number)
     return SeedStep(recipe=recipe, seed=seed)

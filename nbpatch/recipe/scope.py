@@ -7,9 +7,9 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from nbpatch.model.errors import NbpatchError
+from nbpatch.model.wording import unknown
 from nbpatch.recipe.model import ROLES
 from nbpatch.recipe.nodes import Node
-from nbpatch.recipe.suggest import unknown
 from nbpatch.recipe.template import Placeholder, substitute, write_value
 from nbpatch.recipe.values import Code, Value, ValueType
 
@@ -34,7 +34,7 @@ class Argument:
 
 
 @dataclass(frozen=True)
-class Scope:
+class ParameterValues:
     types: Mapping[str, ValueType]
     arguments: Mapping[str, Argument]
 

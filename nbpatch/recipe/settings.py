@@ -4,42 +4,55 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from nbpatch.model.settings import BETAS, LENGTH_SETTINGS, SETTINGS, TOTAL_STEPS, TOTAL_TOKENS
 from nbpatch.recipe.model import Auto, Bound, Number, SettingValue
 from nbpatch.recipe.nodes import Node
-from nbpatch.recipe.scope import Argument, Scope
+from nbpatch.recipe.scope import Argument, ParameterValues
+from nbpatch.recipe.shapes import (
+    NUMBER,
+    Shape,
+    about,
+    table,
+)
 from nbpatch.recipe.values import Code, ValueType
 
-_COUNT = ValueType("int", min=1)
-_LENGTH = ValueType("int", min=1, takes_auto=True)
-
-SETTINGS = {
-    "lr": ValueType("float", above=0, takes_auto=True),
-    "max_grad_norm": ValueType("float", above=0),
-    "warmup_steps": ValueType("int", min=0, takes_auto=True),
-    "label_smoothing": ValueType("float", min=0, below=1),
-    "schedule": ValueType("str", choices=("cosine", "linear", "constant")),
-    "min_lr_ratio": ValueType("float", min=0, max=1),
-    "total_steps": _LENGTH,
-    "total_tokens": _LENGTH,
-    "seq_len": _LENGTH,
-    "weight_decay": ValueType("float", min=0),
-    "betas": ValueType("float", min=0, below=1),
-    "batch_size": _COUNT,
-    "accumulation": _COUNT,
-    "epochs": _COUNT,
+SETTING_TYPES = {
+    name: ValueType(**vars(kind.accepts)) for name, kind in SETTINGS.items() if kind.accepts
 }
-# These describe the run to a schedule, or are not one number.
-_UNBOUNDED = ("schedule", "total_steps", "total_tokens", "seq_len", "betas")
+BOUND = table(
+    {
+        "at_least": NUMBER,
+        "at_most": NUMBER,
+        "otherwise": about("The value for a run that is out of bounds.", NUMBER),
+    },
+    minProperties=1,
+)
 
 
-def read_settings(body: Node, scope: Scope) -> dict[str, SettingValue]:
-    entries = body.mapping(SETTINGS, "setting")
+def _shape(name: str) -> Shape:
+    if name == BETAS:
+        return {"type": ["array", "string"], "items": NUMBER, "minItems": 2, "maxItems": 2}
+    return {"anyOf": [NUMBER, BOUND]} if _takes_bound(name) else SETTING_TYPES[name].shape
+
+
+def _takes_bound(name: str) -> bool:
+    """A length describes the run to a schedule, so there is nothing to hold it to."""
+    return SETTING_TYPES[name].is_numeric and name not in LENGTH_SETTINGS
+
+
+SET = table(
+    {name: about(SETTINGS[name].help, _shape(name)) for name in SETTING_TYPES}, minProperties=1
+)
+
+
+def read_settings(body: Node, scope: ParameterValues) -> dict[str, SettingValue]:
+    entries = body.fields(SET, "setting")
     if not entries:
         raise body.error("`set` needs at least one setting, as in `set: {lr: 3e-4}`.")
     settings = {name: _setting(name, node, scope) for name, node in entries.items()}
     lengths = [
         scope.argument(entries[name], name)
-        for name in ("total_steps", "total_tokens")
+        for name in (TOTAL_STEPS, TOTAL_TOKENS)
         if isinstance(settings.get(name), Number)
     ]
     if len(lengths) == 2 and all(length.text for length in lengths):
@@ -47,17 +60,17 @@ def read_settings(body: Node, scope: Scope) -> dict[str, SettingValue]:
     return settings
 
 
-def _setting(name: str, node: Node, scope: Scope) -> SettingValue:
-    if name == "betas":
+def _setting(name: str, node: Node, scope: ParameterValues) -> SettingValue:
+    if name == BETAS:
         return _pair(name, node, scope)
     if isinstance(node.content, dict):
         return _bound(name, node, scope)
-    value = scope.value(node, name, SETTINGS[name])
+    value = scope.value(node, name, SETTING_TYPES[name])
     assert not isinstance(value, Code | bool)
     return value
 
 
-def _pair(name: str, node: Node, scope: Scope) -> tuple[Number, ...]:
+def _pair(name: str, node: Node, scope: ParameterValues) -> tuple[Number, ...]:
     parts = [scope.argument(item, name) for item in node.one_or_more()]
     if len(parts) == 1:
         whole = parts[0]
@@ -68,16 +81,16 @@ def _pair(name: str, node: Node, scope: Scope) -> tuple[Number, ...]:
     return tuple(_number(part, name) for part in parts)
 
 
-def _bound(name: str, node: Node, scope: Scope) -> Bound:
-    if name in _UNBOUNDED:
+def _bound(name: str, node: Node, scope: ParameterValues) -> Bound:
+    if not _takes_bound(name):
         raise node.error(f"{name} takes a value, not a bound.")
-    entries = node.mapping(("at_least", "at_most", "otherwise"))
+    entries = node.fields(BOUND)
     given = {key: scope.argument(entry, name) for key, entry in entries.items()}
     low, high = (
         _number(given[key], name) if key in given else None for key in ("at_least", "at_most")
     )
     if "otherwise" in given:
-        otherwise = given["otherwise"].parse(SETTINGS[name])
+        otherwise = given["otherwise"].parse(SETTING_TYPES[name])
         assert isinstance(otherwise, Number | Auto)
     elif (low is None) == (high is None):
         raise node.error("a bound needs `at_least` or `at_most`; with both, also `otherwise`.")
@@ -92,6 +105,6 @@ def _bound(name: str, node: Node, scope: Scope) -> Bound:
 
 
 def _number(argument: Argument, name: str) -> Number:
-    number = argument.parse(replace(SETTINGS[name], takes_auto=False))
+    number = argument.parse(replace(SETTING_TYPES[name], takes_auto=False))
     assert isinstance(number, Number)
     return number

@@ -21,7 +21,7 @@ SearchPaths = Sequence[Path | str]
 
 
 @dataclass(frozen=True)
-class Source:
+class RecipeFolder:
     label: str
     folder: Path
 
@@ -46,30 +46,32 @@ def name_of(path: Path) -> str:
         return path.stem
 
 
-def sources(search_paths: SearchPaths = ()) -> Iterator[Source]:
+def sources(search_paths: SearchPaths = ()) -> Iterator[RecipeFolder]:
     """Lazily, so that a built-in recipe is found with no scan of the installed packages."""
     for path in search_paths:
         if reference := GitReference.parse(str(path)):
-            yield Source(str(reference), reference.folder())
+            yield RecipeFolder(str(reference), reference.folder())
         elif Path(path).is_dir():
-            yield Source(str(path), Path(path))
+            yield RecipeFolder(str(path), Path(path))
         else:
-            raise NbpatchError(f"recipe-paths: {path} is not a folder. Create it, or remove it.")
+            raise NbpatchError(
+                f"recipe-paths: {path} is not a folder", advice="Create it, or remove it."
+            )
     user_folder = platformdirs.user_config_path("nbpatch", appauthor=False) / "recipes"
-    yield Source(str(user_folder), user_folder)
+    yield RecipeFolder(str(user_folder), user_folder)
     yield from built_in()
 
     from importlib.metadata import entry_points
 
     for entry in sorted(entry_points(group=ENTRY_POINT_GROUP), key=lambda entry: entry.name):
         label = f"package {entry.dist.name if entry.dist else entry.name}"
-        yield from (Source(label, folder) for folder in _package_folders(entry.module))
+        yield from (RecipeFolder(label, folder) for folder in _package_folders(entry.module))
 
 
-def built_in() -> list[Source]:
+def built_in() -> list[RecipeFolder]:
     spec = importlib.util.find_spec("nbpatch.builtin")
     assert spec and spec.origin
-    return [Source(BUILT_IN, Path(spec.origin).parent)]
+    return [RecipeFolder(BUILT_IN, Path(spec.origin).parent)]
 
 
 def _package_folders(module: str) -> list[Path]:

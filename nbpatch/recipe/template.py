@@ -8,11 +8,11 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Literal
 
+from nbpatch.model.wording import quoted
 from nbpatch.recipe.model import Auto, Number
-from nbpatch.recipe.suggest import quoted
 from nbpatch.recipe.values import Code, Value, parse_expression
 
-Setting = Literal["code", "comment", "string", "format"]
+Surrounding = Literal["code", "comment", "string", "format"]
 
 _PLACEHOLDER = re.compile(r"(\$\$\$|\$)([A-Za-z_]\w*)|\$\{([a-z_]\w*)\}", re.ASCII)
 _STRING_START = re.compile(r"""(?:(?<!\w)([rRbBuUfF]{1,2}))?('''|\"\"\"|'|")""")
@@ -23,7 +23,7 @@ _ATOMS = (ast.Name, ast.Attribute, ast.Call, ast.Subscript, ast.List, ast.Dict, 
 class _Frame:
     """Where the scanner is. A field of an f-string is code that keeps its string's quote."""
 
-    setting: Setting
+    surrounding: Surrounding
     quote: str = ""
     prefix: str = ""
 
@@ -34,13 +34,13 @@ class Placeholder:
     end: int
     name: str
     is_many: bool
-    setting: Setting
+    surrounding: Surrounding
     prefix: str
     quotes: str  # those of every string around it
 
     @property
     def is_code(self) -> bool:
-        return self.setting == "code"
+        return self.surrounding == "code"
 
 
 def placeholders(code: str) -> Iterator[Placeholder]:
@@ -56,9 +56,11 @@ def placeholders(code: str) -> Iterator[Placeholder]:
         if match and not (match[3] and "f" in frame.prefix):
             quotes = "".join({outer.quote[:1] for outer in frames})
             name, is_many = match[2] or match[3], match[1] == "$$$"
-            yield Placeholder(at, match.end(), name, is_many, frame.setting, frame.prefix, quotes)
+            yield Placeholder(
+                at, match.end(), name, is_many, frame.surrounding, frame.prefix, quotes
+            )
             at = match.end()
-        elif frame.setting == "code":
+        elif frame.surrounding == "code":
             at += _scan_code(code, at, frames)
         else:
             at += _scan_text(code, at, frames)
@@ -76,26 +78,26 @@ def _scan_code(code: str, at: int, frames: list[_Frame]) -> int:
         frames.append(frame)
     elif character in ")]}":
         frames.pop()
-    elif character == ":" and frames[-2].setting != "code":
+    elif character == ":" and frames[-2].surrounding != "code":
         frames[-1] = _Frame("format", frame.quote, frame.prefix)
     return 1
 
 
 def _scan_text(code: str, at: int, frames: list[_Frame]) -> int:
     frame, character = frames[-1], code[at]
-    if frame.setting == "comment":
+    if frame.surrounding == "comment":
         if character in "\r\n":
             frames.pop()
     elif character == "\\" and not code.startswith("{", at + 1):
         return 2
-    elif frame.setting == "string" and code.startswith(frame.quote, at):
+    elif frame.surrounding == "string" and code.startswith(frame.quote, at):
         frames.pop()
         return len(frame.quote)
     elif character == "{" and "f" in frame.prefix:
-        if frame.setting == "string" and code.startswith("{{", at):
+        if frame.surrounding == "string" and code.startswith("{{", at):
             return 2
         frames.append(_Frame("code", frame.quote, frame.prefix))
-    elif character == "}" and frame.setting == "format":
+    elif character == "}" and frame.surrounding == "format":
         frames.pop()
     return 1
 
@@ -121,7 +123,7 @@ def write_value(value: Value, at: Placeholder, code: str) -> str:
         if isinstance(value, Code)
         else str(value)
     )
-    if at.setting == "comment":
+    if at.surrounding == "comment":
         return "".join(c if c.isprintable() else " " for c in text).replace("$", "$ ")
     if not at.is_code:
         return _inside_string(text, at)
@@ -152,11 +154,11 @@ def _needs_brackets(value: Value, before: str, after: str) -> bool:
 
 def _inside_string(text: str, at: Placeholder) -> str:
     escaped = _escaped(text, at.quotes)
-    takes_escapes = "r" not in at.prefix and at.setting == "string" and len(at.quotes) == 1
+    takes_escapes = "r" not in at.prefix and at.surrounding == "string" and len(at.quotes) == 1
     if (
         (escaped != text and not takes_escapes)
         or ("b" in at.prefix and not text.isascii())
-        or (at.setting == "format" and re.search("[{}]", text))
+        or (at.surrounding == "format" and re.search("[{}]", text))
     ):
         raise ValueError(f"{quoted(text)} needs escapes that the recipe's string cannot hold.")
     return escaped.replace("{", "{{").replace("}", "}}") if "f" in at.prefix else escaped

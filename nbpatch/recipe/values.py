@@ -7,9 +7,16 @@ import keyword
 import warnings
 from dataclasses import dataclass
 
+from nbpatch.model.settings import ValueRange
+from nbpatch.model.wording import quoted, unknown
 from nbpatch.recipe.model import Auto, Number
 from nbpatch.recipe.numbers import parse_number
-from nbpatch.recipe.suggest import quoted, unknown
+from nbpatch.recipe.shapes import (
+    NUMBER,
+    TEXT,
+    Shape,
+    choice,
+)
 
 MAX_CODE_DEPTH = 60
 
@@ -30,20 +37,18 @@ Value = Number | Auto | Code | bool | str
 
 
 @dataclass(frozen=True)
-class ValueType:
-    """`min` and `max` are in the range; `above` and `below` are just outside it."""
+class ValueType(ValueRange):
+    """A parameter's or a setting's range, and how to read typed text as a value in it."""
 
-    kind: str
-    min: float | None = None
-    max: float | None = None
-    above: float | None = None
-    below: float | None = None
-    choices: tuple[str, ...] = ()
-    takes_auto: bool = False
+    kind: str  # type: ignore[assignment]  # a parameter may be of any of KINDS
 
     @property
     def is_numeric(self) -> bool:
         return self.kind in ("float", "int")
+
+    @property
+    def shape(self) -> Shape:
+        return choice(self.choices) if self.choices else NUMBER if self.is_numeric else TEXT
 
     def stand_in(self) -> Value:
         return _read(self.kind, self.choices[0] if self.choices else KINDS[self.kind])
@@ -60,7 +65,7 @@ class ValueType:
                 "is negative" if value.value < 0 and not self._holds(-1e-99) else "is out of range"
             )
             raise ValueError(f"{text.strip()} {cause}. It must be {self.limits()}.")
-        allowed = (_comparable(_read(self.kind, choice)) for choice in self.choices)
+        allowed = (_comparable(_read(self.kind, word)) for word in self.choices)
         if self.choices and _comparable(value) not in allowed:
             raise ValueError(unknown("choice", text, self.choices))
         return value

@@ -7,37 +7,39 @@ from collections.abc import Callable, Iterator
 import click
 
 from nbpatch.model.outcomes import RunSummary
+from nbpatch.model.wording import counted
 from nbpatch.notebook.secrets import mask_secrets
 from nbpatch.report import markup
 from nbpatch.report.envelope import report_json
 from nbpatch.report.inspection import reading_json, run_json, shown
 from nbpatch.report.safe import one_line, readable
 from nbpatch.report.table import aligned
-from nbpatch.report.view import counted
 from nbpatch.transfer.compare import Comparison, Pair, Row, Side
 
 _WORDS = {"same": "", "different": "differs", "unknown": "cannot tell"}
 
 
 def render_text(comparison: Comparison) -> str:
-    lines = list(_troubles(comparison))
+    lines = list(troubles_of(comparison))
     for pair in comparison.pairs:
-        header, framework, *rows = aligned(_table(comparison, pair))
+        header, framework, *rows = aligned(pair_table(comparison, pair))
         lines += [click.style(header, bold=True), framework]
         lines += [
             click.style(text, fg="yellow") if row.verdict == "different" else text
             for row, text in zip(pair.rows, rows, strict=True)
         ]
-        lines += ["", _summary(pair), ""]
+        lines += ["", pair_summary(pair), ""]
     return "\n".join(lines).rstrip("\n") + "\n"
 
 
 def render_markdown(comparison: Comparison) -> str:
-    troubles = "\n".join(_troubles(comparison))
+    troubles = "\n".join(troubles_of(comparison))
     parts = [markup.block(troubles)] if troubles else []
     for pair in comparison.pairs:
-        header, *rows = ([markup.code(cell) for cell in row] for row in _table(comparison, pair))
-        parts += [markup.table(header, rows), _summary(pair)]
+        header, *rows = (
+            [markup.code(cell) for cell in row] for row in pair_table(comparison, pair)
+        )
+        parts += [markup.table(header, rows), pair_summary(pair)]
     return "\n\n".join(parts) + "\n"
 
 
@@ -68,7 +70,7 @@ RENDERERS: dict[str, Callable[[Comparison], str]] = {
 }
 
 
-def _table(comparison: Comparison, pair: Pair) -> list[list[str]]:
+def pair_table(comparison: Comparison, pair: Pair) -> list[list[str]]:
     first, second = comparison.sides
     table = [
         ["setting", _title(first, pair.first), _title(second, pair.second), ""],
@@ -85,7 +87,7 @@ def _title(side: Side, run: RunSummary) -> str:
     return one_line(f"{side.path}, run {run.number}" if has_choice else str(side.path))
 
 
-def _summary(pair: Pair) -> str:
+def pair_summary(pair: Pair) -> str:
     verdicts = [row.verdict for row in pair.rows]
     different, unknown = verdicts.count("different"), verdicts.count("unknown")
     text = f"{counted(different, 'difference')}." if different else "No differences."
@@ -94,7 +96,7 @@ def _summary(pair: Pair) -> str:
     return text
 
 
-def _troubles(comparison: Comparison) -> Iterator[str]:
+def troubles_of(comparison: Comparison) -> Iterator[str]:
     for side in dict.fromkeys(_without_runs(side) for side in comparison.sides):
         name = one_line(str(side.path))
         if side.reason:

@@ -11,12 +11,12 @@ import click
 
 from nbpatch.model.outcomes import Inspection, Plain, Reading, RunSummary
 from nbpatch.model.problem import Note
+from nbpatch.model.wording import counted
 from nbpatch.notebook.secrets import mask_secrets
 from nbpatch.report import markup
 from nbpatch.report.envelope import place_fields, report_json
 from nbpatch.report.safe import one_line, readable
 from nbpatch.report.table import aligned
-from nbpatch.report.view import counted
 
 # The settings that fit a screen, and their headings.
 _COLUMNS = {
@@ -36,7 +36,7 @@ _LEGEND = "A setting is - where it is absent, and ? where it is unknown."
 def render_text(inspections: Sequence[Inspection], *, overview: bool) -> str:
     if not overview:
         return "\n".join(line for each in inspections for line in _text_in_full(each)) + "\n"
-    header, *rows = aligned(_overview(inspections), widest=200)
+    header, *rows = aligned(overview_rows(inspections), widest=200)
     lines = [click.style(header, bold=True), *rows, "", _LEGEND] if rows else []
     return "\n".join([*lines, *_troubles(inspections), _totals(inspections)]) + "\n"
 
@@ -44,7 +44,7 @@ def render_text(inspections: Sequence[Inspection], *, overview: bool) -> str:
 def render_markdown(inspections: Sequence[Inspection], *, overview: bool) -> str:
     if not overview:
         return "\n\n".join(part for each in inspections for part in _markdown_in_full(each)) + "\n"
-    header, *rows = _overview(inspections)
+    header, *rows = overview_rows(inspections)
     parts = [markup.table(header, ([markup.code(cell) for cell in row] for row in rows)), _LEGEND]
     if troubles := "\n".join(_troubles(inspections)):
         parts.append(markup.block(troubles))
@@ -96,15 +96,15 @@ def _text_in_full(inspection: Inspection) -> Iterator[str]:
     yield f"{one_line(str(inspection.path))}: {_run_count(len(inspection.runs))}"
     for run in inspection.runs:
         yield ""
-        yield click.style(one_line(_run_title(run)), bold=True)
+        yield click.style(one_line(run_title(run)), bold=True)
         rows = [
             (name, shown(reading), one_line(str(reading.place or "")))
             for name, reading in run.settings.items()
         ]
         for reading, row in zip(run.settings.values(), aligned(rows), strict=True):
             yield f"  {row}"
-            yield from (click.style(f"      {line}", dim=True) for line in _origin(reading))
-        yield from (f"  note: {_indented(_note_text(note), 4)}" for note in run.notes)
+            yield from (click.style(f"      {line}", dim=True) for line in origin_lines(reading))
+        yield from (f"  note: {_indented(note_text(note), 4)}" for note in run.notes)
     yield from (f"warning: {_indented(warning, 2)}" for warning in inspection.warnings)
 
 
@@ -115,18 +115,18 @@ def _markdown_in_full(inspection: Inspection) -> Iterator[str]:
     elif not inspection.runs:
         yield "No training runs."
     for run in inspection.runs:
-        yield f"#### {markup.code(_run_title(run))}"
+        yield f"#### {markup.code(run_title(run))}"
         rows = (
-            (name, shown(reading), str(reading.place or ""), "; ".join(_origin(reading)))
+            (name, shown(reading), str(reading.place or ""), "; ".join(origin_lines(reading)))
             for name, reading in run.settings.items()
         )
         cells = ([markup.code(cell) for cell in row] for row in rows)
         yield markup.table(["Setting", "Value", "Place", "Origin"], cells)
-        yield from (markup.block(readable(f"note: {_note_text(note)}")) for note in run.notes)
+        yield from (markup.block(readable(f"note: {note_text(note)}")) for note in run.notes)
     yield from (markup.block(readable(f"warning: {text}")) for text in inspection.warnings)
 
 
-def _overview(inspections: Sequence[Inspection]) -> list[list[str]]:
+def overview_rows(inspections: Sequence[Inspection]) -> list[list[str]]:
     rows = [["file", "run", "framework", "optimizer", *_COLUMNS.values()]]
     for each in inspections:
         for run in each.runs:
@@ -157,16 +157,16 @@ def _run_count(number: int) -> str:
     return counted(number, "training run") if number else "no training runs"
 
 
-def _run_title(run: RunSummary) -> str:
+def run_title(run: RunSummary) -> str:
     return f"Run {run.number}: {run.framework}, {run.optimizer} ({run.place})"
 
 
-def _origin(reading: Reading) -> list[str]:
+def origin_lines(reading: Reading) -> list[str]:
     lines = [" <- ".join(reading.trail), reading.reason]
     return [line for text in lines if text for line in readable(text).split("\n")]
 
 
-def _note_text(note: Note) -> str:
+def note_text(note: Note) -> str:
     place = f"{note.place}: " if note.place else ""
     remedy = f"\nTo mend it, apply the recipe {note.recipe}." if note.recipe else ""
     return f"{place}{note.message}{remedy}"

@@ -9,11 +9,12 @@ from pathlib import Path
 import click
 
 from nbpatch.engine.batch import FileResult
+from nbpatch.model.wording import counted
 from nbpatch.notebook.secrets import mask_secrets
 from nbpatch.report.envelope import place_fields, report_json
 from nbpatch.report.formats import json, text
 from nbpatch.report.safe import one_line, readable
-from nbpatch.report.view import View, counted
+from nbpatch.report.view import View
 from nbpatch.transfer.learn.lesson import Lesson, Piece
 
 _VIEW = View(dry_run=True)

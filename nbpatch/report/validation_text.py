@@ -7,11 +7,11 @@ from collections.abc import Iterable, Iterator
 
 import click
 
+from nbpatch.model.wording import counted
 from nbpatch.report.curves_terminal import terminal_curves
 from nbpatch.report.reference import reference_lines
 from nbpatch.report.safe import one_line, readable
 from nbpatch.report.table import aligned
-from nbpatch.report.view import counted
 from nbpatch.validate.results import Claim, Finding, Validation
 
 _COLOURS = {

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from nbpatch.model.outcomes import FileOutcome, Status, StepOutcome
 from nbpatch.model.place import Place
+from nbpatch.model.wording import counted
 from nbpatch.report.safe import readable
 
 
@@ -46,10 +47,6 @@ class View:
     def place_of(self, step: StepOutcome) -> Place | None:
         """Where the reader will find it: a dry run leaves the file as it was."""
         return (step.original_place or step.place) if self.dry_run else step.place
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}" if number == 1 else f"{number:,} {noun}s"
 
 
 def step_label(step: StepOutcome, outcome: FileOutcome) -> str:

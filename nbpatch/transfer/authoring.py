@@ -21,7 +21,7 @@ from nbpatch.recipe.bind import bind
 from nbpatch.recipe.find import recipe_from_text
 from nbpatch.recipe.load import VERSION
 from nbpatch.recipe.model import Step
-from nbpatch.recipe.settings import SETTINGS
+from nbpatch.recipe.settings import SETTING_TYPES
 from nbpatch.recipe.sources import SUFFIXES
 from nbpatch.training.optimized import OptimizedRun
 from nbpatch.training.run import Run
@@ -88,7 +88,7 @@ def settings_outline(values: Mapping[str, str], optimizers: Sequence[str] = ()) 
     values = {**values, **{name: values.get(name, "auto") for name in lengths}}
     params = {
         name: {
-            "type": "str" if name == "betas" else SETTINGS[name].kind,
+            "type": "str" if name == "betas" else SETTING_TYPES[name].kind,
             "default": text,
             "help": HELP[name],
         }
@@ -126,7 +126,7 @@ def spelling(name: str, setting: Setting) -> str:
     number = largest(setting.value)
     if name == "min_lr_ratio" and number < FLOOR_PRECISION:
         number = 0.0
-    is_whole = SETTINGS[name].kind == "int"
+    is_whole = SETTING_TYPES[name].kind == "int"
     literal = re.compile(r"[\d_]+" if is_whole else r"[\d_]*\.?[\d_]*(?:[eE][-+]?\d+)?")
     for value in setting.values:
         if value.number == number and (text := value.root.text) and literal.fullmatch(text):

@@ -11,10 +11,10 @@ from nbpatch.analysis.codegen import spell
 from nbpatch.engine.patch import patch_document
 from nbpatch.model.errors import NbpatchError, NoMatch, Refusal
 from nbpatch.model.outcomes import FileOutcome, RunChoice, StepOutcome
+from nbpatch.model.wording import unknown
 from nbpatch.notebook.document import Document
 from nbpatch.recipe.model import Number
-from nbpatch.recipe.settings import SETTINGS
-from nbpatch.recipe.suggest import unknown
+from nbpatch.recipe.settings import SETTING_TYPES
 from nbpatch.steps.context import Context, list_runs
 from nbpatch.training.known.optimizers import OPTIMIZERS
 from nbpatch.training.optimized import OptimizedRun
@@ -253,7 +253,7 @@ def _checked(arguments: Mapping[str, str], fit: Fit) -> dict[str, str]:
         if name in LENGTHS and arguments.get("schedule", fit.values.get("schedule")) not in DECAYS:
             raise NbpatchError(f"--set {name}: no schedule is migrated, so none needs a length.")
         try:
-            value = SETTINGS[name].parse(text)
+            value = SETTING_TYPES[name].parse(text)
         except ValueError as error:
             raise NbpatchError(f"--set {name}: {error}") from None
         given[name] = value.text if isinstance(value, Number) else text.strip()

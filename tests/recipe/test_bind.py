@@ -43,7 +43,7 @@ def test_betas_are_a_pair(betas):
 @pytest.mark.parametrize(
     ("name", "arguments", "message"),
     [
-        ("set-lr", {}, "set-lr needs lr .* --set lr=VALUE"),
+        ("set-lr", {}, "set-lr needs lr .*\n.* --set lr=VALUE"),
         ("set-lr", {"lr": "-1"}, "set-lr: lr: -1 is negative. It must be above 0"),
         ("set-lr", {"lr": "0"}, "out of range"),
         ("warmup", {"warmup_step": "1"}, "did you mean 'warmup_steps'"),

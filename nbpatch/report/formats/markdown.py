@@ -6,10 +6,11 @@ from collections.abc import Iterable
 
 from nbpatch.engine.batch import FileResult
 from nbpatch.model.outcomes import FileOutcome
+from nbpatch.model.wording import counted
 from nbpatch.report import markup
 from nbpatch.report.diff import plain_diff
 from nbpatch.report.safe import readable
-from nbpatch.report.view import View, counted, step_label, step_values
+from nbpatch.report.view import View, step_label, step_values
 
 # GitHub takes 65,536 characters in a comment, and 1 MiB in a job summary.
 MAX_BYTES = 65_000

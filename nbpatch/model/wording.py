@@ -1,10 +1,14 @@
-"""Messages for a word that is not among the known ones."""
+"""Phrases that messages share."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable
 
 LONGEST_QUOTE = 60
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def quoted(text: str) -> str:
