@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Protocol
 
 from nbpatch.model.place import SCRIPT_CELL
+from nbpatch.notebook.disk import Disk
 from nbpatch.notebook.ignore import IGNORE_TAG, commented_lines, tagged_lines
 from nbpatch.notebook.text import with_newlines
 
@@ -39,9 +40,14 @@ class StoredForm(Protocol):
 
 @dataclass(frozen=True)
 class Document:
+    """With `follow`, edits may land in files that it reads; `others` are those edited so far."""
+
     path: Path
     cells: tuple[Cell, ...]
     form: StoredForm = field(repr=False, compare=False)
+    follow: bool = False
+    others: Mapping[str, Document] = field(default_factory=dict, hash=False)
+    disk: Disk = field(default_factory=Disk, repr=False, compare=False)
 
     @property
     def data(self) -> bytes:

@@ -15,6 +15,7 @@ class Span:
     column: int
     end_line: int
     end_column: int
+    module: str = ""  # another file, named as in `Place`
 
     @classmethod
     def of(cls, cell: int, node: ast.expr | ast.stmt) -> Span:

@@ -1,0 +1,71 @@
+"""The file system as one analysis sees it. Each answer is kept, since the result depends on it."""
+
+from __future__ import annotations
+
+import os
+import stat
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+from nbpatch.model.errors import NbpatchError
+
+Kind = Literal["file", "folder", ""]
+Question = tuple[str, str]  # a key of _LOOKUPS, and a path
+
+
+@dataclass
+class Disk:
+    """`unwritten` holds, by real path, the bytes that a dry run would have written by now."""
+
+    unwritten: Mapping[Path, bytes] = field(default_factory=dict)
+    answers: dict[Question, Any] = field(default_factory=dict)
+
+    def kind(self, path: Path) -> Kind:
+        answer: Kind = self.ask("kind", path)
+        return answer
+
+    def listing(self, folder: Path) -> tuple[str, ...]:
+        return tuple(self.ask("listing", folder))
+
+    def real(self, path: Path) -> Path:
+        return Path(self.ask("real", path))
+
+    def read(self, path: Path, limit: int) -> bytes | None:
+        """None where there is no regular file."""
+        if self.kind(path) != "file":
+            return None
+        if self.ask("size", path) > limit:
+            raise NbpatchError(f"it is larger than the limit of {limit:,} bytes", file=path)
+        if isinstance(content := self.ask("content", path), bytes):
+            return content
+        raise NbpatchError(f"cannot read it: {content}", file=path)
+
+    def ask(self, lookup: str, path: Path | str) -> Any:
+        question = lookup, os.fspath(path)
+        if question not in self.answers:
+            look, if_missing = _LOOKUPS[lookup]
+            try:
+                answer = look(question[1])
+            except (OSError, ValueError) as error:
+                answer = getattr(error, "strerror", "") if if_missing is None else if_missing
+            if lookup == "content" and self.unwritten:
+                answer = self.unwritten.get(self.real(Path(path)), answer)
+            self.answers[question] = answer
+        return self.answers[question]
+
+
+def _kind(path: str) -> Kind:
+    mode = os.stat(path).st_mode  # noqa: PTH116 - a Path for each of thousands is slow
+    return "file" if stat.S_ISREG(mode) else "folder" if stat.S_ISDIR(mode) else ""
+
+
+# How to answer each question, and the answer if that fails. None stands for the error's words.
+_LOOKUPS: dict[str, tuple[Callable[[str], object], object]] = {
+    "kind": (_kind, ""),
+    "listing": (lambda path: sorted(os.listdir(path)), ()),  # noqa: PTH208
+    "real": (os.path.realpath, ""),
+    "size": (os.path.getsize, 0),
+    "content": (lambda path: Path(path).read_bytes(), None),
+}
