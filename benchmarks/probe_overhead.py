@@ -71,11 +71,11 @@ def train(turns: Connection, model: str, device: str, scratch: str, probed: bool
     shell: Any = InteractiveShell.instance(user_ns={"turns": turns, "device": device})
     if probed:
         from nbpatch.validate.probe.session import Session
-        from nbpatch.validate.probe.settings import Settings
+        from nbpatch.validate.probe.settings import ProbeSettings
 
         folder = Path(scratch, "folder")
         folder.mkdir()
-        Session(shell, Settings(scratch=scratch, folder=str(folder), steps=10**9))
+        Session(shell, ProbeSettings(scratch=scratch, folder=str(folder), steps=10**9))
     shell.run_cell(IMPORTS + model + LOOP).raise_error()
 
 

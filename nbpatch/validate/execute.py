@@ -18,7 +18,7 @@ from nbpatch.notebook.document import Cell, Document
 from nbpatch.validate.expectations import Expectation
 from nbpatch.validate.kernel import INSTALL, Kernel, KernelDied, start_kernel
 from nbpatch.validate.options import Options
-from nbpatch.validate.probe.settings import Settings
+from nbpatch.validate.probe.settings import ProbeSettings
 from nbpatch.validate.progress import ProgressBar
 from nbpatch.validate.record import Record
 
@@ -37,8 +37,8 @@ spec = importlib.util.spec_from_file_location("{_PROBE}", path)
 probe = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
 spec.loader.exec_module(probe)
 from {_PROBE}.session import Session
-from {_PROBE}.settings import Settings
-probe.running = Session(shell, Settings(**given))
+from {_PROBE}.settings import ProbeSettings
+probe.running = Session(shell, ProbeSettings(**given))
 """
 # These would hide the cell's line numbers from the probe, and they change nothing that trains.
 _WRAPPING_MAGIC = re.compile(r"\A\s*%%(?:time|capture)(?:[ \t]+--[\w-]+)*[ \t]*\n")
@@ -57,7 +57,7 @@ def record_run(
     bar = ProgressBar(f"{document.path.name}{label}", options.steps, shown=options.progress)
     with _scratch_area() as name:
         scratch = Path(name).resolve()
-        settings = _settings(document, options, expected, scratch)
+        settings = probe_settings(document, options, expected, scratch)
         with settings.record.open("w+", encoding="utf-8") as file:
             new_lines = _follow(file)
 
@@ -81,11 +81,11 @@ def record_run(
     return record
 
 
-def _settings(
+def probe_settings(
     document: Document, options: Options, expected: Sequence[Expectation], scratch: Path
-) -> Settings:
+) -> ProbeSettings:
     lengths = [expectation.settings.get("total_steps") for expectation in expected]
-    return Settings(
+    return ProbeSettings(
         scratch=str(scratch),
         folder=os.path.realpath(document.path.absolute().parent),
         steps=options.steps,
@@ -116,7 +116,7 @@ def _follow(file: TextIO) -> Callable[[], Iterator[str]]:
     return new_lines
 
 
-def _load_probe(kernel: Kernel, settings: Settings, deadline: float, name: str | None) -> None:
+def _load_probe(kernel: Kernel, settings: ProbeSettings, deadline: float, name: str | None) -> None:
     path = str(Path(__file__).with_name("probe") / "__init__.py")
     code = (
         f"exec({_LOAD_PROBE!r}, dict(path={path!r}, given={vars(settings)!r}, shell=get_ipython()))"
@@ -143,7 +143,7 @@ def _run_cells(
     for cell in document.cells:
         if cell.source.strip() and "skip-execution" not in cell.tags:
             record.last_cell = cell.number
-            code, lines_cut = _code(cell, document.path)
+            code, lines_cut = cell_code(cell, document.path)
             begin = (cell.number, lines_cut, "raises-exception" in cell.tags)
             kernel.execute(f"{_SESSION}.begin_cell{begin}", deadline, has_ended, silent=True)
             kernel.execute(code, deadline, has_ended)
@@ -152,7 +152,7 @@ def _run_cells(
     kernel.execute(f"{_SESSION}.stop('finished')", deadline, has_ended, silent=True)
 
 
-def _code(cell: Cell, path: Path) -> tuple[str, int]:
+def cell_code(cell: Cell, path: Path) -> tuple[str, int]:
     """What to send, and how many lines were cut from its top. IPython would cut blank ones."""
     if cell.number == SCRIPT_CELL:
         return f"{_SESSION}.run_script({path.name!r}, {cell.source!r})", 0

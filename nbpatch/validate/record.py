@@ -10,6 +10,7 @@ from typing import Any, Literal, TypeVar
 
 from nbpatch.model.errors import NbpatchError
 from nbpatch.model.place import Place
+from nbpatch.model.problem import Note
 
 VERSION = 1
 
@@ -22,7 +23,7 @@ Entry = TypeVar("Entry")
 
 
 @dataclass(frozen=True, kw_only=True)
-class Clip:
+class ObservedClip:
     """A call that clipped gradients, which a scaler had multiplied by `scale`.
 
     It is `early` if a backward call came between it and the step.
@@ -36,7 +37,7 @@ class Clip:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Step:
+class ObservedStep:
     """`loss` sums the step's backward calls. Steps that share a `window` share those calls."""
 
     step: int
@@ -49,7 +50,7 @@ class Step:
     rates: Sequence[float]
     grad_norm: float = 1.0
     final_norm: float = 1.0
-    clips: Sequence[Clip] = ()
+    clips: Sequence[ObservedClip] = ()
     skipped: bool = False
     carried: Sequence[str] = ()
     epoch: int = 0
@@ -62,7 +63,7 @@ class Step:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Optimizer:
+class ObservedOptimizer:
     number: int = 1
     run: int = 1
     name: str
@@ -74,7 +75,7 @@ class Optimizer:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Scheduler:
+class ObservedScheduler:
     """`steps` counts its optimizer's, and `position` is where it stood at the first of them."""
 
     name: str
@@ -124,7 +125,7 @@ class NonFinite:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Schedule:
+class PlayedSchedule:
     """A whole run's rates, or the `reason` why not all. The run is `length` ± `slack` steps."""
 
     optimizer: int = 1
@@ -156,10 +157,10 @@ class CellError:
 
 @dataclass(kw_only=True)
 class Record:
-    steps: list[Step] = field(default_factory=list)
-    optimizers: list[Optimizer] = field(default_factory=list)
-    schedulers: list[Scheduler] = field(default_factory=list)
-    schedules: list[Schedule] = field(default_factory=list)
+    steps: list[ObservedStep] = field(default_factory=list)
+    optimizers: list[ObservedOptimizer] = field(default_factory=list)
+    schedulers: list[ObservedScheduler] = field(default_factory=list)
+    schedules: list[PlayedSchedule] = field(default_factory=list)
     starved: list[Starved] = field(default_factory=list)
     outsiders: list[Outsider] = field(default_factory=list)
     unstepped: list[Place | None] = field(default_factory=list)
@@ -170,6 +171,8 @@ class Record:
     saved_batch: str = ""
     error: CellError | None = None
     skipped: list[Skipped] = field(default_factory=list)
+    # The data sets that were replaced by other text, by name.
+    stand_ins: list[Note] = field(default_factory=list)
     diverted: list[str] = field(default_factory=list)
     probe_errors: list[str] = field(default_factory=list)
     ending: Ending | None = None
@@ -177,46 +180,51 @@ class Record:
     last_cell: int | None = None
     last_words: str = ""
 
-    def steps_of(self, optimizer: Optimizer) -> list[Step]:
+    def steps_of(self, optimizer: ObservedOptimizer) -> list[ObservedStep]:
         return [step for step in self.steps if step.optimizer == optimizer.number]
 
-    def schedulers_of(self, optimizer: Optimizer) -> list[Scheduler]:
+    def schedulers_of(self, optimizer: ObservedOptimizer) -> list[ObservedScheduler]:
         return [found for found in self.schedulers if found.optimizer == optimizer.number]
 
-    def schedule_of(self, optimizer: Optimizer) -> Schedule | None:
+    def schedule_of(self, optimizer: ObservedOptimizer) -> PlayedSchedule | None:
         return next((s for s in self.schedules if s.optimizer == optimizer.number), None)
 
-    def ran_to_its_end(self, optimizer: Optimizer) -> bool:
+    def ran_to_its_end(self, optimizer: ObservedOptimizer) -> bool:
         return self.ending == "finished" or any(o.run > optimizer.run for o in self.optimizers)
 
     def read(self, lines: Iterable[str]) -> None:
         for line in lines:
-            self._add(json.loads(line))
+            self.add(json.loads(line))
 
-    def _add(self, event: dict[str, Any]) -> None:
+    def add(self, event: dict[str, Any]) -> None:
         match event["event"]:
             case "start" if event["version"] != VERSION:
                 raise NbpatchError(f"cannot read a run's record of version {event['version']}.")
             case "step":
-                clips = [_build(Clip, clip) for clip in event["clips"]]
-                self.steps.append(_build(Step, {**event, "clips": clips}))
+                clips = [_build(ObservedClip, clip) for clip in event["clips"]]
+                self.steps.append(_build(ObservedStep, {**event, "clips": clips}))
             case "optimizer":
-                self.optimizers.append(_build(Optimizer, event))
+                self.optimizers.append(_build(ObservedOptimizer, event))
             case "survey":
-                self.schedulers = [_build(Scheduler, found) for found in event["schedulers"]]
+                self.schedulers = [
+                    _build(ObservedScheduler, found) for found in event["schedulers"]
+                ]
                 self.starved = [_build(Starved, found) for found in event["starved"]]
                 self.outsiders = [_build(Outsider, found) for found in event["outside"]]
                 self.unstepped = [place and Place(**place) for place in event["unstepped"]]
                 self.backwards, self.movement = event["backwards"], dict(event["movement"])
             case "schedule":
                 points = [(step, rate) for step, rate in event["points"]]
-                self.schedules.append(_build(Schedule, {**event, "points": points}))
+                self.schedules.append(_build(PlayedSchedule, {**event, "points": points}))
             case "non-finite":
                 self.non_finite = _build(NonFinite, event)
             case "error":
                 self.error = _build(CellError, event)
             case "skipped":
                 self.skipped.append(_build(Skipped, event))
+            case "stand-in":
+                place = event["place"] and Place(**event["place"])
+                self.stand_ins.append(Note(event["name"], place))
             case "diverted":
                 self.diverted.append(event["path"])
             case "probe-error":

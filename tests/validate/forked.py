@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 
 from nbpatch.validate.judge.verdict import judge
-from nbpatch.validate.probe.settings import Settings
+from nbpatch.validate.probe.settings import ProbeSettings
 from nbpatch.validate.record import Record
 
 # Cell 1 of most examples: a small problem that a small model learns in a few steps.
@@ -57,7 +57,7 @@ def record(*cells, folder=None, **changes):
     context.set_forkserver_preload(PRELOADED)
     with tempfile.TemporaryDirectory() as scratch, tempfile.TemporaryDirectory() as empty:
         changes = {"forward_seconds": 0.5, "watch_smoothing": True, **changes}
-        settings = Settings(scratch=scratch, folder=str(folder or empty), **changes)
+        settings = ProbeSettings(scratch=scratch, folder=str(folder or empty), **changes)
         log = settings.record
         log.touch()
         process = context.Process(target=_run, args=(cells, settings))

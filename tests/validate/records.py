@@ -3,16 +3,16 @@
 from pathlib import Path
 
 from nbpatch.validate.judge.verdict import judge
-from nbpatch.validate.record import Optimizer, Record, Step
+from nbpatch.validate.record import ObservedOptimizer, ObservedStep, Record
 
 
 def record_of(losses, rates=None, ending="budget", **fields):
     rates = rates or [0.01] * len(losses)
     steps = [
-        Step(step=number, window=number, loss=loss, rates=[rate])
+        ObservedStep(step=number, window=number, loss=loss, rates=[rate])
         for number, (loss, rate) in enumerate(zip(losses, rates, strict=True), start=1)
     ]
-    fields.setdefault("optimizers", [Optimizer(name="Adam")] if steps else [])
+    fields.setdefault("optimizers", [ObservedOptimizer(name="Adam")] if steps else [])
     return Record(steps=steps, ending=ending, **fields)
 
 

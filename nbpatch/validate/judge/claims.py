@@ -6,12 +6,12 @@ import math
 import statistics
 from collections.abc import Callable, Sequence
 
+from nbpatch.model.wording import counted
 from nbpatch.validate.expectations import Expectation
 from nbpatch.validate.judge import curve
-from nbpatch.validate.judge.curve import Answer, Curve, curve_of
+from nbpatch.validate.judge.curve import Answer, RateCurve, curve_of
 from nbpatch.validate.judge.gradients import clips_scaled
-from nbpatch.validate.judge.phrases import counted
-from nbpatch.validate.record import Optimizer, Record, Step
+from nbpatch.validate.record import ObservedOptimizer, ObservedStep, Record
 from nbpatch.validate.results import Claim
 
 # Half-precision gradients are clipped to three digits or so.
@@ -52,7 +52,7 @@ def _answer(record: Record, expected: Expectation) -> Answer | None:
     return min(given, key=lambda answer: _WORST_FIRST.index(answer[0]), default=None)
 
 
-def _check_clip(record: Record, optimizer: Optimizer, expected: Expectation) -> Answer:
+def _check_clip(record: Record, optimizer: ObservedOptimizer, expected: Expectation) -> Answer:
     steps = [step for step in record.steps_of(optimizer) if not step.skipped]
     if not steps:
         return "unchecked", "the scaler skipped every step"
@@ -68,7 +68,7 @@ def _check_clip(record: Record, optimizer: Optimizer, expected: Expectation) -> 
     )
 
 
-def _clip_fault(step: Step, limit: float, alone: bool) -> str:
+def _clip_fault(step: ObservedStep, limit: float, alone: bool) -> str:
     if not step.clips:
         return f"nothing clipped the gradients, whose norm was {step.grad_norm:.4g}"
     if any(map(clips_scaled, step.clips)):
@@ -90,7 +90,9 @@ def _clip_fault(step: Step, limit: float, alone: bool) -> str:
     return ""
 
 
-def _check_smoothing(record: Record, optimizer: Optimizer, expected: Expectation) -> Answer | None:
+def _check_smoothing(
+    record: Record, optimizer: ObservedOptimizer, expected: Expectation
+) -> Answer | None:
     seen = sorted({amount for step in record.steps_of(optimizer) for amount in step.smoothing})
     if not seen:
         return ("unchecked", "no call of cross_entropy was seen") if expected.changed else None
@@ -100,7 +102,7 @@ def _check_smoothing(record: Record, optimizer: Optimizer, expected: Expectation
     return "confirmed" if holds else "failed", f"the cross-entropy was smoothed by {amounts}"
 
 
-def _check_groups(record: Record, optimizer: Optimizer, expected: Expectation) -> Answer:
+def _check_groups(record: Record, optimizer: ObservedOptimizer, expected: Expectation) -> Answer:
     values = [group[expected.setting] for group in optimizer.groups if expected.setting in group]
     if not values:
         return "unchecked", f"{optimizer.name} has no such setting"
@@ -114,27 +116,31 @@ def _check_groups(record: Record, optimizer: Optimizer, expected: Expectation) -
     return "confirmed" if holds else "failed", f"{optimizer.name} has {shown}"
 
 
-def _check_accumulation(record: Record, optimizer: Optimizer, expected: Expectation) -> Answer:
+def _check_accumulation(
+    record: Record, optimizer: ObservedOptimizer, expected: Expectation
+) -> Answer:
     usual = statistics.mode(step.backwards for step in record.steps_of(optimizer))
     evidence = f"a step follows {counted(usual, 'backward call')}"
     return "confirmed" if usual == expected.value else "failed", evidence
 
 
-def _check_batch_size(record: Record, optimizer: Optimizer, expected: Expectation) -> Answer:
+def _check_batch_size(
+    record: Record, optimizer: ObservedOptimizer, expected: Expectation
+) -> Answer:
     size = record.steps_of(optimizer)[-1].batch_size
     if size is None:
         return "unchecked", "the batches do not come from a DataLoader"
     return "confirmed" if size == expected.value else "failed", f"the loader's batches hold {size}"
 
 
-_ON_THE_CURVE: dict[str, Callable[[Curve, Expectation], Answer]] = {
+_ON_THE_CURVE: dict[str, Callable[[RateCurve, Expectation], Answer]] = {
     "lr": curve.check_peak,
     "warmup_steps": curve.check_warmup,
     "schedule": curve.check_shape,
     "min_lr_ratio": curve.check_floor,
     "total_steps": curve.check_length,
 }
-_ON_THE_STEPS: dict[str, Callable[[Record, Optimizer, Expectation], Answer | None]] = {
+_ON_THE_STEPS: dict[str, Callable[[Record, ObservedOptimizer, Expectation], Answer | None]] = {
     "max_grad_norm": _check_clip,
     "label_smoothing": _check_smoothing,
     "weight_decay": _check_groups,

@@ -10,7 +10,7 @@ from typing import Literal
 
 from nbpatch.training.rate.goal import AUTO_WARMUP_SHARE, LONGEST_AUTO_WARMUP
 from nbpatch.validate.expectations import AUTO, Expectation
-from nbpatch.validate.record import Optimizer, Record
+from nbpatch.validate.record import ObservedOptimizer, Record
 
 Answer = tuple[Literal["confirmed", "failed", "unchecked"], str]
 
@@ -29,7 +29,7 @@ _SHAPES: dict[str, tuple[Callable[[float], float], Callable[[float], float]]] = 
 
 
 @dataclass(frozen=True)
-class Curve:
+class RateCurve:
     """The largest group's rate by step. With a `gap`, the rest is not known."""
 
     points: Sequence[tuple[int, float]]
@@ -58,7 +58,7 @@ class Curve:
         return f"step {step:,}" + (" (fast-forwarded)" if step > self.ran else "")
 
 
-def curve_of(record: Record, optimizer: Optimizer) -> Curve | None:
+def curve_of(record: Record, optimizer: ObservedOptimizer) -> RateCurve | None:
     steps = record.steps_of(optimizer)
     seen = [(n, step.rate) for n, step in enumerate(steps, start=1) if step.rate is not None]
     if not seen:
@@ -66,16 +66,16 @@ def curve_of(record: Record, optimizer: Optimizer) -> Curve | None:
     skipped = sum(step.skipped for step in steps)  # a scheduler may sit these out
     resumed_at = max((found.position for found in record.schedulers_of(optimizer)), default=0)
     if record.ran_to_its_end(optimizer):
-        return Curve(seen, len(seen), len(seen), skipped, "", resumed_at)
+        return RateCurve(seen, len(seen), len(seen), skipped, "", resumed_at)
     schedule = record.schedule_of(optimizer)
     if schedule is None:
-        return Curve(seen, len(seen), None, skipped, "the run was cut short", resumed_at)
+        return RateCurve(seen, len(seen), None, skipped, "the run was cut short", resumed_at)
     points = [*seen, *(point for point in schedule.points if point[0] > len(seen))]
     slack = skipped + schedule.slack
-    return Curve(points, len(seen), schedule.length, slack, schedule.reason, resumed_at)
+    return RateCurve(points, len(seen), schedule.length, slack, schedule.reason, resumed_at)
 
 
-def check_peak(curve: Curve, expected: Expectation) -> Answer:
+def check_peak(curve: RateCurve, expected: Expectation) -> Answer:
     evidence = f"the rate peaks at {curve.peak:.4g}, at {curve.at(curve.peak_step)}"
     if curve.peak > expected.value * (1 + PEAK_TOLERANCE):
         return "failed", evidence
@@ -92,7 +92,7 @@ def check_peak(curve: Curve, expected: Expectation) -> Answer:
     return "confirmed", evidence
 
 
-def check_warmup(curve: Curve, expected: Expectation) -> Answer:
+def check_warmup(curve: RateCurve, expected: Expectation) -> Answer:
     if resumed := _resumed(curve):
         return "unchecked", resumed
     wanted = expected.value
@@ -116,7 +116,7 @@ def check_warmup(curve: Curve, expected: Expectation) -> Answer:
     return "confirmed" if on_time else "failed", evidence
 
 
-def check_shape(curve: Curve, expected: Expectation) -> Answer:
+def check_shape(curve: RateCurve, expected: Expectation) -> Answer:
     if expected.value == "constant":
         return _check_level(curve)
     if expected.value not in _SHAPES:
@@ -134,7 +134,7 @@ def check_shape(curve: Curve, expected: Expectation) -> Answer:
     return "confirmed", f"the rate follows it from step {curve.peak_step:,} to {curve.at(last)}"
 
 
-def check_floor(curve: Curve, expected: Expectation) -> Answer:
+def check_floor(curve: RateCurve, expected: Expectation) -> Answer:
     if gap := curve.gap or _resumed(curve):
         return "unchecked", gap
     decay = [point for point in curve.points if point[0] >= curve.peak_step]
@@ -154,7 +154,7 @@ def check_floor(curve: Curve, expected: Expectation) -> Answer:
     return "confirmed", evidence
 
 
-def check_length(curve: Curve, expected: Expectation) -> Answer:
+def check_length(curve: RateCurve, expected: Expectation) -> Answer:
     if gap := curve.gap or _resumed(curve):
         return "unchecked", gap
     wanted = expected.value if expected.chosen else curve.length or expected.value
@@ -180,7 +180,7 @@ class _Decay:
     floor: float
 
 
-def _decays(curve: Curve, expected: Expectation) -> list[_Decay]:
+def _decays(curve: RateCurve, expected: Expectation) -> list[_Decay]:
     """The readings of the decay that fit the expected shape, or else the plainest one."""
     start, peak = curve.peak_step, curve.peak
     falling = [point for point in curve.points if point[0] >= start]
@@ -203,7 +203,7 @@ def _decays(curve: Curve, expected: Expectation) -> list[_Decay]:
     return [decay for decay in found if not _misfit(curve, decay, name)] or found[:1]
 
 
-def _misfit(curve: Curve, decay: _Decay, shape: str) -> str:
+def _misfit(curve: RateCurve, decay: _Decay, shape: str) -> str:
     start, peak, height = curve.peak_step, curve.peak, _SHAPES[shape][0]
     steps = decay.end - start
     # A schedule that is a step early or late is off by up to twice the mean slope.
@@ -217,7 +217,7 @@ def _misfit(curve: Curve, decay: _Decay, shape: str) -> str:
     return ""
 
 
-def _check_level(curve: Curve) -> Answer:
+def _check_level(curve: RateCurve) -> Answer:
     for step, rate in curve.after_peak:
         if rate < curve.peak * (1 - PEAK_TOLERANCE):
             return "failed", f"the rate changes to {rate:.4g} at {curve.at(step)}"
@@ -226,5 +226,5 @@ def _check_level(curve: Curve) -> Answer:
     return "confirmed", f"the rate stays at {curve.peak:.4g} from step {curve.peak_step:,} on"
 
 
-def _resumed(curve: Curve) -> str:
+def _resumed(curve: RateCurve) -> str:
     return f"the run resumed at step {curve.resumed_at:,}" if curve.resumed_at else ""

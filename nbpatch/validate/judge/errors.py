@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
+from nbpatch.validate import stand_in
 from nbpatch.validate.record import CellError, Record
 from nbpatch.validate.results import Finding
 
@@ -23,7 +24,7 @@ _LACKS = (
     (
         r"Connect(ion)?(Error|Timeout)|URLError|HTTP(Status)?Error|gaierror|OfflineModeIsEnabled"
         r"|LocalEntryNotFoundError|couldn't connect to|Error downloading|Couldn't reach",
-        "It needs the network. Connect, fetch the files beforehand, or try --reference.",
+        stand_in.DOWNLOAD_ADVICE,
     ),
     (
         r"FileNotFoundError|NotADirectoryError|PermissionError|No such file|Dataset not found"
@@ -74,7 +75,7 @@ def remedy(record: Record) -> str:
         found or not (record.steps or kinds & _OWN_MISTAKES)
     ):
         return f"It may need the skipped command `{command}`. Run that yourself, or --allow-shell."
-    return found
+    return found or stand_in.remedy(record)
 
 
 def _missing_package(error: CellError, record: Record) -> str:

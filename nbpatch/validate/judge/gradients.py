@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from nbpatch.validate.judge.phrases import counted, listed
-from nbpatch.validate.record import Clip, Record
+from nbpatch.model.wording import counted
+from nbpatch.validate.judge.phrases import listed
+from nbpatch.validate.record import ObservedClip, Record
 from nbpatch.validate.results import Finding
 
 # In fewer steps than this, a parameter may simply not have had its turn.
@@ -72,7 +73,7 @@ def gradients_not_cleared(record: Record) -> Iterator[Finding]:
             yield Finding("gradients-not-cleared", message, carried[0].step, carried[0].place)
 
 
-def clips_scaled(clip: Clip) -> bool:
+def clips_scaled(clip: ObservedClip) -> bool:
     return clip.scale > 1 and clip.limit < _SCALED_LIMIT * clip.scale
 
 

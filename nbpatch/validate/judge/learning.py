@@ -8,10 +8,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from nbpatch.validate.judge.phrases import counted
+from nbpatch.model.wording import counted
 from nbpatch.validate.judge.rates import peak_rate, stays_at_zero
 from nbpatch.validate.judge.trend import HIDDEN_FALL, Trend, judge_trend
-from nbpatch.validate.record import Optimizer, Record, Step
+from nbpatch.validate.record import ObservedOptimizer, ObservedStep, Record
 from nbpatch.validate.results import Finding
 
 NEAR_PEAK = 0.5
@@ -28,7 +28,7 @@ _FEWEST_IDLE_BACKWARDS = 10
 class Learning:
     """`evidence` is a sentence. Where the state is in doubt, it says what would settle it."""
 
-    optimizer: Optimizer
+    optimizer: ObservedOptimizer
     state: Literal["fell", "stuck", "warming", "unclear"]
     evidence: str
 
@@ -54,7 +54,7 @@ def loss_stuck(record: Record, learning: Sequence[Learning]) -> Iterator[Finding
         yield Finding("loss-stuck", message, None, record.unstepped[-1])
 
 
-def _judge(record: Record, optimizer: Optimizer) -> Learning:
+def _judge(record: Record, optimizer: ObservedOptimizer) -> Learning:
     steps = record.steps_of(optimizer)
     losses, chance = _losses(steps)
     trend = judge_trend(losses, chance)
@@ -75,12 +75,12 @@ def _judge(record: Record, optimizer: Optimizer) -> Learning:
     return Learning(optimizer, "stuck", _stuck(trend, steps, _barely_moved(record, optimizer)))
 
 
-def _barely_moved(record: Record, optimizer: Optimizer) -> bool:
+def _barely_moved(record: Record, optimizer: ObservedOptimizer) -> bool:
     movement = record.movement.get(optimizer.number)
     return movement is not None and movement < _BARELY_MOVED
 
 
-def _losses(steps: Sequence[Step]) -> tuple[list[float], float | None]:
+def _losses(steps: Sequence[ObservedStep]) -> tuple[list[float], float | None]:
     """The comparable losses, and the loss of guessing in their units."""
     usual = statistics.mode(step.backwards for step in steps)
     # A window that an epoch cut short has another sum, and a skipped step repeats the level.
@@ -94,7 +94,7 @@ def _losses(steps: Sequence[Step]) -> tuple[list[float], float | None]:
     return losses, min(levels, key=lambda level: abs(level - losses[0]))
 
 
-def _warming(record: Record, optimizer: Optimizer, steps: Sequence[Step]) -> str:
+def _warming(record: Record, optimizer: ObservedOptimizer, steps: Sequence[ObservedStep]) -> str:
     rate, peak = steps[-1].rate, peak_rate(record, optimizer)
     if rate is None or record.ran_to_its_end(optimizer):
         return ""
@@ -115,7 +115,11 @@ def _warming(record: Record, optimizer: Optimizer, steps: Sequence[Step]) -> str
 
 
 def _doubt(
-    record: Record, optimizer: Optimizer, trend: Trend, losses: list[float], chance: float | None
+    record: Record,
+    optimizer: ObservedOptimizer,
+    trend: Trend,
+    losses: list[float],
+    chance: float | None,
 ) -> str:
     """Why a loss that has not fallen may still be healthy."""
     steps = record.steps_of(optimizer)
@@ -150,7 +154,7 @@ def _doubt(
     return ""
 
 
-def _stuck(trend: Trend, steps: Sequence[Step], barely_moved: bool) -> str:
+def _stuck(trend: Trend, steps: Sequence[ObservedStep], barely_moved: bool) -> str:
     rate = max(step.rate or 0.0 for step in steps)
     verb = "rose" if trend.outcome == "rose" or trend.fall < -HIDDEN_FALL else "stayed flat,"
     evidence = (

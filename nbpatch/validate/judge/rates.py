@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from nbpatch.validate.judge.phrases import counted
-from nbpatch.validate.record import Optimizer, Record, Scheduler, Step
+from nbpatch.model.wording import counted
+from nbpatch.validate.record import ObservedOptimizer, ObservedScheduler, ObservedStep, Record
 from nbpatch.validate.results import Finding
 
 # A warmup may start at 0, and a scheduler's turn may come just after an epoch's first batches.
 _GRACE_STEPS = 3
 
 
-def stays_at_zero(steps: Sequence[Step]) -> bool:
+def stays_at_zero(steps: Sequence[ObservedStep]) -> bool:
     taken = [step for step in steps if not step.skipped]
     return len(taken) >= _GRACE_STEPS and all(step.rate == 0 for step in taken)
 
@@ -48,7 +48,7 @@ def scheduler_not_stepped(record: Record) -> Iterator[Finding]:
                 yield Finding("scheduler-not-stepped", message, None, scheduler.place)
 
 
-def _why_overdue(scheduler: Scheduler, optimizer: Optimizer, record: Record) -> str:
+def _why_overdue(scheduler: ObservedScheduler, optimizer: ObservedOptimizer, record: Record) -> str:
     steps = record.steps_of(optimizer)[-scheduler.steps :] if scheduler.steps else []
     if sum(not step.skipped for step in steps) < 2:
         return ""
@@ -64,7 +64,7 @@ def _why_overdue(scheduler: Scheduler, optimizer: Optimizer, record: Record) -> 
     return ""
 
 
-def peak_rate(record: Record, optimizer: Optimizer) -> tuple[float, int | None] | None:
+def peak_rate(record: Record, optimizer: ObservedOptimizer) -> tuple[float, int | None] | None:
     """The highest rate, and its step if known. None if it is still rising to an unknown peak."""
     seen = [(n, step.rate or 0.0) for n, step in enumerate(record.steps_of(optimizer), start=1)]
     schedule = record.schedule_of(optimizer)

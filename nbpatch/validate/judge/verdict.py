@@ -6,9 +6,10 @@ import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from nbpatch.model.wording import counted
 from nbpatch.validate.judge import errors, gradients, numbers, rates
 from nbpatch.validate.judge.learning import Learning, judge_learning, loss_stuck
-from nbpatch.validate.judge.phrases import counted, listed
+from nbpatch.validate.judge.phrases import listed
 from nbpatch.validate.record import Record
 from nbpatch.validate.results import Claim, Finding, StepRecord, Validation, Verdict
 

@@ -11,14 +11,14 @@ from torch import Tensor
 
 from .hooks import wrap_eagerly
 from .log import Log
-from .optimizers import Clip, Watched
+from .optimizers import ClipCall, Watched
 from .source import UserCode
 from .survey import Survey
 
 EPSILON = 1e-6  # that torch adds to the norm that it divides by
 
 
-class Clipping:
+class ClipWatcher:
     def __init__(self, survey: Survey, code: UserCode, log: Log) -> None:
         self._survey, self._code, self._log = survey, code, log
 
@@ -74,6 +74,6 @@ class Clipping:
                 # One NaN spreads to every gradient in a clip, so its source is noted now.
                 if not watched.clips or watched.clips[-1].after_backward != after:
                     watched.unclipped = watched.gradient_norm(held, self._survey.parameters)
-                watched.clips.append(Clip(kind, limit, watched.scale, self._code.here(), after))
+                watched.clips.append(ClipCall(kind, limit, watched.scale, self._code.here(), after))
                 covered += [watched] if identities == clipped else []
         return covered

@@ -10,7 +10,7 @@ from typing import Any
 from torch.utils.data import dataloader
 
 from .hooks import wrap
-from .optimizers import Optimizers
+from .optimizers import OptimizerRegistry
 
 
 @dataclass
@@ -21,7 +21,7 @@ class _Pass:
 
 
 class Epochs:
-    def __init__(self, optimizers: Optimizers) -> None:
+    def __init__(self, optimizers: OptimizerRegistry) -> None:
         self._optimizers = optimizers
         self._passes: weakref.WeakKeyDictionary[Any, _Pass] = weakref.WeakKeyDictionary()
         self.finished = 0

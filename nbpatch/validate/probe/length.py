@@ -7,14 +7,14 @@ import math
 from typing import Any
 
 from .frameworks import running_trainer
-from .optimizers import Site
+from .optimizers import CallSite
 from .source import Loop, UserCode, covers, variables
 
 # Calls that yield as many items as their first argument.
 PASS_THROUGH = ("enumerate", "tqdm", "iter", "reversed", "track")
 
 
-def run_length(code: UserCode, made_at: Site, backwards: int) -> tuple[int | None, int]:
+def run_length(code: UserCode, made_at: CallSite, backwards: int) -> tuple[int | None, int]:
     """The steps, and by how many they may be off. None unless each loop plainly runs to its end."""
     if trainer := running_trainer():
         return trainer.length(), 0

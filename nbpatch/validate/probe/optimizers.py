@@ -16,7 +16,7 @@ from .parameters import History, Parameters
 from .source import Place, UserCode
 from .tensors import norms, sample
 
-Site = tuple[tuple[str, int], ...]
+CallSite = tuple[tuple[str, int], ...]
 Stamp = list[tuple[int, int]]
 # Weights that start at 0 are measured against this.
 SMALLEST_WEIGHT = 0.01
@@ -39,7 +39,7 @@ def _storage(gradient: Tensor) -> int:
 
 
 @dataclass
-class Clip:
+class ClipCall:
     kind: str
     limit: float
     scale: float
@@ -52,7 +52,7 @@ class Watched:
     number: int
     reference: weakref.ref[Any]
     place: Place | None
-    site: Site
+    site: CallSite
     created_at: int
     run: int = 0
     steps: int = 0
@@ -61,7 +61,7 @@ class Watched:
     is_inner: bool = False
     # The factor by which a scaler has multiplied its gradients.
     scale: float = 1.0
-    clips: list[Clip] = field(default_factory=list)
+    clips: list[ClipCall] = field(default_factory=list)
     # The gradients' norm before those clips, and the names of any that were not finite.
     unclipped: tuple[float, Sequence[str]] = (0.0, ())
     # Their norm after a clip, which holds while their stamp is the same.
@@ -147,14 +147,14 @@ class Watched:
         ]
 
 
-class Optimizers:
+class OptimizerRegistry:
     def __init__(self, code: UserCode) -> None:
         self._code = code
         self.all: list[Watched] = []
         self.clock = 0  # steps of any optimizer, recorded or not
         self._runs = 0
         self._latest: Watched | None = None
-        self._latest_site: Site = ()
+        self._latest_site: CallSite = ()
         self._latest_loops: set[int] = set()
 
     def alive(self) -> list[Watched]:
@@ -189,5 +189,5 @@ class Optimizers:
         watched.last_step_at = self.clock
         self._latest, self._latest_site, self._latest_loops = watched, site, loops
 
-    def _site(self) -> Site:
+    def _site(self) -> CallSite:
         return tuple((frame.f_code.co_filename, frame.f_lineno) for frame in self._code.frames())

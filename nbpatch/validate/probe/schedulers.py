@@ -15,7 +15,7 @@ from torch.optim.lr_scheduler import LRScheduler, ReduceLROnPlateau
 from .frameworks import running_trainer
 from .hooks import wrap
 from .log import Log
-from .optimizers import Optimizers, Watched
+from .optimizers import OptimizerRegistry, Watched
 from .source import MISSING, Place, UserCode, names_in, resolve, variables
 
 
@@ -35,7 +35,7 @@ class Followed:
 
 
 class Schedulers:
-    def __init__(self, optimizers: Optimizers, code: UserCode, log: Log) -> None:
+    def __init__(self, optimizers: OptimizerRegistry, code: UserCode, log: Log) -> None:
         self._optimizers, self._code, self._log = optimizers, code, log
         self._all: list[Followed] = []
         self._depth = 0

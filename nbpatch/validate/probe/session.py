@@ -13,11 +13,12 @@ from typing import Any
 
 import torch
 
+from . import stand_in
 from .files import divert_files
 from .hooks import wrap, wrap_on_import
 from .log import Log
 from .outside import skip_shell, switch_off_trackers
-from .settings import Settings
+from .settings import ProbeSettings
 from .source import UserCode
 from .training import Recorder
 
@@ -25,27 +26,32 @@ MAX_MESSAGE = 2000
 
 
 class Session:
-    def __init__(self, shell: Any, settings: Settings) -> None:
-        self._shell = shell
-        self._log = Log(settings.record)
+    def __init__(self, shell: Any, settings: ProbeSettings) -> None:
+        self.shell = shell
+        self.log = Log(settings.record)
+        # Called as the run ends, before the record does.
+        self.at_end: list[Callable[[], None]] = []
         self._tolerates_errors = False
         scratch, folder = Path(settings.scratch), Path(settings.folder)
         _choose_device(settings.device)
-        mirror = divert_files(scratch, folder, self._log)
+        mirror = divert_files(scratch, folder, self.log)
         self._mirror_root = str(mirror.root)
-        self._code = UserCode((mirror.twin(folder), folder))
-        self._recorder = Recorder(settings, self._code, self._log, self.stop)
-        self._recorder.install()
-        switch_off_trackers(scratch, self._code, self._log)
+        self.code = UserCode((mirror.twin(folder), folder))
+        self._recorder = Recorder(settings, self.code, self.log, self.stop)
+        if settings.steps != 0:
+            self._recorder.install()
+        switch_off_trackers(scratch, self.code, self.log)
         if not settings.allow_shell:
-            skip_shell(shell, self._code, self._log)
+            skip_shell(shell, self.code, self.log)
+        if settings.stand_in:
+            stand_in.install(settings.stand_in, self.code, self.log)
         wrap(shell.compile, "cache", self._name_cell)
         wrap(shell, "showtraceback", self._show_traceback)
         shell.events.register("post_run_cell", self._after_cell)
         _seed(settings.seed)
 
     def begin_cell(self, number: int, line_offset: int, tolerates_errors: bool) -> None:
-        self._code.cell, self._code.line_offset = number, line_offset
+        self.code.cell, self.code.line_offset = number, line_offset
         self._tolerates_errors = tolerates_errors
 
     def run_script(self, name: str, source: str) -> None:
@@ -53,22 +59,25 @@ class Session:
         path = Path(name).absolute()
         path.unlink(missing_ok=True)
         path.write_text(source, encoding="utf-8")
-        self._code.add_cell(str(path))
+        self.code.add_cell(str(path))
         sys.argv = [name]
-        self._shell.user_ns["__file__"] = str(path)
-        exec(compile(source, str(path), "exec", dont_inherit=True), self._shell.user_ns)
+        self.shell.user_ns["__file__"] = str(path)
+        exec(compile(source, str(path), "exec", dont_inherit=True), self.shell.user_ns)
 
     def stop(self, reason: str) -> None:
         """End the record, and wait to be killed: an exception could be caught by the notebook."""
-        with self._log.guard():
+        with self.log.guard():
             self._recorder.survey.write(is_final=True)
-        self._log.write("end", reason=reason)
+        while self.at_end:
+            with self.log.guard():
+                self.at_end.pop(0)()
+        self.log.write("end", reason=reason)
         threading.Event().wait()
 
     def _name_cell(self, cache: Callable[..., str], /, *args: Any, **kwargs: Any) -> str:
         filename = cache(*args, **kwargs)
         if __package__ not in str(args[0]):
-            self._code.add_cell(filename)
+            self.code.add_cell(filename)
         return filename
 
     def _after_cell(self, result: Any) -> None:
@@ -88,17 +97,17 @@ class Session:
         lines = [(f.f_code.co_filename, n) for f, n in traceback.walk_tb(error.__traceback__)]
         if isinstance(error, SyntaxError) and error.filename:
             lines.append((error.filename, error.lineno or 1))
-        places = [self._code.place(name, line) for name, line in lines if self._code.owns(name)]
+        places = [self.code.place(name, line) for name, line in lines if self.code.owns(name)]
         causes: list[BaseException] = [error]
         while (cause := causes[-1].__cause__) and cause not in causes:
             causes.append(cause)
-        self._log.write(
+        self.log.write(
             "error",
             name=type(error).__name__,
             kinds=sorted({kind.__name__ for cause in causes for kind in type(cause).__mro__}),
             message=str(error).replace(self._mirror_root, "")[:MAX_MESSAGE],
             module=getattr(error, "name", None) if isinstance(error, ImportError) else None,
-            place=places[-1] if places else {"cell": self._code.cell, "line": 1},
+            place=places[-1] if places else {"cell": self.code.cell, "line": 1},
         )
         self.stop("error")
 

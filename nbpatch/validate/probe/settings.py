@@ -7,7 +7,7 @@ from pathlib import Path
 
 
 @dataclass(frozen=True, kw_only=True)
-class Settings:
+class ProbeSettings:
     """`folder` is the notebook's. `horizon` is how many steps to fast-forward at least."""
 
     scratch: str
@@ -20,6 +20,8 @@ class Settings:
     horizon: int = 0
     forward_seconds: float = 2.0
     watch_smoothing: bool = False
+    # The path of a text file to give the notebook in place of the data sets that it downloads.
+    stand_in: str = ""
 
     @property
     def record(self) -> Path:

@@ -14,10 +14,10 @@ from .forward import Forward
 from .hooks import wrap, wrap_on_import
 from .log import Log
 from .losses import Window
-from .optimizers import Optimizers, Watched
+from .optimizers import OptimizerRegistry, Watched
 from .parameters import History, Parameters
 from .schedulers import Schedulers, turn_of
-from .settings import Settings
+from .settings import ProbeSettings
 from .source import UserCode
 from .tensors import current_batch, norms, values_of
 
@@ -25,9 +25,9 @@ GROUP_SETTINGS = ("initial_lr", "max_lr", "weight_decay", "momentum", "betas")
 
 
 class Survey:
-    def __init__(self, settings: Settings, code: UserCode, log: Log) -> None:
+    def __init__(self, settings: ProbeSettings, code: UserCode, log: Log) -> None:
         self._settings, self._code, self._log = settings, code, log
-        self.optimizers = Optimizers(code)
+        self.optimizers = OptimizerRegistry(code)
         self.parameters = Parameters(code)
         self._schedulers = Schedulers(self.optimizers, code, log)
         self._forwards: dict[Watched, Forward] = {}

@@ -10,13 +10,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .clipping import Clipping
+from .clipping import ClipWatcher
 from .epochs import Epochs
 from .hooks import wrap_eagerly
 from .log import Log
 from .losses import Smoothing, Window
 from .optimizers import Watched, rates_of
-from .settings import Settings
+from .settings import ProbeSettings
 from .source import UserCode
 from .survey import Survey
 from .tensors import current_batch, survey_graph
@@ -30,7 +30,7 @@ class Recorder:
     """`stop` is called with a reason when there is nothing more to learn, and does not return."""
 
     def __init__(
-        self, settings: Settings, code: UserCode, log: Log, stop: Callable[[str], None]
+        self, settings: ProbeSettings, code: UserCode, log: Log, stop: Callable[[str], None]
     ) -> None:
         self._settings, self._code, self._log, self._stop = settings, code, log, stop
         self.survey = Survey(settings, code, log)
@@ -51,7 +51,7 @@ class Recorder:
         wrap_eagerly(torch.amp.GradScaler, "scale", self._scale)
         wrap_eagerly(torch.amp.GradScaler, "unscale_", self._unscale)
         wrap_eagerly(torch.amp.GradScaler, "step", self._scaler_step)
-        Clipping(self.survey, self._code, self._log).install()
+        ClipWatcher(self.survey, self._code, self._log).install()
         self._epochs.install()
         self.survey.install()
         if self._settings.watch_smoothing:

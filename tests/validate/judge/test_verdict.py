@@ -5,7 +5,14 @@ from pathlib import Path
 import pytest
 
 from nbpatch.validate.judge.verdict import judge
-from nbpatch.validate.record import CellError, Optimizer, Schedule, Scheduler, Skipped, Step
+from nbpatch.validate.record import (
+    CellError,
+    ObservedOptimizer,
+    ObservedScheduler,
+    ObservedStep,
+    PlayedSchedule,
+    Skipped,
+)
 from nbpatch.validate.results import Claim
 from tests.validate.records import record_of, verdict_of
 
@@ -16,7 +23,7 @@ INCONCLUSIVE = ("inconclusive", set())
 
 
 def warming_up():
-    return record_of(FLAT, RAMP, schedules=[Schedule(points=[(2001, 2e-4)])])
+    return record_of(FLAT, RAMP, schedules=[PlayedSchedule(points=[(2001, 2e-4)])])
 
 
 def test_a_flat_loss_in_the_warmup_says_what_would_settle_it():
@@ -47,14 +54,14 @@ def test_a_flat_loss_after_a_short_warmup_is_stuck():
 
 
 def test_a_rate_below_the_one_that_was_declared_may_be_a_warmup_by_the_epoch():
-    optimizers = [Optimizer(name="SGD", groups=[{"initial_lr": 0.1}])]
+    optimizers = [ObservedOptimizer(name="SGD", groups=[{"initial_lr": 0.1}])]
     assert verdict_of(record_of(FLAT, optimizers=optimizers)) == INCONCLUSIVE
 
 
 def test_level_losses_of_rival_optimizers_are_not_stuck():
-    record = record_of([], optimizers=[Optimizer(name="Adam", number=n) for n in (1, 2)])
+    record = record_of([], optimizers=[ObservedOptimizer(name="Adam", number=n) for n in (1, 2)])
     record.steps = [
-        Step(step=n + 1, optimizer=n % 2 + 1, window=n, loss=loss, rates=[0.01])
+        ObservedStep(step=n + 1, optimizer=n % 2 + 1, window=n, loss=loss, rates=[0.01])
         for n, loss in enumerate(FLAT)
     ]
     assert verdict_of(record) == INCONCLUSIVE
@@ -71,7 +78,7 @@ def test_a_run_that_the_probe_lost_does_not_pass():
 
 @pytest.mark.parametrize(("ending", "verdict"), [("budget", "pass"), ("finished", "fail")])
 def test_a_waiting_scheduler_is_overdue_when_the_run_ends(ending, verdict):
-    waiting = Scheduler(name="StepLR", calls=0, steps=60, turn="waiting")
+    waiting = ObservedScheduler(name="StepLR", calls=0, steps=60, turn="waiting")
     assert verdict_of(record_of(FALLING, ending=ending, schedulers=[waiting]))[0] == verdict
 
 
