@@ -1,6 +1,17 @@
-"""Keeps every test, and every process that a test starts, out of the user's own folders."""
+"""Selects the tests, and keeps them and their processes out of the user's own folders."""
 
 import pytest
+
+
+def pytest_addoption(parser):
+    parser.addoption("--matrix", action="store_true", help="run the full matrices as well")
+
+
+def pytest_collection_modifyitems(config, items):
+    """Leave the full matrices out, unless `--matrix` or `-m matrix` asks for them."""
+    if not config.getoption("matrix") and "matrix" not in config.getoption("markexpr"):
+        config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker("matrix")])
+        items[:] = [item for item in items if not item.get_closest_marker("matrix")]
 
 
 def redirect_user_folders(monkeypatch, home):

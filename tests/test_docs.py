@@ -11,6 +11,11 @@ import pytest
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
+# Every other command exits 0. Here 1 is the answer: a stuck run, or two notebooks that differ.
+EXIT_1 = {
+    "nbpatch validate sample_notebooks/stuck.ipynb",
+    "nbpatch compare lab/fixed.ipynb lab/finetune_groups.ipynb",
+}
 
 
 def commands(page):
@@ -47,8 +52,8 @@ def test_a_pages_commands_work_in_order(page, tmp_path):
             # The page goes on to say what to write in it.
             recipe = re.findall(r"(?ms)^```yaml\n(.*?)^```", page.read_text("utf-8"))[0]
             (tmp_path / f"{new[1]}.yaml").write_text(recipe)
-        # 1 is an answer: a stuck run, or two notebooks that differ.
-        assert done.returncode in (0, 1), f"{command}\n{done.stdout}{done.stderr}"
+        code = 1 if command.partition("#")[0].strip() in EXIT_1 else 0
+        assert done.returncode == code, f"{command}\n{done.stdout}{done.stderr}"
         assert "Traceback" not in done.stderr
         assert shown in (None, done.stdout), f"{command} prints:\n{done.stdout}"
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.training.snippets import apply, inspect, read
+from tests.harness.snippets import apply, inspect, read
 
 RUN = "\noptimizer = optim.Adam(model.parameters(), lr=rate)\nEACH_BATCH"
 

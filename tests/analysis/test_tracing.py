@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.training.snippets import read
+from tests.harness.snippets import read
 
 RUN = "\noptimizer = optim.Adam(model.parameters(), lr=rate)\nEACH_BATCH"
 

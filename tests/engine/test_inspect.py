@@ -5,11 +5,9 @@ from pathlib import Path
 import pytest
 from pytest import approx
 
-from nbpatch.engine.inspect import inspect_document
-from nbpatch.engine.patch import patch_document
+from nbpatch import api
 from nbpatch.model.place import Place
-from nbpatch.notebook.files import read_document
-from tests.training.snippets import inspect, read, steps
+from tests.harness.snippets import inspect, read
 
 SAMPLES = Path(__file__).parents[2] / "sample_notebooks"
 SCHEDULED = """
@@ -24,15 +22,15 @@ SCHEDULED = """
 @pytest.mark.parametrize(
     "name", ["pretrain", "endless_stories", "finetune_groups", "main_with_defaults", "muon_recall"]
 )
-def test_each_sample_is_read_and_takes_a_new_rate(name):
-    def rates(document):
-        (run,) = inspect_document(document).runs
+def test_each_sample_is_read_and_takes_a_new_rate(name, tmp_path):
+    def rates(path):
+        (run,) = api.inspect(path).runs
         value = run.settings["lr"].value
         return value if isinstance(value, list) else [value]
 
-    document = read_document(SAMPLES / f"{name}.ipynb")
-    outcome, result = patch_document(document, steps("set-lr", lr="7e-4"))
-    old = rates(document)
+    sample, result = SAMPLES / f"{name}.ipynb", tmp_path / "patched.ipynb"
+    outcome = api.patch(sample, "set-lr", {"lr": "7e-4"}, output=result)
+    old = rates(sample)
     assert outcome.status == "changed"
     assert rates(result) == approx([rate * 7e-4 / max(old) for rate in old], rel=1e-3)
 

@@ -2,12 +2,11 @@
 
 import pytest
 
-from nbpatch.engine.patch import patch_document
+from nbpatch import api
 from nbpatch.model.place import Place
-from nbpatch.notebook.files import read_document
-from tests.training.expectations import assert_clipped, assert_schedule
-from tests.training.recording import train
-from tests.training.snippets import SETUP, apply, becomes, cells, expand, patched, refused, steps
+from tests.harness.expectations import assert_clipped, assert_schedule
+from tests.harness.running import train
+from tests.harness.snippets import SETUP, apply, becomes, cells, expand, patched, refused
 
 ADAM = "optimizer = optim.Adam(model.parameters(), lr=1e-3)\nEACH_BATCH"
 NAMED = "LR = 1e-3\n# %%\n" + ADAM.replace("1e-3", "LR")
@@ -43,8 +42,8 @@ def test_several_runs_are_listed_until_one_is_chosen():
 
 def test_a_run_that_is_not_there_is_named():
     outcome, _ = apply("set-lr", TWO_RUNS, run=3, lr=5e-3)
-    assert outcome.status in ("error", "refused")
-    assert "3" in outcome.reason
+    assert outcome.status == "error"
+    assert "no run 3" in outcome.reason
 
 
 def test_runs_served_by_the_same_edit_need_no_choice():
@@ -135,8 +134,8 @@ def test_nothing_is_put_above_a_cell_magic():
 def test_a_script_is_patched_like_a_notebook(tmp_path, header):
     path = tmp_path / "train.py"
     path.write_text(f"{header}{SETUP}\n\n# %%\n{expand(ADAM)}\n")
-    _, result = patch_document(read_document(path), steps("fix-stuck-loss"))
-    run = train([result.to_bytes().decode()]).run
+    api.patch(path, "fix-stuck-loss")
+    run = train(path.read_text()).run
     assert_schedule(run.rates, 3e-4, 3)
     assert_clipped([run], 1.0)
 

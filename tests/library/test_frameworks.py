@@ -6,7 +6,10 @@ from pathlib import Path
 import pytest
 import torch
 
-from tests.library.running import SETUP, execute, patched, program, refusal, weights
+from tests.harness.patching import patched, refused
+from tests.harness.recording import weights
+from tests.harness.running import execute
+from tests.library.programs import SETUP, program
 
 TRAINER = (
     SETUP
@@ -92,7 +95,7 @@ def fresh_frameworks(monkeypatch):
 
 @both
 def test_mixed_precision(code):
-    assert execute(patched(code, "mixed-precision"))["types"] == {torch.bfloat16}
+    assert execute(patched("mixed-precision", code))["types"] == {torch.bfloat16}
 
 
 @pytest.mark.parametrize(
@@ -101,58 +104,58 @@ def test_mixed_precision(code):
     ids=["transformers", "lightning", "accelerate"],
 )
 def test_accumulation(code, steps):
-    assert len(execute(patched(code, "grad-accumulation"))["updates"]) == steps
+    assert len(execute(patched("grad-accumulation", code)).updates) == steps
 
 
 @pytest.mark.parametrize(
     ("code", "steps"), [(TRAINER, 5), (LIGHTNING, 10)], ids=["transformers", "lightning"]
 )
 def test_early_stopping(code, steps):
-    assert len(execute(patched(code, "early-stopping", patience=1))["updates"]) == 2 * steps
+    assert len(execute(patched("early-stopping", code, patience=1)).updates) == 2 * steps
 
 
 @pytest.mark.parametrize(
     ("code", "steps"), [(TRAINER, 5), (LIGHTNING, 10)], ids=["transformers", "lightning"]
 )
 def test_a_second_run_takes_only_the_epochs_that_are_left(code, steps):
-    code = patched(code, "checkpoint-resume")
-    assert len(execute(code.replace("epochs=6", "epochs=4"))["updates"]) == 4 * steps
-    assert len(execute(code)["updates"]) == 2 * steps
+    code = patched("checkpoint-resume", code)
+    assert len(execute(code.replace("epochs=6", "epochs=4")).updates) == 4 * steps
+    assert len(execute(code).updates) == 2 * steps
 
 
 def test_the_trainer_takes_the_seed():
-    assert execute(patched(TRAINER, "set-seed", seed=5))["trainer"].args.seed == 5
+    assert execute(patched("set-seed", TRAINER, seed=5))["trainer"].args.seed == 5
 
 
 def test_the_trainers_log_is_written():
-    execute(patched(TRAINER, "log-metrics"))
+    execute(patched("log-metrics", TRAINER))
     entries = [json.loads(line) for line in Path("metrics.jsonl").read_text().splitlines()]
     assert [entry["step"] for entry in entries if "loss" in entry] == [5, 10, 15, 20, 25, 30]
 
 
 def test_lightning_ends_with_the_average():
-    ran = execute(patched(LIGHTNING, "ema", decay=0.5))
-    assert not torch.equal(weights(ran["model"]), ran["updates"][-1][1])
-    assert torch.dist(weights(ran["model"]), ran["updates"][-1][1]) < 0.5
+    ran = execute(patched("ema", LIGHTNING, decay=0.5))
+    assert not torch.equal(weights(ran["model"]), ran.updates[-1].weights)
+    assert torch.dist(weights(ran["model"]), ran.updates[-1].weights) < 0.5
 
 
 def test_lightning_takes_parameter_groups():
-    ran = execute(patched(patched(LIGHTNING, "no-decay-groups"), "split-lr"))
+    ran = execute(patched("split-lr", patched("no-decay-groups", LIGHTNING)))
     groups = ran["trainer"].optimizers[0].param_groups
     found = [(len(group["params"]), group["lr"], group["weight_decay"]) for group in groups]
     assert found == [(1, 0.05, 0.01), (1, 0.5, 0.01), (3, 0.05, 0.0), (1, 0.5, 0.0)]
 
 
 def test_callbacks_are_added_to_those_there():
-    code = patched(patched(LIGHTNING, "ema"), "early-stopping")
+    code = patched("early-stopping", patched("ema", LIGHTNING))
     assert "callbacks=[EMAWeightAveraging(decay=0.999), EarlyStopping(" in code
-    assert patched(code, "early-stopping", patience=5) == code.replace("patience=3", "patience=5")
+    assert patched("early-stopping", code, patience=5) == code.replace("patience=3", "patience=5")
 
 
 def test_accelerate_steps_count_only_when_the_gradients_are_in():
-    ran = execute(patched(patched(ACCELERATE, "ema"), "log-metrics"))
+    ran = execute(patched("log-metrics", patched("ema", ACCELERATE)))
     lines = Path("metrics.jsonl").read_text().splitlines()
-    assert ran["ema_model"].n_averaged == len(lines) == len(ran["updates"]) == 15
+    assert ran["ema_model"].n_averaged == len(lines) == len(ran.updates) == 15
 
 
 @pytest.mark.parametrize(
@@ -167,4 +170,4 @@ def test_accelerate_steps_count_only_when_the_gradients_are_in():
     ids=lambda value: value[:24].strip(),
 )
 def test_what_a_framework_cannot_do_is_refused(code, recipe, words):
-    assert words in refusal(code, recipe)
+    refused(recipe, code, words)

@@ -2,7 +2,9 @@
 
 import pytest
 
-from tests.library.running import TOP_LEVEL, attempt, execute, patched, program, refusal, settings
+from tests.harness.patching import apply, patched, refused, settings
+from tests.harness.running import execute
+from tests.library.programs import TOP_LEVEL, program
 
 OWN_CLASS = """
 class Net(nn.Module):
@@ -40,7 +42,7 @@ def test_the_head_and_the_vectors_get_their_own_options(given, order):
     optimizer = f"optimizer = torch.optim.AdamW({given}, lr=RATE, weight_decay=0.1)\n"
     code = program(TOP_LEVEL, optimizer=OWN_CLASS + optimizer)
     for recipe in ["no-decay-groups", "split-lr"][::order]:
-        code = patched(code, recipe)
+        code = patched(recipe, code)
     assert options(code) == {
         "head.0.weight": (0.05, 0.1),
         "head.0.bias": (0.05, 0.0),
@@ -50,12 +52,12 @@ def test_the_head_and_the_vectors_get_their_own_options(given, order):
         "last.bias": (0.5, 0.0),
     }
     assert sorted(settings(code)["lr"]) == [0.05, 0.5]
-    assert attempt(code, "split-lr")[0].status == attempt(code, "no-decay-groups")[0].status
+    assert apply("split-lr", code)[0].status == apply("no-decay-groups", code)[0].status
 
 
 def test_the_head_and_its_rate_can_be_given_and_changed():
-    code = patched(program(TOP_LEVEL), "split-lr", head="1", head_lr="1e-3")
-    code = patched(patched(code, "no-decay-groups"), "split-lr", head_lr="2e-3")
+    code = patched("split-lr", program(TOP_LEVEL), head="1", head_lr="1e-3")
+    code = patched("split-lr", patched("no-decay-groups", code), head_lr="2e-3")
     fast = {name for name, (rate, _) in options(code).items() if rate == 2e-3}
     assert fast == {"1.weight", "1.bias"}
 
@@ -63,15 +65,15 @@ def test_the_head_and_its_rate_can_be_given_and_changed():
 def test_a_head_that_the_model_lacks_is_refused():
     optimizer = "optimizer = torch.optim.AdamW(model.parameters())\n"
     code = program(TOP_LEVEL, optimizer=OWN_CLASS + optimizer)
-    assert "it has last, head, squash" in refusal(code, "split-lr", head="fc")
+    refused("split-lr", code, "it has last, head, squash", head="fc")
 
 
 def test_a_schedule_that_levels_the_rates_is_refused():
     one_cycle = "scheduler = torch.optim.lr_scheduler.OneCycleLR(optimizer, 0.1, total_steps=30)"
     code = program(TOP_LEVEL + "        scheduler.step()\n", one_cycle)
-    assert "every group the same rate" in refusal(code, "split-lr")
+    refused("split-lr", code, "every group the same rate")
 
 
 def test_a_run_with_no_decay_needs_no_groups():
     code = program(TOP_LEVEL, optimizer="optimizer = torch.optim.Adam(model.parameters())\n")
-    assert attempt(code, "no-decay-groups")[0].status == "unchanged"
+    assert apply("no-decay-groups", code)[0].status == "unchanged"

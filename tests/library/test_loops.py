@@ -6,20 +6,10 @@ from pathlib import Path
 import pytest
 import torch
 
-from tests.library.running import (
-    LOOPS,
-    PLAIN_LOOPS,
-    SETUP,
-    STEPS,
-    TOP_LEVEL,
-    attempt,
-    execute,
-    patched,
-    program,
-    refusal,
-    settings,
-    weights,
-)
+from tests.harness.patching import apply, patched, refused, settings
+from tests.harness.recording import weights
+from tests.harness.running import execute
+from tests.library.programs import LOOPS, PLAIN_LOOPS, SETUP, STEPS, TOP_LEVEL, program
 
 each_loop = pytest.mark.parametrize("loop", LOOPS)
 each_plain_loop = pytest.mark.parametrize("loop", PLAIN_LOOPS)
@@ -35,11 +25,11 @@ model[3].bias.register_hook(poison)
 
 @each_loop
 def test_a_planted_nan_is_skipped_and_named(loop, capsys):
-    code = patched(program(LOOPS[loop], POISON), "guard-non-finite")
+    code = patched("guard-non-finite", program(LOOPS[loop], POISON))
     ran = execute(code, POISONED=[5])
     assert weights(ran["model"]).isfinite().all()
     assert capsys.readouterr().out == "Skipping a step: non-finite gradients in ['3.bias']\n"
-    moved = {tuple(vector.tolist()) for _, vector in ran["updates"]}
+    moved = {tuple(update.weights.tolist()) for update in ran.updates}
     assert len(moved) == STEPS[loop] - 1
 
 
@@ -48,22 +38,22 @@ def test_the_planted_nan_ruins_a_run_with_no_guard():
 
 
 def test_the_guard_stops_the_run_past_its_budget():
-    code = patched(program(TOP_LEVEL, POISON), "guard-non-finite", max_skipped=2)
-    assert len(execute(code, POISONED=[3, 4, 6, 7])["updates"]) == 30
+    code = patched("guard-non-finite", program(TOP_LEVEL, POISON), max_skipped=2)
+    assert len(execute(code, POISONED=[3, 4, 6, 7]).updates) == 30
     with pytest.raises(FloatingPointError, match=r"3\.bias"):
         execute(code, POISONED=[3, 4, 5])
 
 
 def test_another_value_updates_a_recipes_own_code():
-    once = patched(program(TOP_LEVEL), "guard-non-finite")
-    twice = patched(once, "guard-non-finite", max_skipped=3)
+    once = patched("guard-non-finite", program(TOP_LEVEL))
+    twice = patched("guard-non-finite", once, max_skipped=3)
     assert twice == once.replace("max_skipped=10", "max_skipped=3")
 
 
 @each_loop
 def test_the_average_follows_every_step(loop):
-    ran = execute(patched(program(LOOPS[loop]), "ema", decay=0.9))
-    average, *later = (vector for _, vector in ran["updates"])
+    ran = execute(patched("ema", program(LOOPS[loop]), decay=0.9))
+    average, *later = (update.weights for update in ran.updates)
     for vector in later:
         average = 0.9 * average + 0.1 * vector
     assert len(later) + 1 == STEPS[loop]
@@ -72,10 +62,10 @@ def test_the_average_follows_every_step(loop):
 
 @each_loop
 def test_each_step_is_logged(loop):
-    ran = execute(patched(program(LOOPS[loop]), "log-metrics", path='a "b".jsonl'))
+    ran = execute(patched("log-metrics", program(LOOPS[loop]), path='a "b".jsonl'))
     entries = [json.loads(line) for line in Path('a "b".jsonl').read_text().splitlines()]
     assert [entry["step"] for entry in entries] == list(range(1, STEPS[loop] + 1))
-    assert [[entry["lr"]] for entry in entries] == [rates for rates, _ in ran["updates"]]
+    assert [[entry["lr"]] for entry in entries] == [each.rates for each in ran.updates]
     start = execute(SETUP)
     rows = slice(8, 12) if loop == "scaled windows" else slice(4)
     first = start["F"].cross_entropy(start["model"](start["inputs"][rows]), start["labels"][rows])
@@ -102,23 +92,23 @@ for step in range(25):
 @pytest.mark.parametrize("loop", [*LOOPS.values(), ON_STEPS], ids=[*LOOPS, "no epochs"])
 def test_a_resumed_run_matches_an_unbroken_one(loop):
     shuffled = program(loop, BREAK).replace("batch_size=BATCH", "batch_size=BATCH, shuffle=True")
-    scheduled = patched(shuffled, "linear-decay")
+    scheduled = patched("linear-decay", shuffled)
     unbroken = execute(scheduled, BREAK_AT=0)
-    code = patched(scheduled, "checkpoint-resume", every=10)
+    code = patched("checkpoint-resume", scheduled, every=10)
     with pytest.raises(KeyboardInterrupt):
         execute(code, BREAK_AT=15)
     resumed = execute(code, BREAK_AT=0)
-    assert 0 < len(resumed["updates"]) < len(unbroken["updates"])
+    assert 0 < len(resumed.updates) < len(unbroken.updates)
     assert torch.equal(weights(resumed["model"]), weights(unbroken["model"]))
     assert [path.name for path in Path().iterdir()] == ["checkpoint.pt"]
 
 
 def test_what_is_added_later_joins_the_checkpoint_when_asked():
-    code = patched(program(TOP_LEVEL, BREAK), "checkpoint-resume")
+    code = patched("checkpoint-resume", program(TOP_LEVEL, BREAK))
     for recipe, role in [("linear-decay", "scheduler"), ("ema", "average")]:
-        outcome, code = attempt(code, recipe)
+        outcome, code = apply(recipe, code)
         assert any(f"does not hold the new {role}" in warning for warning in outcome.warnings)
-    code = patched(code, "checkpoint-resume")
+    code = patched("checkpoint-resume", code)
     unbroken = execute(code, BREAK_AT=0)
     Path("checkpoint.pt").unlink()
     with pytest.raises(KeyboardInterrupt):
@@ -131,7 +121,7 @@ def test_what_is_added_later_joins_the_checkpoint_when_asked():
 def test_folds_would_share_a_checkpoint():
     fit = "def fit():\n" + "".join(f"    {line}\n" for line in program(TOP_LEVEL).split("\n"))
     code = f"{fit}for fold in range(5):\n    fit()\n"
-    assert "serves a single run" in refusal(code, "checkpoint-resume")
+    refused("checkpoint-resume", code, "serves a single run")
 
 
 VALIDATED = """
@@ -157,34 +147,34 @@ for epoch in range(20):
 
 
 def test_a_run_stops_once_its_validation_loss_has_stalled():
-    code = patched(program(VALIDATED), "early-stopping", patience=2)
+    code = patched("early-stopping", program(VALIDATED), patience=2)
     history = execute(code, history=[])["history"]
     assert history.index(min(history)) == len(history) - 3 < 17
     assert "min(best_metric, score)" in code
 
 
 def test_a_run_stops_on_the_metric_that_is_given():
-    code = patched(program(VALIDATED), "early-stopping", metric="-accuracy")
+    code = patched("early-stopping", program(VALIDATED), metric="-accuracy")
     assert len(execute(code, history=[])["history"]) == 4
 
 
 def test_two_evaluations_leave_the_choice_to_the_user():
     code = program(VALIDATED + "    other, _ = evaluate()\n")
-    assert "score and other could each be it" in refusal(code, "early-stopping")
+    refused("early-stopping", code, "score and other could each be it")
 
 
 @each_plain_loop
 @pytest.mark.parametrize("schedule", [None, "linear-decay", "cosine-decay"])
-@pytest.mark.parametrize("comes_first", [True, False])
+@pytest.mark.parametrize("comes_first", [True, pytest.param(False, marks=pytest.mark.matrix)])
 def test_accumulation_matches_the_large_batch(loop, schedule, comes_first):
     small = program(LOOPS[loop])
     large = small.replace("BATCH = 4", "BATCH = 16")  # 40 examples: 16, 16 and 8
     recipes = [recipe for recipe in ("grad-accumulation", schedule) if recipe]
     for recipe in recipes if comes_first else reversed(recipes):
-        small = patched(small, recipe)
-    large = patched(large, schedule) if schedule else large
+        small = patched(recipe, small)
+    large = patched(schedule, large) if schedule else large
     accumulated, whole = execute(small), execute(large)
-    assert [rates for rates, _ in accumulated["updates"]] == [r for r, _ in whole["updates"]]
+    assert accumulated.run.rates == whole.run.rates
     torch.testing.assert_close(
         weights(accumulated["model"]), weights(whole["model"]), atol=1e-4, rtol=0
     )
@@ -206,19 +196,19 @@ for epoch in range(EPOCHS):
 
 
 def test_a_loop_over_phases_accumulates_as_a_plain_one_does():
-    runs = [execute(patched(program(loop), "grad-accumulation")) for loop in (PHASES, TOP_LEVEL)]
+    runs = [execute(patched("grad-accumulation", program(loop))) for loop in (PHASES, TOP_LEVEL)]
     assert torch.equal(*(weights(ran["model"]) for ran in runs))
 
 
 @pytest.mark.parametrize("recipe", ["checkpoint-resume", "ema", "log-metrics", "mixed-precision"])
 def test_a_loop_over_phases_takes_each_addition_once(recipe):
-    assert len(execute(patched(program(PHASES), recipe))["updates"]) == 30
+    assert len(execute(patched(recipe, program(PHASES))).updates) == 30
 
 
 def test_what_follows_an_early_exit_is_part_of_the_step():
     guard = "if loss.isnan():\n            break\n        optimizer.step()"
     code = program(TOP_LEVEL.replace("optimizer.step()", guard))
-    assert len(execute(patched(code, "grad-accumulation"))["updates"]) == 9
+    assert len(execute(patched("grad-accumulation", code)).updates) == 9
 
 
 @pytest.mark.parametrize(
@@ -233,9 +223,9 @@ def test_what_follows_an_early_exit_is_part_of_the_step():
 def test_a_schedule_still_ends_with_the_run(scheduler):
     loop = TOP_LEVEL + "        scheduler.step()\n"
     code = program(loop, f"scheduler = torch.optim.lr_scheduler.{scheduler}")
-    ran = execute(patched(code, "grad-accumulation"))
+    ran = execute(patched("grad-accumulation", code))
     schedule = ran["scheduler"]
-    assert len(ran["updates"]) == 9 == getattr(schedule, "T_max", None) or schedule.total_steps == 9
+    assert len(ran.updates) == 9 == getattr(schedule, "T_max", None) or schedule.total_steps == 9
     assert schedule.last_epoch == 9
 
 
@@ -249,7 +239,7 @@ def test_a_schedule_still_ends_with_the_run(scheduler):
 )
 def test_accumulation_refuses_what_it_cannot_keep_true(old, new, words):
     before = "decay = torch.optim.lr_scheduler.StepLR(optimizer, 10)"
-    assert words in refusal(program(TOP_LEVEL.replace(old, new), before), "grad-accumulation")
+    refused("grad-accumulation", program(TOP_LEVEL.replace(old, new), before), words)
 
 
 WATCH = "types = set()\nmodel.register_forward_hook(lambda _, __, out: types.add(out.dtype))"
@@ -258,7 +248,7 @@ WATCH = "types = set()\nmodel.register_forward_hook(lambda _, __, out: types.add
 @each_loop
 @pytest.mark.parametrize(("name", "dtype"), [("bf16", torch.bfloat16), ("fp16", torch.float16)])
 def test_the_forward_pass_runs_in_half_precision(loop, name, dtype):
-    code = patched(program(LOOPS[loop], WATCH), "mixed-precision", precision=name)
+    code = patched("mixed-precision", program(LOOPS[loop], WATCH), precision=name)
     ran = execute(code)
     assert ran["types"] == {dtype}
     assert weights(ran["model"]).dtype == torch.float32
@@ -272,7 +262,7 @@ def test_gradients_are_unscaled_before_they_are_clipped():
         "norms.append(nn.utils.clip_grad_norm_(model.parameters(), 1.0))\n        optimizer.step()"
     )
     code = program(TOP_LEVEL.replace("optimizer.step()", clip))
-    scaled = execute(patched(code, "mixed-precision", precision="fp16"), norms=[])["norms"]
+    scaled = execute(patched("mixed-precision", code, precision="fp16"), norms=[])["norms"]
     first = next(norm for norm in scaled if norm.isfinite())
     assert 0.2 < first / execute(code, norms=[])["norms"][0] < 5
 
@@ -283,20 +273,18 @@ def test_outputs_still_reach_numpy():
         "out = model(x)\n        loss = F.cross_entropy(out, y)",
     )
     loop += "        seen = out.detach().numpy(), out.argmax(1).numpy()\n"
-    seen = execute(patched(program(loop), "mixed-precision"))["seen"]
+    seen = execute(patched("mixed-precision", program(loop)))["seen"]
     assert [array.dtype.name for array in seen] == ["float32", "int64"]
 
 
 def test_a_loss_that_autocast_rejects_is_refused():
     loop = TOP_LEVEL.replace("cross_entropy", "binary_cross_entropy")
-    assert "BCEWithLogitsLoss" in refusal(program(loop), "mixed-precision")
+    refused("mixed-precision", program(loop), "BCEWithLogitsLoss")
 
 
 @each_loop
 def test_the_rate_falls_in_a_straight_line(loop):
-    rates = [
-        rates[0] for rates, _ in execute(patched(program(LOOPS[loop]), "linear-decay"))["updates"]
-    ]
+    rates = execute(patched("linear-decay", program(LOOPS[loop]))).run.rates
     drops = torch.tensor(rates).diff()
     assert rates[0] == 0.05 > 5 * rates[-1]
     torch.testing.assert_close(drops, drops[:1].expand_as(drops))
@@ -310,19 +298,19 @@ def test_a_seeded_run_repeats():
         ran = execute(source)
         return [*ran["draws"], weights(ran["model"]).sum().item()]
 
-    seeded = patched(code, "set-seed")
+    seeded = patched("set-seed", code)
     assert outcome(seeded) == outcome(seeded)
-    assert not set(outcome(seeded)) & set(outcome(patched(seeded, "set-seed", seed=1)))
+    assert not set(outcome(seeded)) & set(outcome(patched("set-seed", seeded, seed=1)))
 
 
 def test_a_package_that_is_imported_late_is_seeded_there():
-    code = patched(program(TOP_LEVEL, "import random\ndraw = random.random()"), "set-seed")
+    code = patched("set-seed", program(TOP_LEVEL, "import random\ndraw = random.random()"))
     assert execute(code)["draw"] == execute(code)["draw"]
 
 
 def test_a_seed_that_comes_after_the_model_is_not_enough():
     code = program(TOP_LEVEL, "torch.manual_seed(1)").replace("torch.manual_seed(0)\n", "")
-    seeded = patched(code, "set-seed")
+    seeded = patched("set-seed", code)
     assert torch.equal(*(weights(execute(seeded)["model"]) for _ in range(2)))
 
 
@@ -330,4 +318,4 @@ def test_a_seed_that_comes_after_the_model_is_not_enough():
 def test_tf32_is_on_while_the_model_trains(before):
     torch.backends.cuda.matmul.allow_tf32 = False
     loop = TOP_LEVEL + "        is_on = torch.backends.cuda.matmul.allow_tf32\n"
-    assert execute(patched(program(loop, before), "tf32"))["is_on"]
+    assert execute(patched("tf32", program(loop, before)))["is_on"]

@@ -1,8 +1,9 @@
-"""Any two recipes, in either order, give a sample that runs, or a refusal that says why.
+"""Any two recipes, in either order, give a sample that runs, or a refusal that is listed here.
 
 Every pair is patched and read back. NBPATCH_PAIRS says how many are run as well: a number, or all.
 """
 
+import json
 import os
 import random
 from functools import cache
@@ -11,14 +12,18 @@ from pathlib import Path
 
 import pytest
 
-from nbpatch.engine.inspect import inspect_document
-from nbpatch.engine.patch import patch_document
-from nbpatch.notebook.files import read_document
-from nbpatch.recipe.bind import bind
-from nbpatch.recipe.find import find_recipe
-from tests.library.running import execute
+from tests.harness.patching import apply, settings
+from tests.harness.running import execute
 
-SAMPLES = sorted((Path(__file__).parents[2] / "sample_notebooks").glob("*.ipynb"))
+FOLDER = Path(__file__).parents[2] / "sample_notebooks"
+SAMPLES = [
+    "endless_stories",
+    "finetune_groups",
+    "main_with_defaults",
+    "muon_recall",
+    "pretrain",
+    "stuck",
+]
 RECIPES = (
     *("checkpoint-resume", "early-stopping", "ema", "fix-stuck-loss", "grad-accumulation"),
     *("guard-non-finite", "linear-decay", "log-metrics", "mixed-precision", "no-decay-groups"),
@@ -41,6 +46,27 @@ CHANGES = {
     "no-decay-groups": {"weight_decay"},
     "split-lr": {"lr"},
 }
+# Every outcome but "changed": of one recipe on a sample, and of a pair where that differs.
+NO_EPOCHS, NO_VALIDATION = "the run has no epochs", "cannot tell which is the validation loss"
+REFUSED = {
+    "endless_stories": {"early-stopping": NO_EPOCHS},
+    "main_with_defaults": {"early-stopping": NO_EPOCHS},
+    "muon_recall": {
+        "early-stopping": NO_EPOCHS,
+        "split-lr": "it has several optimizers",
+        ("checkpoint-resume", "grad-accumulation"): "a `continue` could pass over",
+        ("grad-accumulation", "linear-decay"): "the warmup counts batches",
+    },
+    "pretrain": {"early-stopping": NO_VALIDATION},
+    "stuck": {"early-stopping": NO_VALIDATION},
+}
+UNCHANGED = {
+    "endless_stories": {"checkpoint-resume", "no-decay-groups"},
+    "finetune_groups": {"early-stopping", "linear-decay", "no-decay-groups", "split-lr"},
+    "main_with_defaults": {"linear-decay"},
+    "muon_recall": {"no-decay-groups"},
+    "pretrain": {"checkpoint-resume", "grad-accumulation"},
+}
 # These bring their work up to date with what another recipe has changed since.
 FOLLOWERS = {"checkpoint-resume", *SCHEDULES}
 # A run of a few steps goes through all of the patched code.
@@ -54,45 +80,60 @@ SHORTER = {
 }
 
 
-@cache
-def steps_of(recipe):
+def apply_to(code, recipe):
     name, *arguments = recipe.split()
-    return bind(find_recipe(name), dict(argument.split("=") for argument in arguments))
+    return apply(name, code, **dict(argument.split("=") for argument in arguments))
 
 
 @cache
 def after(sample, *recipes):
-    """The last outcome, and the document."""
-    if not recipes:
-        return None, read_document(sample)
-    return patch_document(after(sample, *recipes[:-1])[1], steps_of(recipes[-1]))
+    """The last outcome, and the cells."""
+    if recipes:
+        return apply_to(after(sample, *recipes[:-1])[1], recipes[-1])
+    listed = json.loads((FOLDER / f"{sample}.ipynb").read_text("utf-8"))["cells"]
+    return None, ["".join(cell["source"]) for cell in listed if cell["cell_type"] == "code"]
 
 
 @cache
 def readings(sample, *recipes):
-    (run,) = inspect_document(after(sample, *recipes)[1]).runs
-    return {name: (reading.status, reading.value) for name, reading in run.settings.items()}
+    return settings(after(sample, *recipes)[1])
 
 
 def changes(sample, pair):
     return all(after(sample, *pair[:count])[0].status == "changed" for count in (1, 2))
 
 
+def assert_outcome_as_listed(sample, *recipes):
+    outcome, last = after(sample, *recipes)[0], recipes[-1]
+    refusals = REFUSED.get(sample, {})
+    is_there = last in UNCHANGED.get(sample, ()) and not set(recipes) >= SCHEDULES
+    if words := refusals.get(recipes) or refusals.get(last):
+        assert outcome.status == "refused", recipes
+        assert outcome.place and words in outcome.reason, recipes
+    else:
+        status = "unchanged" if is_there or last in recipes[:-1] else "changed"
+        assert (outcome.status, outcome.reason) == (status, ""), recipes
+
+
+@pytest.mark.parametrize("recipe", RECIPES)
+@pytest.mark.parametrize("sample", SAMPLES)
+def test_a_recipe_alone(sample, recipe):
+    assert_outcome_as_listed(sample, recipe)
+
+
+@pytest.mark.matrix
 @pytest.mark.parametrize("first", RECIPES)
-@pytest.mark.parametrize("sample", SAMPLES, ids=lambda path: path.stem)
-def test_a_pair_applies_or_is_refused_clearly(sample, first):
+@pytest.mark.parametrize("sample", SAMPLES)
+def test_a_recipe_followed_by_each_other(sample, first):
     for second in RECIPES if after(sample, first)[0].status == "changed" else ():
-        outcome, document = after(sample, first, second)
-        if outcome.status == "refused":
-            assert outcome.place and len(outcome.reason.splitlines()) >= 3, (second, outcome.reason)
-            continue
-        assert outcome.status in (["unchanged"] if second == first else ["changed", "unchanged"])
+        assert_outcome_as_listed(sample, first, second)
+        outcome, code = after(sample, first, second)
         name = second.split()[0]
         if outcome.status == "changed":
             old, new = readings(sample, first), readings(sample, first, second)
             assert {key for key in old if old[key] != new[key]} <= CHANGES.get(name, set()), second
             if first not in FOLLOWERS and first.split()[0] != name:
-                assert patch_document(document, steps_of(first))[0].status == "unchanged", second
+                assert apply_to(code, first)[0].status == "unchanged", second
 
 
 def patched_twice():
@@ -101,12 +142,13 @@ def patched_twice():
     random.Random(0).shuffle(everything)
     seen = set()
     for sample, pair in (each for each in everything if changes(*each)):
-        code = "\n".join(cell.source for cell in after(sample, *pair)[1].cells)
+        code = "\n".join(after(sample, *pair)[1])
         if code not in seen:
             seen.add(code)
-            yield (sample.stem, pair), code
+            yield (sample, pair), code
 
 
+@pytest.mark.matrix
 def test_pairs_run(tmp_path, monkeypatch, capsys):
     wanted = os.environ.get("NBPATCH_PAIRS", "20")
     chosen = islice(patched_twice(), None if wanted == "all" else int(wanted))
@@ -118,8 +160,8 @@ def test_pairs_run(tmp_path, monkeypatch, capsys):
         for old, new in SHORTER.items():
             code = code.replace(old, new)
         try:
-            updates = execute(code, __name__="__main__")["updates"]
-            assert updates[-1][1].isfinite().all(), "the weights are not finite"
+            updates = execute(code).runs[0].updates
+            assert updates[-1].weights.isfinite().all(), "the weights are not finite"
             assert "held-out loss" in capsys.readouterr().out
         except Exception as error:
             failures[label] = repr(error)

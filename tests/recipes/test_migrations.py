@@ -10,27 +10,23 @@ import transformers
 
 from nbpatch.recipe.bind import bind
 from nbpatch.recipe.find import find_recipe
-from tests.steps.recipe_cases import apply, becomes, cells, refused, unchanged
+from tests.harness.patching import apply, becomes, cells, patched, refused, unchanged
+from tests.harness.running import execute
 
 pytestmark = pytest.mark.usefixtures("in_tmp_path")
 
 
 def run(sources):
     """The names that the cells define, and their warnings about anything but the missing GPU."""
-    namespace = {}
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         torch.manual_seed(0)
-        for source in sources:
-            exec(source, namespace)
+        namespace = execute(sources)
     return namespace, [str(one.message) for one in caught if "deprecated" in str(one.message)]
 
 
-def patched(recipe, code):
-    outcome, sources = apply(recipe, code)
-    assert outcome.status == "changed", outcome.reason
-    assert apply(recipe, sources)[0].status == "unchanged"
-    namespace, deprecations = run(sources)
+def migrated(recipe, code):
+    namespace, deprecations = run(patched(recipe, cells(code)))
     assert not deprecations
     return namespace
 
@@ -38,7 +34,7 @@ def patched(recipe, code):
 def same_result_without_the_warning(recipe, code):
     old, deprecations = run(cells(code))
     assert deprecations
-    torch.testing.assert_close(patched(recipe, code)["result"], old["result"], rtol=0, atol=0)
+    torch.testing.assert_close(migrated(recipe, code)["result"], old["result"], rtol=0, atol=0)
 
 
 @pytest.mark.parametrize(
@@ -128,7 +124,7 @@ def test_a_schedulers_verbose_is_removed(call):
     code = [TENSORS, f"sgd = torch.optim.SGD([w], 0.1)\ns = torch.optim.lr_scheduler.{call}"]
     with pytest.raises(TypeError, match="verbose"):
         run(cells(code))
-    namespace = patched("torch-deprecations", code)
+    namespace = migrated("torch-deprecations", code)
     assert namespace["s"].optimizer is namespace["sgd"]
 
 
@@ -161,7 +157,7 @@ def test_training_arguments(old, new):
     code = f"from transformers import TrainingArguments\nargs = TrainingArguments('out', {old})"
     with pytest.raises((TypeError, ValueError)):
         run([code])
-    args = patched("transformers-5", code)["args"]
+    args = migrated("transformers-5", code)["args"]
     assert {name: getattr(args, name) for name in new} == new
 
 
@@ -194,7 +190,7 @@ def test_a_trainer_subclass_trains():
     """
     with pytest.raises(TypeError, match="tokenizer"):
         run(cells(code))
-    assert patched("transformers-5", code)["result"] == 2
+    assert migrated("transformers-5", code)["result"] == 2
 
 
 def test_loading_arguments():
@@ -222,5 +218,5 @@ def test_adamw_keeps_the_defaults_that_it_had(arguments, eps, weight_decay):
     code = ["from transformers import AdamW", TENSORS, f"optimizer = AdamW([w], {arguments})"]
     with pytest.raises(ImportError):
         run(cells(code))
-    defaults = patched("transformers-5", code)["optimizer"].defaults
+    defaults = migrated("transformers-5", code)["optimizer"].defaults
     assert (defaults["eps"], defaults["weight_decay"]) == (eps, weight_decay)

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.steps.recipe_cases import becomes, refused, unchanged
+from tests.harness.patching import becomes, refused, unchanged
 
 
 def assign(**values):

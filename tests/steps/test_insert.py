@@ -3,12 +3,9 @@ import re
 
 import pytest
 
-from nbpatch.engine.patch import patch_document
 from nbpatch.model.errors import NbpatchError
-from nbpatch.notebook.files import document_from_sources
-from nbpatch.recipe.bind import bind
 from nbpatch.recipe.find import recipe_from_text
-from tests.steps.recipe_cases import apply, becomes, refused, unchanged
+from tests.harness.patching import apply, becomes, patched, refused, unchanged
 
 HEAD = """import torch
 net = Net()
@@ -115,10 +112,8 @@ def test_a_trainer_has_no_places_inside():
 
 
 def test_a_function_that_another_run_shares_is_patched_for_all_or_none():
-    steps = bind(recipe_from_text(json.dumps({"steps": [insert("print($model)")]})), {})
-    document = document_from_sources([SHARED])
-    assert "shares its code with run 2" in patch_document(document, steps, 1)[0].reason
-    assert patch_document(document, steps)[1].cells[0].source.count("print(net)") == 1
+    refused(insert("print($model)"), SHARED, "shares its code with run 2", run=1)
+    assert patched(insert("print($model)"), SHARED).count("print(net)") == 1
 
 
 @pytest.mark.parametrize(

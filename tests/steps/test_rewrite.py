@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.steps.recipe_cases import apply, becomes, refused, unchanged
+from tests.harness.patching import apply, becomes, refused, unchanged
 
 
 def rewrite(find, replace=None, **keys):
@@ -265,7 +265,7 @@ def test_roles_match_the_runs_own_objects():
     becomes(step, loop.format(""), loop.format("set_to_none=True"))
     outcome, patched = apply(rewrite("other.zero_grad()", "$model.zero_grad()"), loop.format(""))
     assert outcome.status == "changed"
-    assert "    net.zero_grad()" in patched[0]
+    assert "    net.zero_grad()" in patched
 
 
 def test_ignored_lines_are_passed_over():
@@ -336,7 +336,7 @@ class Substitute(ast.NodeTransformer):
     replace=st.sampled_from(["$B * $A", "max(0, $A, $B)", "$A.m(k=$B)", "$A if $B else -$A"]),
 )
 def test_the_text_means_what_the_trees_say(code, replace):
-    outcome, (patched,) = apply(rewrite("f($A, $B)", replace), code)
+    outcome, patched = apply(rewrite("f($A, $B)", replace), code)
     assert outcome.status == "changed", outcome.reason
     assert ast.dump(ast.parse(patched)) == ast.dump(Substitute(replace).visit(ast.parse(code)))
     assert patched.count("# note") >= code.count("# note")

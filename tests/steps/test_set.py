@@ -3,9 +3,9 @@
 import pytest
 from pytest import approx
 
-from tests.training.expectations import assert_schedule, warmup_of
-from tests.training.recording import train
-from tests.training.snippets import apply, becomes, cells, patched, read, refused
+from tests.harness.expectations import assert_schedule, warmup_of
+from tests.harness.running import train
+from tests.harness.snippets import apply, becomes, cells, patched, read, refused
 
 ADAM = "optimizer = optim.Adam(model.parameters(), lr=1e-3)\nEACH_BATCH"
 CLIPPED = """
@@ -172,7 +172,7 @@ def test_smoothing_written_by_hand_is_not_passed_off_as_removed():
             smoothed(model(x), y).backward()
             optimizer.step()
     """
-    assert read(code, "label_smoothing") in (0.1, "unknown")
+    assert read(code, "label_smoothing") == 0.1
 
 
 @pytest.mark.parametrize(
@@ -217,7 +217,7 @@ def test_batch_size_accumulation_and_epochs_carry_everything_that_depends_on_the
     becomes(recipe, code, code.replace("4, 2, 3", "2, 5, 6"))
 
 
-def test_accumulation_written_twice_changes_in_both_places_or_not_at_all():
+def test_accumulation_written_twice_changes_in_both_places():
     code = """
         optimizer = optim.Adam(model.parameters())
         for i, (x, y) in enumerate(loader):
@@ -225,7 +225,7 @@ def test_accumulation_written_twice_changes_in_both_places_or_not_at_all():
             if (i + 1) % 2 == 0:
                 optimizer.step()
     """
-    assert apply("set: {accumulation: 5}", code)[1] in (cells(code), cells(code.replace("2", "5")))
+    becomes("set: {accumulation: 5}", code, code.replace("2", "5"))
 
 
 def test_epochs_counted_from_one():

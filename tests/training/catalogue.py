@@ -6,8 +6,8 @@ from pathlib import Path
 
 import yaml
 
-from tests.training.recording import train
-from tests.training.snippets import cells, expand
+from tests.harness.running import train
+from tests.harness.snippets import cells, expand
 
 
 @dataclass
@@ -24,7 +24,7 @@ class Case:
     kept: list = field(default_factory=list)  # expressions whose values no recipe may change
     reads: dict = field(default_factory=dict)  # what `inspect` says, beyond what a run shows
     refuses: list = field(default_factory=list)  # recipes that must refuse
-    may_refuse: bool | list = False  # recipes, or all, whose refusal is as good as a right patch
+    unknown: list = field(default_factory=list)  # settings that `inspect` cannot tell
     peak_follows_warmup: bool = False
     patched_twice: bool = False  # also patch the result, with other values
     only: list = field(default_factory=list)  # the recipes that a run can judge, if not all
@@ -39,13 +39,10 @@ class Case:
     def train(self, sources):
         return train(sources, self.files | self.libraries)
 
-    def excuses(self, recipe):
-        return self.may_refuse is True or recipe in (self.may_refuse or ())
-
 
 def load_cases():
     return [
         Case(f"{path.stem}/{name}", **({"code": entry} if isinstance(entry, str) else entry))
         for path in sorted(Path(__file__).with_name("cases").glob("*.yaml"))
-        for name, entry in yaml.safe_load(path.read_text()).items()
+        for name, entry in yaml.load(path.read_text(), yaml.CSafeLoader).items()
     ]

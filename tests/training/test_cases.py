@@ -1,12 +1,12 @@
 """Every core recipe on every notebook in `cases/`, judged by running it before and after."""
 
 import math
+from zlib import crc32
 
 import pytest
 from pytest import approx
 
-from tests.training.catalogue import load_cases
-from tests.training.expectations import (
+from tests.harness.expectations import (
     assert_clipped,
     assert_ramp,
     assert_same_otherwise,
@@ -14,7 +14,9 @@ from tests.training.expectations import (
     clip_of,
     warmup_of,
 )
-from tests.training.snippets import apply, cells, inspect, patched
+from tests.harness.patching import applied, unchanged
+from tests.harness.snippets import cells, inspect, patched
+from tests.training.catalogue import load_cases
 
 CASES = load_cases()
 PEAK, CLIP, WARMUP = 0.004, 0.6, 6
@@ -39,19 +41,21 @@ def each_case(recipe):
         alone = ALONE.get(case.name.partition("/")[0], [recipe])
         return recipe in (case.only or ["fix-stuck-loss", "inspect", *alone])
 
-    chosen = list(filter(applies, CASES))
-    return pytest.mark.parametrize("case", chosen, ids=lambda case: case.name)
+    def parameter(case):
+        """A fixed fifth runs by default."""
+        in_sample = crc32(f"{case.name} {recipe}".encode()) % 5 == 0
+        return pytest.param(case, id=case.name, marks=() if in_sample else pytest.mark.matrix)
+
+    return pytest.mark.parametrize("case", [parameter(case) for case in CASES if applies(case)])
 
 
 def outcomes(case, recipe, **arguments):
     """The chosen runs before and after a recipe, in groups that share a loop."""
     arguments |= {"run": case.run, "files": case.files}
-    if case.excuses(recipe) or recipe in case.refuses:
-        outcome, result = apply(recipe, case.code, **arguments)
-        if outcome.status == "refused" or recipe in case.refuses:
-            assert (outcome.status, result) == ("refused", cells(case.code))
-            return []
-    before, after = case.original, case.train(patched(recipe, case.code, **arguments))
+    if recipe in case.refuses:
+        unchanged(recipe, cells(case.code), "refused", **arguments)
+        return []
+    before, after = case.original, case.train(applied(recipe, cells(case.code), **arguments)[1])
     for expression in case.kept:
         assert eval(expression, after.variables) == eval(expression, before.variables), expression
     chosen = []
@@ -110,10 +114,6 @@ def test_clip_grad_norm(case):
 
 @each_case("label-smoothing")
 def test_label_smoothing(case):
-    if not any(run.smoothings for run in case.original.runs):
-        outcome, _ = apply("label-smoothing", case.code, case.run, case.files, label_smoothing=0.15)
-        assert outcome.status == "refused"
-        return
     for olds, news in outcomes(case, "label-smoothing", label_smoothing=0.15):
         assert all(run.smoothings == {0.15} for run in news)
         assert peak_of(news) == peak_of(olds)
@@ -156,9 +156,11 @@ def test_inspect_agrees_with_the_run(case):
         "total_steps": approx(case.total or len(run.updates), abs=case.slack),
     }
     assert {name: said[name] for name in case.reads} == case.reads
-    for name in seen.keys() - case.reads.keys():
+    judged = {*seen, "schedule"} - case.reads.keys()
+    assert {name for name in judged if said[name] == "unknown"} == set(case.unknown)
+    for name in judged - set(case.unknown):
         value = max(said[name]) if isinstance(said[name], list) else said[name] or "absent"
-        if value != "unknown" or (name == "lr" and not case.excuses("inspect")):
+        if name == "schedule":
+            assert (value == "absent") == (len(set(run.rates[warmup:])) == 1), name
+        else:
             assert value == seen[name], name
-    if "schedule" not in case.reads and said["schedule"] != "unknown":
-        assert (said["schedule"] == "absent") == (len(set(run.rates[warmup:])) == 1), "schedule"

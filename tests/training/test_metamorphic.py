@@ -8,8 +8,8 @@ from textwrap import indent
 import pytest
 from pytest import approx
 
-from tests.training.recording import train
-from tests.training.snippets import SETUP, apply
+from tests.harness.running import train
+from tests.harness.snippets import SETUP, apply
 
 SETTINGS = {"rate": 0.01, "limit": 5.0, "smoothing": 0.1, "epochs": 4, "window": 2}
 STATEMENTS = [
@@ -105,7 +105,9 @@ def reference():
     )
 
 
-@pytest.mark.parametrize("seed", range(30))
+@pytest.mark.parametrize(
+    "seed", [*range(6), *(pytest.param(n, marks=pytest.mark.matrix) for n in range(6, 30))]
+)
 def test_a_reworded_notebook_trains_the_same_way_once_patched(seed):
     rng = random.Random(seed)
     statements = define_settings(rng)

@@ -3,8 +3,8 @@
 import pytest
 from pytest import approx
 
-from tests.training.recording import train
-from tests.training.snippets import apply, patched
+from tests.harness.running import train
+from tests.harness.snippets import patched
 
 FLOORS = {
     "scheduler": """
@@ -37,9 +37,9 @@ FLOORS = {
 
 
 @pytest.mark.parametrize("name", FLOORS)
-def test_a_peak_below_the_old_floor_holds_or_is_refused(name):
-    outcome, result = apply("set-lr", FLOORS[name], lr=1e-4)
-    assert outcome.status == "refused" or max(train(result).run.rates) == approx(1e-4)
+def test_a_peak_below_the_old_floor_holds(name):
+    result = patched("set-lr", FLOORS[name], lr=1e-4)
+    assert max(train(result).run.rates) == approx(1e-4)
 
 
 def test_groups_that_share_a_rate_with_weight_decay_keep_their_ratio_and_their_decay():
@@ -63,5 +63,5 @@ def test_a_second_phase_at_a_lower_rate_is_not_left_above_the_peak():
         optimizer.param_groups[0]["lr"] = 1e-3
         EACH_BATCH
     """
-    outcome, result = apply("set-lr", code, run="all", lr=1e-4)
-    assert outcome.status == "refused" or max(train(result).run.rates) == approx(1e-4)
+    result = patched("set-lr", code, run="all", lr=1e-4)
+    assert max(train(result).run.rates) == approx(1e-4)

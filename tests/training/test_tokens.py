@@ -2,9 +2,9 @@
 
 import pytest
 
-from tests.training.expectations import assert_schedule
-from tests.training.recording import train
-from tests.training.snippets import apply, patched, read, refused
+from tests.harness.expectations import assert_schedule
+from tests.harness.running import train
+from tests.harness.snippets import apply, patched, read, refused
 
 STREAMING = """
     import math

@@ -168,7 +168,6 @@ clip-only-measures: |
           norms.append(nn.utils.clip_grad_norm_(model.parameters(), float("inf")).item())
           optimizer.step()
 clip-of-one-layer:
-  may_refuse: true
   only: [clip-grad-norm]
   code: |
     optimizer = optim.Adam(model.parameters(), lr=1e-3)
@@ -178,19 +177,18 @@ clip-of-one-layer:
             F.cross_entropy(model(x), y).backward()
             nn.utils.clip_grad_norm_(model[0].parameters(), 2.0)
             optimizer.step()
-clip-of-a-spent-generator:
-  may_refuse: true
-  code: |
-    params = model.parameters()
-    optimizer = optim.Adam(params, lr=1e-3)
-    for epoch in range(3):
-        for x, y in loader:
-            optimizer.zero_grad()
-            F.cross_entropy(model(x), y).backward()
-            nn.utils.clip_grad_norm_(params, 2.0)
-            optimizer.step()
+clip-of-a-spent-generator: |
+  params = model.parameters()
+  optimizer = optim.Adam(params, lr=1e-3)
+  for epoch in range(3):
+      for x, y in loader:
+          optimizer.zero_grad()
+          F.cross_entropy(model(x), y).backward()
+          nn.utils.clip_grad_norm_(params, 2.0)
+          optimizer.step()
 clip-by-hand:
-  may_refuse: true
+  refuses: [fix-stuck-loss, clip-grad-norm]
+  unknown: [max_grad_norm]
   code: |
     def grad_clipping(net, theta):
         params = [p for p in net.parameters() if p.requires_grad]
@@ -206,7 +204,6 @@ clip-by-hand:
             grad_clipping(model, 0.3)
             optimizer.step()
 clip-now-and-then:
-  may_refuse: true
   only: [clip-grad-norm]
   code: |
     optimizer = optim.Adam(model.parameters(), lr=1e-3)
@@ -289,19 +286,21 @@ unscale-behind-a-switched-off-clip: |
       scaler.step(optimizer)
       scaler.update()
       optimizer.zero_grad(set_to_none=True)
-clip-in-one-arm-only: |
-  use_amp = not torch.cuda.is_available()
-  optimizer = optim.Adam(model.parameters(), lr=1e-3)
-  scaler = torch.amp.GradScaler("cpu")
-  for epoch in range(3):
-      for x, y in loader:
-          optimizer.zero_grad()
-          loss = F.cross_entropy(model(x), y)
-          if use_amp:
-              scaler.scale(loss).backward()
-              scaler.step(optimizer)
-              scaler.update()
-          else:
-              loss.backward()
-              nn.utils.clip_grad_norm_(model.parameters(), 2.0)
-              optimizer.step()
+clip-in-one-arm-only:
+  unknown: [max_grad_norm]
+  code: |
+    use_amp = not torch.cuda.is_available()
+    optimizer = optim.Adam(model.parameters(), lr=1e-3)
+    scaler = torch.amp.GradScaler("cpu")
+    for epoch in range(3):
+        for x, y in loader:
+            optimizer.zero_grad()
+            loss = F.cross_entropy(model(x), y)
+            if use_amp:
+                scaler.scale(loss).backward()
+                scaler.step(optimizer)
+                scaler.update()
+            else:
+                loss.backward()
+                nn.utils.clip_grad_norm_(model.parameters(), 2.0)
+                optimizer.step()

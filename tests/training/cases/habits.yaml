@@ -53,30 +53,29 @@ competition:
             train_fn(train_loader, model, nn.CrossEntropyLoss(), optimizer, scheduler)
     train_loop(dataset)
   reads: {max_grad_norm: 1000}
-scheduler-steps-only-if-the-scaler-did:
-  code: |
-    optimizer = optim.AdamW(model.parameters(), lr=1e-3)
-    scheduler = optim.lr_scheduler.ExponentialLR(optimizer, 0.99)
-    scaler = torch.amp.GradScaler("cpu")
-    for step in range(30):
-        optimizer.zero_grad()
-        scaler.scale(F.cross_entropy(model(X), Y)).backward()
-        scale = scaler.get_scale()
-        scaler.step(optimizer)
-        scaler.update()
-        if scaler.get_scale() >= scale:
-            scheduler.step()
-evaluates-once-more-than-it-trains:
-  code: |
-    optimizer = optim.AdamW(model.parameters(), lr=1e-3)
-    x, y, num_iterations = X, Y, 30
-    for step in range(num_iterations + 1):
-        last_step = step == num_iterations
-        if last_step:
-            break
-        UPDATE
+scheduler-steps-only-if-the-scaler-did: |
+  optimizer = optim.AdamW(model.parameters(), lr=1e-3)
+  scheduler = optim.lr_scheduler.ExponentialLR(optimizer, 0.99)
+  scaler = torch.amp.GradScaler("cpu")
+  for step in range(30):
+      optimizer.zero_grad()
+      scaler.scale(F.cross_entropy(model(X), Y)).backward()
+      scale = scaler.get_scale()
+      scaler.step(optimizer)
+      scaler.update()
+      if scaler.get_scale() >= scale:
+          scheduler.step()
+evaluates-once-more-than-it-trains: |
+  optimizer = optim.AdamW(model.parameters(), lr=1e-3)
+  x, y, num_iterations = X, Y, 30
+  for step in range(num_iterations + 1):
+      last_step = step == num_iterations
+      if last_step:
+          break
+      UPDATE
 steps-from-a-token-budget:
-  may_refuse: [fix-stuck-loss]
+  refuses: [fix-stuck-loss]
+  unknown: [total_steps]
   code: |
     optimizer = optim.AdamW(model.parameters(), lr=1e-3)
     budget, seen = 720, 0
@@ -85,23 +84,23 @@ steps-from-a-token-budget:
         UPDATE
         seen += 4 * 6
 counts-down:
-  may_refuse: true
+  refuses: [fix-stuck-loss]
+  unknown: [total_steps]
   code: |
     optimizer = optim.AdamW(model.parameters(), lr=1e-3)
     x, y, left = X, Y, 30
     while left > 0:
         UPDATE
         left -= 1
-state-in-a-dict:
-  code: |
-    state = {"step": 0, "model": model, "optimizer": optim.AdamW(model.parameters(), lr=1e-3)}
-    def update(state, x, y):
-        state["optimizer"].zero_grad()
-        F.cross_entropy(state["model"](x), y).backward()
-        state["optimizer"].step()
-        state["step"] += 1
-    while state["step"] < 30:
-        update(state, X, Y)
+state-in-a-dict: |
+  state = {"step": 0, "model": model, "optimizer": optim.AdamW(model.parameters(), lr=1e-3)}
+  def update(state, x, y):
+      state["optimizer"].zero_grad()
+      F.cross_entropy(state["model"](x), y).backward()
+      state["optimizer"].step()
+      state["step"] += 1
+  while state["step"] < 30:
+      update(state, X, Y)
 short-last-batch-is-skipped:
   slack: 4
   code: |
@@ -111,41 +110,40 @@ short-last-batch-is-skipped:
             if len(x) < 6:
                 continue
             UPDATE
-every-other-batch-is-skipped:
-  may_refuse: true
-  code: |
-    optimizer = optim.AdamW(model.parameters(), lr=1e-3)
-    for epoch in range(6):
-        for i, (x, y) in enumerate(loader):
-            if i % 2:
-                continue
-            UPDATE
-truncated-through-time:
-  code: |
-    bptt = 4
-    def train():
-        for batch, i in enumerate(range(0, X.size(0) - 1, bptt)):
-            optimizer.zero_grad()
-            F.cross_entropy(model(X[i:i + bptt]), Y[i:i + bptt]).backward()
-            torch.nn.utils.clip_grad_norm_(model.parameters(), 0.5)
-            optimizer.step()
-            lr = scheduler.get_last_lr()[0]
-    lr = 0.05
-    optimizer = optim.SGD(model.parameters(), lr=lr)
-    scheduler = optim.lr_scheduler.StepLR(optimizer, 1.0, gamma=0.95)
-    try:
-        for epoch in range(1, 4):
-            train()
-            scheduler.step()
-    except KeyboardInterrupt:
-        print("stopped")
+every-other-batch-is-skipped: |
+  optimizer = optim.AdamW(model.parameters(), lr=1e-3)
+  for epoch in range(6):
+      for i, (x, y) in enumerate(loader):
+          if i % 2:
+              continue
+          UPDATE
+truncated-through-time: |
+  bptt = 4
+  def train():
+      for batch, i in enumerate(range(0, X.size(0) - 1, bptt)):
+          optimizer.zero_grad()
+          F.cross_entropy(model(X[i:i + bptt]), Y[i:i + bptt]).backward()
+          torch.nn.utils.clip_grad_norm_(model.parameters(), 0.5)
+          optimizer.step()
+          lr = scheduler.get_last_lr()[0]
+  lr = 0.05
+  optimizer = optim.SGD(model.parameters(), lr=lr)
+  scheduler = optim.lr_scheduler.StepLR(optimizer, 1.0, gamma=0.95)
+  try:
+      for epoch in range(1, 4):
+          train()
+          scheduler.step()
+  except KeyboardInterrupt:
+      print("stopped")
 sampler-sets-the-length:
+  unknown: [total_steps]
   code: |
     sampler = torch.utils.data.WeightedRandomSampler(torch.ones(40), 24)
     loader = DataLoader(dataset, batch_size=2, sampler=sampler)
     optimizer = optim.AdamW(model.parameters(), lr=1e-3)
     EACH_BATCH
 split-and-wrapped-loader:
+  unknown: [total_steps]
   code: |
     class OnDevice:
         def __init__(self, batches):
@@ -159,15 +157,15 @@ split-and-wrapped-loader:
     loader = OnDevice(DataLoader(train_part, 4))
     optimizer = optim.AdamW(model.parameters(), lr=1e-3)
     EACH_BATCH
-loaders-zipped:
-  code: |
-    unlabelled = DataLoader(dataset, 8)
-    optimizer = optim.AdamW(model.parameters(), lr=1e-3)
-    for epoch in range(6):
-        for (x, y), _ in zip(loader, unlabelled):
-            UPDATE
+loaders-zipped: |
+  unlabelled = DataLoader(dataset, 8)
+  optimizer = optim.AdamW(model.parameters(), lr=1e-3)
+  for epoch in range(6):
+      for (x, y), _ in zip(loader, unlabelled):
+          UPDATE
 batches-grow-each-epoch:
-  may_refuse: true
+  refuses: [fix-stuck-loss]
+  unknown: [total_steps]
   code: |
     optimizer = optim.AdamW(model.parameters(), lr=1e-3)
     loader = DataLoader(dataset, 2)
@@ -195,9 +193,9 @@ loss-has-parameters-too:
         nn.utils.clip_grad_norm_(model.parameters(), 1.0)
         optimizer.step()
   reads: {max_grad_norm: 1.0}
-  may_refuse: true
 remainder-as-a-condition:
-  may_refuse: [fix-stuck-loss]
+  refuses: [fix-stuck-loss]
+  unknown: [total_steps]
   code: |
     opt = optim.AdamW(model.parameters(), 1e-3); n = 6
     for _ in range(n):
@@ -205,7 +203,7 @@ remainder-as-a-condition:
         F.cross_entropy(model(x), y).backward()
         if i % 2: opt.step(); opt.zero_grad()
 step-takes-a-closure:
-  may_refuse: true
+  refuses: [fix-stuck-loss]
   code: |
     optimizer = optim.AdamW(model.parameters(), 1e-3)
     def closure():
@@ -215,34 +213,31 @@ step-takes-a-closure:
         return loss
     for step in range(30):
         optimizer.step(closure)
-step-in-a-conditional-expression:
-  may_refuse: true
-  code: |
-    optimizer = optim.AdamW(model.parameters(), 1e-3)
-    scaler = torch.amp.GradScaler("cpu") if not torch.cuda.is_available() else None
-    for step in range(30):
-        optimizer.zero_grad()
-        loss = F.cross_entropy(model(X), Y)
-        (scaler.scale(loss) if scaler else loss).backward()
-        (scaler.step(optimizer), scaler.update()) if scaler else optimizer.step()
-resumes-if-it-can:
-  code: |
-    import os
-    optimizer = optim.AdamW(model.parameters(), 1e-3)
-    scheduler = optim.lr_scheduler.CosineAnnealingLR(optimizer, 3)
-    def resume(path):
-        if not os.path.exists(path):
-            return 0
-        state = torch.load(path)
-        scheduler.load_state_dict(state["scheduler"])
-        return state["epoch"] + 1
-    start = resume("none.pt")
-    # %%
-    EPOCHS = 3
-    for epoch in range(start, EPOCHS):
-        for x, y in loader:
-            UPDATE
-        scheduler.step()
+step-in-a-conditional-expression: |
+  optimizer = optim.AdamW(model.parameters(), 1e-3)
+  scaler = torch.amp.GradScaler("cpu") if not torch.cuda.is_available() else None
+  for step in range(30):
+      optimizer.zero_grad()
+      loss = F.cross_entropy(model(X), Y)
+      (scaler.scale(loss) if scaler else loss).backward()
+      (scaler.step(optimizer), scaler.update()) if scaler else optimizer.step()
+resumes-if-it-can: |
+  import os
+  optimizer = optim.AdamW(model.parameters(), 1e-3)
+  scheduler = optim.lr_scheduler.CosineAnnealingLR(optimizer, 3)
+  def resume(path):
+      if not os.path.exists(path):
+          return 0
+      state = torch.load(path)
+      scheduler.load_state_dict(state["scheduler"])
+      return state["epoch"] + 1
+  start = resume("none.pt")
+  # %%
+  EPOCHS = 3
+  for epoch in range(start, EPOCHS):
+      for x, y in loader:
+          UPDATE
+      scheduler.step()
 semicolons: |
   opt = optim.AdamW(model.parameters(), 1e-3); n = 6
   for _ in range(n):

@@ -22,14 +22,16 @@ two-lists-stepped-each-epoch: |
           scheduler = optim.lr_scheduler.MultiStepLR(optimizer, [1, 2])
           return [optimizer], [scheduler]
   L.Trainer(max_epochs=3, gradient_clip_val=2, **quiet).fit(Lit(), loader)
-one-cycle-in-a-dict: |
-  LIGHTNING_MODULE
-  class Lit(Base):
-      def configure_optimizers(self):
-          optimizer = optim.AdamW(self.parameters(), lr=1e-4)
-          cycle = optim.lr_scheduler.OneCycleLR(optimizer, 1e-2, total_steps=self.trainer.estimated_stepping_batches)
-          return {"optimizer": optimizer, "lr_scheduler": {"scheduler": cycle, "interval": "step"}}
-  L.Trainer(max_epochs=6, accumulate_grad_batches=3, **quiet).fit(Lit(), loader)
+one-cycle-in-a-dict:
+  unknown: [warmup_steps]
+  code: |
+    LIGHTNING_MODULE
+    class Lit(Base):
+        def configure_optimizers(self):
+            optimizer = optim.AdamW(self.parameters(), lr=1e-4)
+            cycle = optim.lr_scheduler.OneCycleLR(optimizer, 1e-2, total_steps=self.trainer.estimated_stepping_batches)
+            return {"optimizer": optimizer, "lr_scheduler": {"scheduler": cycle, "interval": "step"}}
+    L.Trainer(max_epochs=6, accumulate_grad_batches=3, **quiet).fit(Lit(), loader)
 plateau-with-a-monitor:
   only: [fix-stuck-loss]
   code: |
@@ -43,6 +45,7 @@ plateau-with-a-monitor:
             return {"optimizer": optimizer, "lr_scheduler": plateau, "monitor": "score"}
     L.Trainer(max_steps=25, **quiet).fit(Lit(), loader)
 data-module-and-a-limit:
+  unknown: [total_steps]
   only: &together [fix-stuck-loss, inspect]
   code: |
     LIGHTNING_MODULE
@@ -54,8 +57,9 @@ data-module-and-a-limit:
             return optim.Adam(self.parameters(), 1e-3)
     L.Trainer(max_epochs=3, limit_train_batches=0.4, **quiet).fit(Lit(), datamodule=Data())
 scheduler-stepped-in-a-hook:
+  refuses: [fix-stuck-loss]
+  unknown: [warmup_steps, schedule]
   only: *together
-  may_refuse: true
   code: |
     LIGHTNING_MODULE
     class Lit(Base):
@@ -68,8 +72,9 @@ scheduler-stepped-in-a-hook:
             self.schedule.step()
     L.Trainer(max_epochs=3, **quiet).fit(Lit(), loader)
 rate-written-in-a-hook:
+  refuses: [fix-stuck-loss]
+  unknown: [lr, warmup_steps, schedule]
   only: *together
-  may_refuse: true
   code: |
     LIGHTNING_MODULE
     class Lit(Base):
@@ -80,8 +85,8 @@ rate-written-in-a-hook:
                 group["lr"] = 1e-3 * min(1, (self.global_step + 1) / 4)
     L.Trainer(max_epochs=3, **quiet).fit(Lit(), loader)
 manual-optimization:
+  refuses: [fix-stuck-loss]
   only: *together
-  may_refuse: true
   code: |
     LIGHTNING_MODULE
     class Lit(Base):

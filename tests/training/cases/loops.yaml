@@ -239,7 +239,7 @@ step-in-a-comprehension: |
   for epoch in range(3):
       losses = [train_step(x, y) for x, y in loader]
 step-function-from-a-factory:
-  may_refuse: true
+  refuses: [fix-stuck-loss]
   code: |
     def make_train_step(model, loss_fn, optimizer):
         def train_step(x, y):
@@ -293,7 +293,7 @@ early-stopping: |
           if bad_epochs >= patience:
               break
 two-loaders-an-epoch:
-  may_refuse: true
+  refuses: [fix-stuck-loss]
   code: |
     optimizer = optim.Adam(model.parameters(), lr=1e-3)
     extra = DataLoader(dataset, batch_size=8)
@@ -307,7 +307,7 @@ two-loaders-an-epoch:
             optimizer.step()
             optimizer.zero_grad()
 continued-in-a-later-cell:
-  may_refuse: true
+  refuses: [fix-stuck-loss, clip-grad-norm]
   only: [fix-stuck-loss, set-lr, clip-grad-norm, warmup, cosine-decay]
   code: |
     optimizer = optim.Adam(model.parameters(), lr=1e-3)
@@ -321,15 +321,13 @@ continued-in-a-later-cell:
     train(2)
     # %%
     train(1)
-generator-of-batches:
-  may_refuse: true
-  code: |
-    def batches(size):
-        for start in range(0, len(X), size):
-            yield X[start:start + size], Y[start:start + size]
-    optimizer = optim.Adam(model.parameters(), lr=1e-3)
-    for epoch in range(4):
-        for x, y in batches(5):
-            F.cross_entropy(model(x), y).backward()
-            optimizer.step()
-            optimizer.zero_grad()
+generator-of-batches: |
+  def batches(size):
+      for start in range(0, len(X), size):
+          yield X[start:start + size], Y[start:start + size]
+  optimizer = optim.Adam(model.parameters(), lr=1e-3)
+  for epoch in range(4):
+      for x, y in batches(5):
+          F.cross_entropy(model(x), y).backward()
+          optimizer.step()
+          optimizer.zero_grad()

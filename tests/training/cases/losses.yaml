@@ -47,30 +47,26 @@ summed-over-heads: |
           losses.append(criterion(model(X), Y))
       torch.stack(losses).sum().backward()
       optimizer.step()
-subclass-of-the-loss:
-  may_refuse: true
-  code: |
-    class Flat(nn.CrossEntropyLoss):
-        def __init__(self):
-            super().__init__(label_smoothing=0.1)
-        def forward(self, logits, target):
-            return super().forward(logits.flatten(0, -2), target.flatten())
-    criterion = Flat()
-    optimizer = optim.Adam(model.parameters())
-    for step in range(30):
-        optimizer.zero_grad()
-        criterion(model(X), Y).backward()
-        optimizer.step()
-set-as-an-attribute:
-  may_refuse: true
-  code: |
-    criterion = nn.CrossEntropyLoss()
-    criterion.label_smoothing = 0.1
-    optimizer = optim.Adam(model.parameters())
-    for step in range(30):
-        optimizer.zero_grad()
-        criterion(model(X), Y).backward()
-        optimizer.step()
+subclass-of-the-loss: |
+  class Flat(nn.CrossEntropyLoss):
+      def __init__(self):
+          super().__init__(label_smoothing=0.1)
+      def forward(self, logits, target):
+          return super().forward(logits.flatten(0, -2), target.flatten())
+  criterion = Flat()
+  optimizer = optim.Adam(model.parameters())
+  for step in range(30):
+      optimizer.zero_grad()
+      criterion(model(X), Y).backward()
+      optimizer.step()
+set-as-an-attribute: |
+  criterion = nn.CrossEntropyLoss()
+  criterion.label_smoothing = 0.1
+  optimizer = optim.Adam(model.parameters())
+  for step in range(30):
+      optimizer.zero_grad()
+      criterion(model(X), Y).backward()
+      optimizer.step()
 evaluation-has-its-own:
   kept: [held_out.label_smoothing]
   code: |

@@ -36,7 +36,6 @@ stepped-only-when-logging:
             scheduler.step()
 rebuilt-each-epoch:
   only: *fix
-  may_refuse: true
   code: |
     optimizer = optim.Adam(model.parameters(), lr=1e-3)
     for epoch in range(3):
@@ -92,8 +91,8 @@ rate-written-after-the-step:
         for group in optimizer.param_groups:
             group["lr"] = get_lr(it + 1)
 written-to-the-first-group-only:
+  refuses: [fix-stuck-loss]
   only: *fix
-  may_refuse: true
   code: |
     import math
     def get_lr(it, peak=1e-3, warm=3, total=30, low=1e-4):

@@ -1,6 +1,6 @@
 # Schedules that a notebook works out itself.
 lambda-each-epoch:
-  may_refuse: [warmup]
+  refuses: [warmup]
   code: |
     optimizer = optim.Adam(model.parameters(), lr=1e-3)
     scheduler = optim.lr_scheduler.LambdaLR(optimizer, lr_lambda=lambda epoch: 0.65 ** epoch)
@@ -73,7 +73,6 @@ cosine-times-ramp:
             scheduler.step()
 noam-wrapper:
   peak_follows_warmup: true
-  may_refuse: true
   code: |
     class NoamOpt:
         def __init__(self, size, factor, warmup, optimizer):
@@ -115,7 +114,7 @@ plain-scheduler-class:
             UPDATE
         print(lr)
 adjust-each-epoch:
-  may_refuse: [warmup]
+  refuses: [warmup]
   code: |
     base_lr = 0.01
     def adjust_learning_rate(optimizer, epoch):
@@ -128,15 +127,13 @@ adjust-each-epoch:
         adjust_learning_rate(optimizer, epoch)
         for x, y in loader:
             UPDATE
-multiplied-in-place:
-  may_refuse: [warmup]
-  code: |
-    optimizer = optim.SGD(model.parameters(), 0.01)
-    EACH_BATCH
-        for group in optimizer.param_groups:
-            group["lr"] *= 0.5
+multiplied-in-place: |
+  optimizer = optim.SGD(model.parameters(), 0.01)
+  EACH_BATCH
+      for group in optimizer.param_groups:
+          group["lr"] *= 0.5
 current-rate-divided:
-  may_refuse: [warmup]
+  refuses: [warmup]
   code: |
     def update_lr(optimizer, lr):
         for param_group in optimizer.param_groups:
@@ -149,7 +146,7 @@ current-rate-divided:
             curr_lr /= 3
             update_lr(optimizer, curr_lr)
 literal-at-an-epoch:
-  may_refuse: [warmup]
+  refuses: [warmup]
   only: [fix-stuck-loss, clip-grad-norm, cosine-decay, warmup, inspect]
   code: |
     optimizer = optim.Adam(model.parameters(), lr=1e-3)
@@ -165,15 +162,13 @@ overwritten-before-the-loop: |
       g["lr"] = 1e-3
   # %%
   EACH_BATCH
-overwritten-with-update:
-  may_refuse: true
-  code: |
-    optimizer = optim.Adam(model.parameters(), lr=1e-1)
-    for step in range(30):
-        x, y = X, Y
-        for g in optimizer.param_groups:
-            g.update(lr=1e-3 * (1 - step / 30))
-        UPDATE
+overwritten-with-update: |
+  optimizer = optim.Adam(model.parameters(), lr=1e-1)
+  for step in range(30):
+      x, y = X, Y
+      for g in optimizer.param_groups:
+          g.update(lr=1e-3 * (1 - step / 30))
+      UPDATE
 warmup-by-hand-only: |
   LR, WARMUP = 1e-3, 4
   optimizer = optim.Adam(model.parameters(), lr=LR)
@@ -185,21 +180,19 @@ warmup-by-hand-only: |
               for g in optimizer.param_groups:
                   g["lr"] = LR * step / WARMUP
           UPDATE
-warmup-by-hand-then-a-scheduler:
-  may_refuse: true
-  code: |
-    LR, WARMUP = 1e-3, 4
-    optimizer = optim.Adam(model.parameters(), lr=LR)
-    scheduler = optim.lr_scheduler.StepLR(optimizer, 1, 0.5)
-    step = 0
-    for epoch in range(3):
-        for x, y in loader:
-            if step < WARMUP:
-                for g in optimizer.param_groups:
-                    g["lr"] = LR * (step + 1) / WARMUP
-            UPDATE
-            step += 1
-        scheduler.step()
+warmup-by-hand-then-a-scheduler: |
+  LR, WARMUP = 1e-3, 4
+  optimizer = optim.Adam(model.parameters(), lr=LR)
+  scheduler = optim.lr_scheduler.StepLR(optimizer, 1, 0.5)
+  step = 0
+  for epoch in range(3):
+      for x, y in loader:
+          if step < WARMUP:
+              for g in optimizer.param_groups:
+                  g["lr"] = LR * (step + 1) / WARMUP
+          UPDATE
+          step += 1
+      scheduler.step()
 floor-follows-the-peak:
   patched_twice: true
   code: |
@@ -274,7 +267,7 @@ multiplier-for-each-group: |
           group["lr"] = group["initial_lr"] * min(1.0, 2 * (1 - step / steps))
       UPDATE
 scale-for-each-group:
-  may_refuse: [fix-stuck-loss, warmup, cosine-decay]
+  refuses: [fix-stuck-loss, cosine-decay]
   code: |
     base = 1e-3
     optimizer = optim.AdamW([{"params": model[0].parameters(), "lr_scale": 0.1}, {"params": model[1].parameters(), "lr_scale": 1.0}], lr=base)
@@ -285,7 +278,8 @@ scale-for-each-group:
             group["lr"] = lr * group["lr_scale"]
         UPDATE
 table-of-rates:
-  may_refuse: true
+  refuses: [set-lr, warmup, cosine-decay]
+  unknown: [lr, warmup_steps, schedule]
   code: |
     import numpy as np
     rates = np.concatenate([np.linspace(0, 1e-3, 5), np.linspace(1e-3, 0, 26)[1:]])
@@ -295,7 +289,7 @@ table-of-rates:
             optimizer.param_groups[0]["lr"] = rates[epoch * len(loader) + i]
             UPDATE
 step-from-epoch-and-batch:
-  may_refuse: [warmup]
+  refuses: [warmup]
   code: |
     import math
     def get_lr(step, total, lr):
@@ -313,7 +307,6 @@ step-from-epoch-and-batch:
     for epoch in range(6):
         train_epoch(epoch)
 new-optimizer-each-epoch:
-  may_refuse: true
   only: [clip-grad-norm, label-smoothing]
   code: |
     for epoch in range(3):

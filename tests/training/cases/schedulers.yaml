@@ -33,7 +33,7 @@ cosine-with-groups: |
   EACH_BATCH
           scheduler.step()
 warm-restarts-by-fraction:
-  may_refuse: [warmup]
+  refuses: [warmup]
   code: |
     optimizer = optim.Adam(model.parameters(), lr=1e-3)
     scheduler = optim.lr_scheduler.CosineAnnealingWarmRestarts(optimizer, T_0=2)
@@ -51,7 +51,7 @@ plateau:
         scheduler.step(val_loss)
         print(optimizer.param_groups[0]["lr"])
 plateau-state-is-read:
-  may_refuse: true
+  refuses: [fix-stuck-loss, cosine-decay]
   code: |
     optimizer = optim.Adam(model.parameters(), lr=1e-3)
     scheduler = optim.lr_scheduler.ReduceLROnPlateau(optimizer, "min", patience=0)
@@ -119,7 +119,8 @@ sequential:
     EACH_BATCH
             scheduler.step()
 sequential-each-epoch:
-  may_refuse: [warmup]
+  refuses: [warmup]
+  unknown: [warmup_steps]
   code: |
     from torch.optim.lr_scheduler import CosineAnnealingLR, LinearLR, SequentialLR
     optimizer = optim.AdamW(model.parameters(), lr=1e-3)
@@ -133,7 +134,8 @@ sequential-each-epoch:
             UPDATE
         scheduler.step()
 two-schedulers-by-a-test:
-  may_refuse: true
+  refuses: [warmup, cosine-decay]
+  unknown: [warmup_steps]
   code: |
     optimizer = optim.AdamW(model.parameters(), lr=1e-3)
     warm = optim.lr_scheduler.LinearLR(optimizer, 0.1, total_iters=4)
@@ -150,14 +152,15 @@ never-stepped: |
   scheduler = optim.lr_scheduler.StepLR(optimizer, 1)
   EACH_BATCH
 never-stepped-and-holding-the-rate-down:
-  may_refuse: true
+  refuses: [set-lr]
   only: [fix-stuck-loss, set-lr]
   code: |
     optimizer = optim.Adam(model.parameters(), lr=1e-3)
     scheduler = optim.lr_scheduler.LinearLR(optimizer, 0.1, total_iters=4)
     EACH_BATCH
 stepped-on-every-micro-batch:
-  may_refuse: [warmup, cosine-decay]
+  refuses: [warmup, cosine-decay]
+  unknown: [warmup_steps]
   only: [fix-stuck-loss, warmup, cosine-decay, inspect]
   code: |
     from transformers import get_cosine_schedule_with_warmup
@@ -242,17 +245,15 @@ picked-with-getattr: |
   scheduler = getattr(optim.lr_scheduler, config["scheduler"])(optimizer, **config["scheduler_args"])
   EACH_BATCH
       scheduler.step()
-picked-from-a-table-of-objects:
-  may_refuse: true
-  code: |
-    optimizer = optim.Adam(model.parameters(), lr=1e-3)
-    schedulers = {
-        "step": optim.lr_scheduler.StepLR(optimizer, 1),
-        "cosine": optim.lr_scheduler.CosineAnnealingLR(optimizer, 3),
-    }
-    scheduler = schedulers["step"]
-    EACH_BATCH
-        scheduler.step()
+picked-from-a-table-of-objects: |
+  optimizer = optim.Adam(model.parameters(), lr=1e-3)
+  schedulers = {
+      "step": optim.lr_scheduler.StepLR(optimizer, 1),
+      "cosine": optim.lr_scheduler.CosineAnnealingLR(optimizer, 3),
+  }
+  scheduler = schedulers["step"]
+  EACH_BATCH
+      scheduler.step()
 returned-with-the-optimizer: |
   def build(model, lr=1e-3):
       optimizer = optim.Adam(model.parameters(), lr=lr)

@@ -14,7 +14,7 @@ argparse: |
           nn.utils.clip_grad_norm_(model.parameters(), args.clip)
           optimizer.step()
 argparse-given-a-list:
-  may_refuse: [inspect]
+  unknown: [lr]
   code: |
     import argparse
     parser = argparse.ArgumentParser()
@@ -31,7 +31,8 @@ argparse-set-defaults: |
   optimizer = optim.Adam(model.parameters(), lr=args["lr"])
   EACH_BATCH
 namespace-from-a-dict:
-  may_refuse: [fix-stuck-loss]
+  refuses: [fix-stuck-loss]
+  unknown: [total_steps]
   code: |
     from types import SimpleNamespace
     defaults = dict(lr=1e-3, smoothing=0.1, wd=1e-3)
@@ -93,14 +94,14 @@ or-fallback: |
       EACH_BATCH
   fit()
 from-the-environment:
-  may_refuse: [inspect]
+  unknown: [lr]
   code: |
     import os
     LR = float(os.environ.get("SOME_RATE", "2e-3"))
     optimizer = optim.Adam(model.parameters(), lr=LR)
     EACH_BATCH
 from-yaml-text:
-  may_refuse: true
+  unknown: [lr, total_steps]
   code: |
     import yaml
     config = yaml.safe_load("lr: 0.002\nepochs: 3")
@@ -261,7 +262,8 @@ group-above-the-default: |
   optimizer = optim.AdamW([dict(params=model[0].parameters()), dict(params=model[1].parameters(), lr=10 * LR)], LR)
   EACH_BATCH
 groups-decayed-by-layer:
-  may_refuse: true
+  refuses: [fix-stuck-loss, set-lr]
+  unknown: [lr]
   code: |
     def layerwise(model, lr, decay):
         groups = []
@@ -328,8 +330,8 @@ settings-from-a-star-import:
     optimizer = optim.Adam(model.parameters(), lr=LR)
     EACH_BATCH
 loop-in-a-module:
+  refuses: [fix-stuck-loss, warmup, cosine-decay]
   only: [fix-stuck-loss, set-lr, clip-grad-norm, cosine-decay, warmup, inspect]
-  refuses: [fix-stuck-loss, warmup, cosine-decay, label-smoothing]
   files:
     engine.py: |
       import torch

@@ -1,5 +1,6 @@
 # Runs whose length the loop does not tell.
 tokens-given:
+  unknown: [total_steps]
   length: {total_tokens: 720}
   code: |
     CONTEXT, BATCH, ACCUM = 6, 4, 2
@@ -66,6 +67,7 @@ own-cosine-past-the-given-total:
         scheduler.step()
 until-the-loss-is-low:
   refuses: [fix-stuck-loss, cosine-decay]
+  unknown: [total_steps]
   code: |
     optimizer = optim.AdamW(model.parameters(), lr=0.05)
     loss = torch.inf

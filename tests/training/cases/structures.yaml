@@ -59,7 +59,7 @@ model-owns-its-optimizer: |
       for x, y in loader:
           net.learn(x, y)
 k-fold:
-  may_refuse: [inspect]
+  unknown: [total_steps]
   code: |
     def train_fn(loader, model, optimizer):
         for x, y in loader:
@@ -84,8 +84,8 @@ one-function-two-lengths:
     other = nn.Linear(6, 3)
     fit(other, optim.SGD(other.parameters(), lr=1e-2), 3)
 second-call-of-one-function:
+  refuses: [fix-stuck-loss, clip-grad-norm, label-smoothing, warmup, cosine-decay]
   run: 2
-  may_refuse: [fix-stuck-loss, clip-grad-norm, warmup, cosine-decay, label-smoothing]
   code: |
     def fit(model, lr=1e-3):
         optimizer = optim.Adam(model.parameters(), lr=lr)
@@ -93,8 +93,8 @@ second-call-of-one-function:
     fit(model)
     fit(nn.Linear(6, 3))
 first-of-two-sharing-names:
+  refuses: [fix-stuck-loss, label-smoothing]
   run: 1
-  may_refuse: [label-smoothing, fix-stuck-loss]
   code: |
     LR = 1e-3
     criterion = nn.CrossEntropyLoss(label_smoothing=0.1)
@@ -142,6 +142,7 @@ list-of-optimizers:
             sched.step()
         model.zero_grad(set_to_none=True)
 adversaries:
+  refuses: [label-smoothing]
   together: true
   code: |
     G, D = nn.Linear(6, 6), nn.Linear(6, 1)
@@ -160,7 +161,6 @@ adversaries:
             opt_g.step()
 critic-steps-more-often:
   together: true
-  may_refuse: true
   only: [cosine-decay, warmup]
   code: |
     G, D = nn.Linear(6, 6), nn.Linear(6, 1)

@@ -55,7 +55,6 @@ own-optimizer-and-scheduler:
     hf.Trainer(bert, args, train_dataset=rows, optimizers=(optimizer, scheduler)).train()
 subclass-builds-the-optimizer:
   only: *together
-  may_refuse: true
   code: |
     TINY_BERT
     class Custom(hf.Trainer):

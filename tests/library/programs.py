@@ -1,14 +1,6 @@
-"""Patch small training programs, and run them in this process."""
+"""Small training programs, each one cell, for the recipes of the library."""
 
 from textwrap import dedent
-
-import torch
-
-from nbpatch.engine.inspect import inspect_document
-from nbpatch.engine.patch import patch_document
-from nbpatch.notebook.files import document_from_sources
-from nbpatch.recipe.bind import bind
-from nbpatch.recipe.find import find_recipe
 
 SETUP = """
 import math
@@ -92,49 +84,3 @@ STEPS = {**dict.fromkeys(PLAIN_LOOPS, 30), "scaled windows": 12}
 
 def program(loop, before="", optimizer=OPTIMIZER):
     return SETUP + optimizer + dedent(before) + "\n" + dedent(loop)
-
-
-def attempt(code, recipe, run=None, **arguments):
-    steps = bind(find_recipe(recipe), {name: str(value) for name, value in arguments.items()})
-    outcome, document = patch_document(document_from_sources([code]), steps, run)
-    return outcome, document.cells[0].source
-
-
-def patched(code, recipe, run=None, **arguments):
-    """The code after a recipe, which a second application must leave alone."""
-    outcome, result = attempt(code, recipe, run, **arguments)
-    assert (outcome.status, outcome.reason) == ("changed", "")
-    again = attempt(result, recipe, run, **arguments)[0]
-    assert (again.status, again.reason) == ("unchanged", "")
-    return result
-
-
-def refusal(code, recipe, run=None, **arguments):
-    outcome, result = attempt(code, recipe, run, **arguments)
-    assert (outcome.status, result) == ("refused", code)
-    return outcome.reason
-
-
-def settings(code):
-    (only,) = inspect_document(document_from_sources([code])).runs
-    return {name: reading.value for name, reading in only.settings.items()}
-
-
-def execute(code, **given):
-    """The program's variables, and under "updates" the rates and weights after each step."""
-    from torch.optim.optimizer import register_optimizer_step_post_hook
-
-    def record(optimizer, *_):
-        groups = optimizer.param_groups
-        weights = [p.detach().flatten() for group in groups for p in group["params"]]
-        updates.append(([group["lr"] for group in groups], torch.cat(weights)))
-
-    updates = []
-    variables = {"__name__": __name__, "updates": updates, **given}
-    with register_optimizer_step_post_hook(record):
-        exec(compile(code, "<patched>", "exec"), variables)
-    return variables
-
-
-def weights(model):
-    return torch.nn.utils.parameters_to_vector(model.parameters()).detach()

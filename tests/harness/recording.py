@@ -1,20 +1,14 @@
-"""Runs code cells in this process, and records what each optimizer step did."""
+"""Record what each optimizer step did: its rates, its gradients and the weights that it left."""
 
 import contextlib
-import inspect
-import io
-import runpy
-import shlex
-import sys
-import tempfile
-import warnings
 from dataclasses import dataclass, field
-from pathlib import Path
 
-import pytest
 import torch
-from IPython.core.inputtransformer2 import TransformerManager
-from torch.optim.optimizer import Optimizer, register_optimizer_step_pre_hook
+from torch.optim.optimizer import (
+    Optimizer,
+    register_optimizer_step_post_hook,
+    register_optimizer_step_pre_hook,
+)
 
 
 @dataclass
@@ -25,6 +19,7 @@ class Update:
     drift: float  # 0 if the used gradient points the way the raw one does
     smoothings: set[float]
     backward_passes: int
+    weights: torch.Tensor = None  # after the step
 
 
 @dataclass
@@ -56,77 +51,19 @@ class Training:
         (only,) = self.runs
         return only
 
+    @property
+    def updates(self):
+        return self.run.updates
 
-def train(cells, files=None):
-    """Run the cells in an empty folder that holds only `files`."""
-    torch.manual_seed(0)
-    recorder, shell = _Recorder(), _Shell()
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        pytest.MonkeyPatch.context() as monkeypatch,
-        recorder.watching(monkeypatch),
-        contextlib.redirect_stdout(io.StringIO()),
-        warnings.catch_warnings(action="ignore"),
-    ):
-        write_files(Path(folder), files)
-        monkeypatch.chdir(folder)
-        monkeypatch.setattr(sys, "path", [folder, *sys.path])
-        monkeypatch.setattr(sys, "argv", ["notebook"])
-        monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
-        try:
-            for cell in cells:
-                shell.run(cell)
-        finally:
-            for path in Path(folder).iterdir():
-                if path.suffix == ".py" or any(path.glob("*.py")):
-                    _forget(path.stem)
-    return Training(list(recorder.runs.values()), shell.variables)
+    def __getitem__(self, name):
+        return self.variables[name]
 
 
-def write_files(folder, files):
-    for name, text in (files or {}).items():
-        (folder / name).parent.mkdir(exist_ok=True)
-        (folder / name).write_text(text)
+def weights(model):
+    return _joined(model.parameters())
 
 
-def _forget(package):
-    for name in [name for name in sys.modules if name.partition(".")[0] == package]:
-        del sys.modules[name]
-
-
-class _Shell:
-    """As much of IPython as the cases use. A real shell would take over this process."""
-
-    def __init__(self):
-        self.variables = {"__name__": "__main__", "get_ipython": lambda: self}
-
-    def run(self, source):
-        code = TransformerManager().transform_cell(source)
-        exec(compile(code, "<cell>", "exec", dont_inherit=True), self.variables)
-
-    def system(self, command):
-        program, _, rest = command.partition(" ")
-        if program == "python":
-            self._run_file(rest)
-
-    def run_line_magic(self, name, line):
-        if name == "run":
-            self.variables.update(self._run_file(line))
-        elif name == "time":
-            self.run(line)
-
-    def run_cell_magic(self, name, line, body):
-        if name == "writefile":
-            write_files(Path(), {line: body})
-        else:
-            self.run(body)
-
-    def _run_file(self, line):
-        sys.argv = shlex.split(line)
-        return runpy.run_path(sys.argv[0], run_name="__main__")
-
-
-class _Recorder:
+class Recorder:
     def __init__(self):
         self.runs = {}
         self.optimizers = []
@@ -144,7 +81,10 @@ class _Recorder:
         wrap(torch.autograd, "backward", self._backward)
         wrap(torch.amp.GradScaler, "scale", self._scaled)
         wrap(torch.nn.functional, "cross_entropy", self._cross_entropy)
-        with register_optimizer_step_pre_hook(self._stepping):
+        with (
+            register_optimizer_step_pre_hook(self._stepping),
+            register_optimizer_step_post_hook(self._stepped),
+        ):
             yield
 
     def _created(self, real, optimizer, *args, **kwargs):
@@ -159,8 +99,7 @@ class _Recorder:
         loss = real(*args, **kwargs)
         if loss.requires_grad:
             self._start_window()
-            given = inspect.signature(real).bind(*args, **kwargs).arguments
-            self.smoothings.add(given.get("label_smoothing", 0.0))
+            self.smoothings.add(args[7] if len(args) > 7 else kwargs.get("label_smoothing", 0.0))
         return loss
 
     def _start_window(self):
@@ -196,8 +135,8 @@ class _Recorder:
 
     def _record(self, optimizer):
         trained = [each for each in _parameters(optimizer) if each.grad is not None]
-        raw = torch.cat([torch.zeros(1), *(self.raw[each].flatten() for each in trained)])
-        used = torch.cat([torch.zeros(1), *(each.grad.flatten() for each in trained)])
+        raw = _joined(self.raw.get(each, each.grad) for each in trained)
+        used = _joined(each.grad for each in trained)
         update = Update(
             [float(group["lr"]) for group in optimizer.param_groups],
             raw.norm().item(),
@@ -208,6 +147,14 @@ class _Recorder:
         )
         self.runs.setdefault(optimizer, Run(optimizer)).updates.append(update)
         self.stepped = True
+
+    def _stepped(self, optimizer, args, kwargs):
+        if optimizer in self.runs:
+            self.runs[optimizer].updates[-1].weights = _joined(_parameters(optimizer))
+
+
+def _joined(tensors):
+    return torch.cat([torch.zeros(0), *(each.detach().flatten().cpu() for each in tensors)])
 
 
 def _parameters(optimizer):
