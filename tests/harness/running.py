@@ -43,17 +43,19 @@ def train(code, files=None, **variables):
         monkeypatch.chdir(folder)
         monkeypatch.setattr(sys, "path", [folder, *sys.path])
         monkeypatch.setattr(sys, "argv", ["notebook"])
+        # A stand-in hides the installed library of its name, also one that is imported already.
+        hidden = _unload({Path(name).parts[0].removesuffix(".py") for name in files or ()})
         try:
             return execute(code, **variables)
         finally:
-            for path in Path(folder).iterdir():
-                if path.suffix == ".py" or any(path.glob("*.py")):
-                    _forget(path.stem)
+            paths = Path(folder).iterdir()
+            _unload({path.stem for path in paths if path.suffix == ".py" or any(path.glob("*.py"))})
+            sys.modules.update(hidden)
 
 
-def _forget(package):
-    for name in [name for name in sys.modules if name.partition(".")[0] == package]:
-        del sys.modules[name]
+def _unload(packages):
+    names = [name for name in sys.modules if name.partition(".")[0] in packages] if packages else []
+    return {name: sys.modules.pop(name) for name in names}
 
 
 class _Shell:

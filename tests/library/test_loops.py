@@ -26,6 +26,7 @@ model[3].bias.register_hook(poison)
 @each_loop
 def test_a_planted_nan_is_skipped_and_named(loop, capsys):
     code = patched("guard-non-finite", program(LOOPS[loop], POISON))
+    capsys.readouterr()
     ran = execute(code, POISONED=[5])
     assert weights(ran["model"]).isfinite().all()
     assert capsys.readouterr().out == "Skipping a step: non-finite gradients in ['3.bias']\n"

@@ -333,7 +333,7 @@ class Substitute(ast.NodeTransformer):
 @settings(max_examples=60, deadline=None, derandomize=True)
 @given(
     code=EXPRESSIONS.map("y = f({}, 2)".format),
-    replace=st.sampled_from(["$B * $A", "max(0, $A, $B)", "$A.m(k=$B)", "$A if $B else -$A"]),
+    replace=st.sampled_from(["$B * $A", "max(0, $A, $B)", "$A.m(k=$B)", "-$A if $B else 0"]),
 )
 def test_the_text_means_what_the_trees_say(code, replace):
     outcome, patched = apply(rewrite("f($A, $B)", replace), code)
