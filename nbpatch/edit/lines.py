@@ -7,7 +7,7 @@ import re
 
 from nbpatch.edit.draft import Draft, Stretch
 from nbpatch.notebook.lexer import code_tokens, tokens
-from nbpatch.notebook.magics import mask
+from nbpatch.notebook.magics import STATEMENT_MAGIC, mask
 from nbpatch.notebook.text import Splice
 
 # Comments that speak to a tool about the cell or file, not to a reader about the next statement.
@@ -21,7 +21,6 @@ _DIRECTIVE = re.compile(
     )""",
     re.VERBOSE,
 )
-_TIMED = re.compile(r"\s*%?time\s+(?:--no-raise-error\s+)?")
 
 
 def starts_line(draft: Draft, statement: ast.stmt) -> bool:
@@ -31,7 +30,7 @@ def starts_line(draft: Draft, statement: ast.stmt) -> bool:
         *_, last = tokens(draft.text, draft.line_start(top - 1), top)
         if last.kind == "continuation":
             return False
-    return not before.strip() or bool(_TIMED.fullmatch(before))
+    return not before.strip() or bool(STATEMENT_MAGIC.fullmatch(before.lstrip()))
 
 
 def is_elif(draft: Draft, statement: ast.stmt) -> bool:
@@ -90,7 +89,7 @@ def unfold(draft: Draft, stretch: Stretch, above: bool, below: bool) -> list[Spl
         if isinstance(stretch.block.owner, ast.Module) or draft.text[colon - 1] != ":":
             raise draft.refusal(start, "cannot add lines beside one that is pasted with its prompt")
         header = _header(draft, stretch, colon)
-        if _TIMED.fullmatch(draft.before(header)):
+        if STATEMENT_MAGIC.fullmatch(draft.before(header).lstrip()):
             raise draft.refusal(start, "%time takes one line, and this edit needs more")
         return [Splice(colon, start, "\n" + draft.indent(header) + draft.style.indent)]
 

@@ -24,19 +24,19 @@ def write_bytes(path: Path, data: bytes, expected: bytes | None = None) -> None:
         else:
             _replace(path, target, data, None, None)
     except OSError as error:
-        raise NbpatchError(f"{path}: cannot write it: {_explain(error, target)}") from None
+        raise _failed(path, target, error) from None
 
 
 def _check_writable(path: Path, target: Path) -> None:
     mode = target.stat().st_mode
     if not stat.S_ISREG(mode):
-        raise NbpatchError(f"{path}: this is not a regular file. Give a file's name to write to.")
+        advice = "Give a file's name to write to."
+        raise NbpatchError("this is not a regular file", advice=advice, file=path)
     # A rename would succeed whatever the file's mode, and root is not held to a folder's.
     for what, place in (("the file", target), ("its folder", target.parent)):
         if not (place.stat().st_mode & 0o222 and os.access(place, os.W_OK)):
-            raise NbpatchError(
-                f"{path}: {what} is read-only. Make it writable, or write elsewhere with -o."
-            )
+            advice = "Make it writable, or write elsewhere with -o."
+            raise NbpatchError(f"{what} is read-only", advice=advice, file=path)
 
 
 @contextmanager
@@ -65,14 +65,15 @@ def _replace(
     temporary = target.with_name(f".nbpatch-{digest}{'' if old else os.getpid()}.tmp")
     temporary.unlink(missing_ok=True)
     try:
-        with _new_file(temporary, 0o600 if old else 0o666) as descriptor:
-            with open(descriptor, "wb", closefd=False) as file:
-                file.write(data)
+        mode = 0o600 if old else 0o666
+        with open(temporary, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+            file.write(data)
+            file.flush()
             if old:
-                _copy_attributes(target, old, descriptor)
-            os.fsync(descriptor)
-            if expected is not None and target.read_bytes() != expected:
-                raise _changed(path)
+                _copy_attributes(target, old, file.fileno())
+            os.fsync(file.fileno())
+        if expected is not None and target.read_bytes() != expected:
+            raise _changed(path)
         if old and expected is not None and _signature(target.stat()) != _signature(old):
             raise _changed(path)
         temporary.replace(target)
@@ -84,26 +85,6 @@ def _replace(
             os.fsync(folder)
         finally:
             os.close(folder)
-
-
-@contextmanager
-def _new_file(name: Path, mode: int) -> Iterator[int]:
-    """A file to fill. On Linux it has no name until it is full, so a kill leaves nothing."""
-    descriptor = None
-    if sys.platform == "linux" and Path("/proc/self/fd").is_dir():
-        with suppress(OSError):
-            descriptor = os.open(name.parent, os.O_TMPFILE | os.O_WRONLY, mode)
-    unnamed = descriptor is not None
-    if descriptor is None:
-        flags = os.O_CREAT | os.O_EXCL | os.O_WRONLY | getattr(os, "O_BINARY", 0)
-        descriptor = os.open(name, flags, mode)
-    try:
-        yield descriptor
-        if unnamed:
-            # Python follows the link in /proc only when it is given a descriptor too.
-            os.link(f"/proc/self/fd/{descriptor}", name, src_dir_fd=descriptor)
-    finally:
-        os.close(descriptor)
 
 
 def _copy_attributes(target: Path, old: os.stat_result, descriptor: int) -> None:
@@ -126,15 +107,14 @@ def _signature(status: os.stat_result) -> tuple[int, int, int]:
 
 
 def _changed(path: Path) -> NbpatchError:
-    return NbpatchError(
-        f"{path}: the file changed after nbpatch read it, so nothing was written. "
-        "Run the command again."
-    )
+    what = "the file changed after nbpatch read it, so nothing was written"
+    return NbpatchError(what, advice="Run the command again.", file=path)
 
 
-def _explain(error: OSError, target: Path) -> str:
-    if isinstance(error, FileNotFoundError):
-        missing = "the file is gone" if target.parent.is_dir() else "its folder does not exist"
-        return f"{missing}. Check the path."
+def _failed(path: Path, target: Path, error: OSError) -> NbpatchError:
     cause = (error.strerror or str(error)).lower()
-    return f"{cause}. Nothing was changed; mend that, or write elsewhere with -o."
+    advice = "Nothing was changed; mend that, or write elsewhere with -o."
+    if isinstance(error, FileNotFoundError):
+        cause = "the file is gone" if target.parent.is_dir() else "its folder does not exist"
+        advice = "Check the path."
+    return NbpatchError(f"cannot write it: {cause}", advice=advice, file=path)

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Protocol
 
+from nbpatch.model.errors import NbpatchError
 from nbpatch.model.place import SCRIPT_CELL
 from nbpatch.notebook.disk import Disk
 from nbpatch.notebook.ignore import IGNORE_TAG, commented_lines, tagged_lines
@@ -71,11 +73,13 @@ class Document:
 
     def to_bytes(self) -> bytes:
         sources = self.changed_sources()
-        return self.form.render(sources) if sources else self.data
+        with naming(self.path):
+            return self.form.render(sources) if sources else self.data
 
     def file_line(self, cell: int, line: int) -> int:
         """The line of the file, as it was read, that holds this line of a cell."""
-        return self.form.file_line(cell, line)
+        with naming(self.path):
+            return self.form.file_line(cell, line)
 
     def is_ignored(self, cell: int, line: int) -> bool:
         return self.is_tagged(cell, line) or line in commented_lines(self.cell(cell).source)
@@ -89,3 +93,18 @@ class Document:
     @cached_property
     def _by_number(self) -> dict[int, Cell]:
         return {cell.number: cell for cell in self.cells}
+
+
+@contextmanager
+def naming(path: Path) -> Iterator[None]:
+    """Give the file's name to any error in reading or rendering it, and explain exhaustion."""
+    clear = "Clear its outputs first."
+    try:
+        yield
+    except NbpatchError as error:
+        raise type(error)(replace(error.problem, file=str(path))) from None
+    except MemoryError:
+        raise NbpatchError("too large for the free memory", advice=clear, file=path) from None
+    except RecursionError:
+        what = "its JSON is nested too deeply to read"
+        raise NbpatchError(what, advice=clear, file=path) from None

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from nbpatch.model.errors import NbpatchError
 from nbpatch.notebook.atomic import write_bytes
-from nbpatch.notebook.document import Document, StoredForm
+from nbpatch.notebook.document import Document, StoredForm, naming
 from nbpatch.notebook.encoding import reject_foreign
 from nbpatch.notebook.jupyter import Notebook
 from nbpatch.notebook.limits import MAX_FILE_BYTES
@@ -27,26 +27,25 @@ __all__ = [
 
 
 def read_document(path: Path) -> Document:
-    try:
-        status = path.stat()
-        if not stat.S_ISREG(status.st_mode):
-            raise NbpatchError(f"{path}: this is not a regular file. Give a notebook or a script.")
-        if status.st_size > MAX_FILE_BYTES:
-            raise NbpatchError(
-                f"{path}: the file is larger than the limit of {MAX_FILE_BYTES // 10**6:,} MB. "
-                "Clear its outputs first."
-            )
-        return parse_document(path, path.read_bytes())
-    except OSError as error:
-        cause = (error.strerror or str(error)).lower()
-        raise NbpatchError(f"{path}: cannot read it: {cause}. Check the path.") from None
-    except MemoryError:
-        raise NbpatchError(f"{path}: too large for the free memory. Clear its outputs.") from None
+    with naming(path):
+        try:
+            status = path.stat()
+            if not stat.S_ISREG(status.st_mode):
+                advice = "Give a notebook or a script."
+                raise NbpatchError("this is not a regular file", advice=advice)
+            if status.st_size > MAX_FILE_BYTES:
+                what = f"the file is larger than the limit of {MAX_FILE_BYTES // 10**6:,} MB"
+                raise NbpatchError(what, advice="Clear its outputs first.")
+            return parse_document(path, path.read_bytes())
+        except OSError as error:
+            cause = (error.strerror or str(error)).lower()
+            raise NbpatchError(f"cannot read it: {cause}", advice="Check the path.") from None
 
 
 def parse_document(path: Path, data: bytes) -> Document:
-    reject_foreign(path, data)
-    form: StoredForm = Script(path, data) if _is_script(path) else Notebook(path, data)
+    with naming(path):
+        reject_foreign(data)
+        form: StoredForm = Script(data) if _is_script(path) else Notebook(data)
     return Document(path, form.cells, form)
 
 
@@ -57,13 +56,11 @@ def write_document(document: Document, destination: Path | None = None) -> None:
     sources = document.changed_sources()
     if in_place and not sources:
         return
-    try:
-        data = document.to_bytes()
-        if sources:
+    data = document.to_bytes()
+    if sources:
+        with naming(document.path):
             document.form.confirm(data, sources)
-        write_bytes(path, data, document.data if in_place else None)
-    except MemoryError:
-        raise NbpatchError(f"{path}: too large for the free memory. Clear its outputs.") from None
+    write_bytes(path, data, document.data if in_place else None)
 
 
 def document_from_sources(sources: Iterable[str], path: Path = Path("example.ipynb")) -> Document:

@@ -13,9 +13,8 @@ from itertools import accumulate, pairwise
 
 from nbpatch.notebook.text import Splice, line_starts, splice, splices_between
 
-_DECODER = json.JSONDecoder(
-    parse_int=str
-)  # values are only skipped, and may be too long to convert
+# Values are only skipped, and an integer may be too long to convert.
+_DECODER = json.JSONDecoder(parse_int=str)
 _PUNCTUATION = re.compile(r"[ \t\r\n,:]*")
 _STRING = re.compile(r'"((?:[^"\\]++|\\.)*+)"')
 _CHARACTER = re.compile(r"(?i)\\ud[89ab]..\\ud[c-f]..|\\u....|\\.|.", re.DOTALL)
@@ -117,8 +116,8 @@ class StoredSource:
         """What to put in the place of `raw`, for it to read as `wanted`."""
         raw, value = self._opened, self._value
         boundary = f'"{self._separator()}"' if self._holds_lines() else ""
-        # Each newline is written with the boundary after it. A final newline has none, so it
-        # gets one for the while, unless the list really ends with an empty item.
+        # In a list of lines, each newline is followed by `", "`. A final newline is not, so it
+        # gets a temporary one, unless the list really ends with an empty item.
         ends_with_empty_item = bool(value) and not self._items[-1][1]
         lends_boundary = bool(boundary) and not ends_with_empty_item
         last_quote = raw.rindex('"')
@@ -180,7 +179,7 @@ class StoredSource:
 
     @cached_property
     def _opened(self) -> str:
-        """With an item to write into, if it had none. A cell's keys stand three levels deep."""
+        """`raw`, with an empty string in it if it is `[]`. Its key is indented three levels."""
         if self._items:
             return self.raw
         key_line = re.search(r'(\r?\n)([ \t]*)"source"\s*:\s*\Z', self.before)

@@ -5,15 +5,13 @@ from __future__ import annotations
 import json
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 from nbpatch.model.errors import NbpatchError, OtherLanguage
 from nbpatch.notebook.document import Cell
-from nbpatch.notebook.encoding import detect_encoding, reject_conflict
+from nbpatch.notebook.encoding import MARK, decode, json_encoding, reject_conflict
 from nbpatch.notebook.json_source import Escapes, StoredSource, find_sources
 from nbpatch.notebook.limits import MAX_CELLS
 from nbpatch.notebook.text import with_newlines
@@ -25,13 +23,13 @@ _RESTORE = "Restore it from version control or from .ipynb_checkpoints."
 
 
 class Notebook:
-    def __init__(self, path: Path, data: bytes) -> None:
-        self.path, self.data = path, data
-        self._encoding = detect_encoding(data)
+    def __init__(self, data: bytes) -> None:
+        self.data = data
+        self._encoding = json_encoding(data)
         content = self._load(data)
-        _check_format(path, content)
-        _check_language(path, _mapping(content.get("metadata")))
-        self.cells = _code_cells(path, content["cells"])
+        _check_format(content)
+        _check_language(_mapping(content.get("metadata")))
+        self.cells = _code_cells(content["cells"])
 
     def render(self, sources: Mapping[int, str]) -> bytes:
         data, escapes = memoryview(self._utf8), Escapes(self._utf8)
@@ -39,21 +37,19 @@ class Notebook:
         position = 0
         for number, source in sorted(sources.items()):
             if number not in self._sources:
-                raise NbpatchError(f"{self.path}: cell {number} has no source. {_RESTORE}")
+                raise NbpatchError(f"cell {number} has no source", advice=_RESTORE)
             stored = self._sources[number]
             written = stored.rewrite(source, escapes, self._line_end)
             pieces += [data[position : stored.start], written.encode()]
             position = stored.end
         result = b"".join([*pieces, data[position:]])
-        return result if self._encoding.name == "utf-8" else self._encoding.encode(result.decode())
+        return result if self._encoding == "utf-8" else result.decode().encode(self._encoding)
 
     def confirm(self, data: bytes, sources: Mapping[int, str]) -> None:
-        with self._nesting_limit():
-            problem = _find_fault(self._load(self.data), self._load(data), sources)
-        if problem:
+        if problem := _find_fault(self._load(self.data), self._load(data), sources):
             raise NbpatchError(
-                f"{self.path}: the patched notebook {problem}, so it was not written. "
-                "Save it once in Jupyter and try again."
+                f"the patched notebook {problem}, so it was not written",
+                advice="Save it once in Jupyter and try again.",
             )
 
     def file_line(self, cell: int, line: int) -> int:
@@ -61,14 +57,11 @@ class Notebook:
 
     @cached_property
     def _utf8(self) -> bytes:
-        if self._encoding.name == "utf-8":
-            return self.data
-        return self._encoding.decode(self.path, self.data).encode()
+        return self.data if self._encoding == "utf-8" else self.data.decode(self._encoding).encode()
 
     @cached_property
     def _sources(self) -> dict[int, StoredSource]:
-        with self._nesting_limit():
-            return find_sources(self._utf8)
+        return find_sources(self._utf8)
 
     @cached_property
     def _line_end(self) -> str:
@@ -78,97 +71,82 @@ class Notebook:
         return "\r\n" if 2 * with_returns > sum("\\n" in source.raw for source in stored) else "\n"
 
     def _load(self, data: bytes) -> Any:
-        text = self._encoding.decode(self.path, data)
+        text = decode(data, self._encoding).removeprefix(MARK)
         try:
-            with self._nesting_limit():
-                return _parse_json(text)
+            return json.loads(text, parse_int=_integer)
         except json.JSONDecodeError as error:
-            reject_conflict(self.path, text)
-            raise NbpatchError(f"{self.path}: {_explain(error)}") from None
-
-    @contextmanager
-    def _nesting_limit(self) -> Iterator[None]:
-        try:
-            yield
-        except RecursionError:
-            raise NbpatchError(
-                f"{self.path}: its JSON is nested too deeply to read. Clear its outputs first."
-            ) from None
+            reject_conflict(text)
+            raise _invalid_json(error) from None
 
 
-def _parse_json(text: str) -> Any:
-    try:
-        return json.loads(text)
-    except json.JSONDecodeError:
-        raise
-    except ValueError:  # an output holds an integer with more digits than Python converts
-        return json.loads(text, parse_int=str)
+def _integer(digits: str) -> int | str:
+    """An output may hold more digits than Python converts."""
+    return int(digits) if len(digits) < 100 else digits
 
 
-def _explain(error: json.JSONDecodeError) -> str:
+def _invalid_json(error: json.JSONDecodeError) -> NbpatchError:
     text = error.doc.strip("\0 \t\r\n")
     if not text:
-        return f"the file is empty. {_RESTORE}"
+        return NbpatchError("the file is empty", advice=_RESTORE)
     if not text.startswith(("{", "[")):
-        return "this is not a notebook, since it is not JSON. If it is a script, name it .py."
+        advice = "If it is a script, name it .py."
+        return NbpatchError("this is not a notebook, since it is not JSON", advice=advice)
     if error.msg.startswith("Unterminated") or not error.doc[error.pos :].strip("\0 \t\r\n"):
-        return f"the file is cut short at line {error.lineno}. {_RESTORE}"
-    cause = error.msg.removesuffix(" at")
-    return (
-        f"line {error.lineno}, column {error.colno} is not valid JSON "
-        f"({cause[0].lower()}{cause[1:]}). Mend it there, or restore the file."
-    )
+        return NbpatchError(f"the file is cut short at line {error.lineno}", advice=_RESTORE)
+    cause = error.msg[0].lower() + error.msg[1:].removesuffix(" at")
+    what = f"line {error.lineno}, column {error.colno} is not valid JSON ({cause})"
+    return NbpatchError(what, advice="Mend it there, or restore the file.")
 
 
-def _check_format(path: Path, content: Any) -> None:
+def _check_format(content: Any) -> None:
     fields = _mapping(content)
     version = fields.get("nbformat", 4)
     if "worksheets" in fields and "cells" not in fields:
         raise NbpatchError(
-            f"{path}: this is an old notebook, in format {version}, and nbpatch reads format 4. "
-            "Convert it with `jupyter nbconvert --to notebook --inplace`."
+            f"this is an old notebook, in format {version}, and nbpatch reads format 4",
+            advice="Convert it with `jupyter nbconvert --to notebook --inplace`.",
         )
     if not isinstance(fields.get("cells"), list):
         raise NbpatchError(
-            f"{path}: this is JSON, but not a notebook: it has no list of cells. "
-            "Give a file that Jupyter can open."
+            "this is JSON, but not a notebook: it has no list of cells",
+            advice="Give a file that Jupyter can open.",
         )
     if str(version).partition(".")[0] != "4":
         raise NbpatchError(
-            f"{path}: this notebook is in format {version!r:.20}, and nbpatch reads format 4. "
-            "Save it in that format first."
+            f"this notebook is in format {version!r:.20}, and nbpatch reads format 4",
+            advice="Save it in that format first.",
         )
     if len(fields["cells"]) > MAX_CELLS:
         raise NbpatchError(
-            f"{path}: it has {len(fields['cells']):,} cells, and the limit is {MAX_CELLS:,}. "
-            "Split the notebook."
+            f"it has {len(fields['cells']):,} cells, and the limit is {MAX_CELLS:,}",
+            advice="Split the notebook.",
         )
 
 
-def _check_language(path: Path, metadata: Mapping[str, Any]) -> None:
+def _check_language(metadata: Mapping[str, Any]) -> None:
     kernel = _mapping(metadata.get("kernelspec"))
     language = kernel.get("language") or _mapping(metadata.get("language_info")).get("name")
     if not kernel.get("language") and _FOREIGN_KERNEL.match(str(kernel.get("name"))):
         language = kernel.get("display_name") or kernel["name"]
     if language and not _PYTHON.fullmatch(str(language)):
         raise OtherLanguage(
-            f"{path}: its kernel is for {language!s:.40}, and nbpatch patches only Python. "
-            "If the code is Python, choose a Python kernel and save the notebook."
+            f"its kernel is for {language!s:.40}, and nbpatch patches only Python",
+            advice="If the code is Python, choose a Python kernel and save the notebook.",
         )
 
 
-def _code_cells(path: Path, cells: list[Any]) -> tuple[Cell, ...]:
+def _code_cells(cells: list[Any]) -> tuple[Cell, ...]:
     found = []
     for number, cell in enumerate(cells, 1):
         if not isinstance(cell, dict) or not isinstance(cell.get("cell_type"), str):
-            raise NbpatchError(f"{path}: cell {number} has no cell_type. {_RESTORE}")
+            raise NbpatchError(f"cell {number} has no cell_type", advice=_RESTORE)
         if cell["cell_type"] != "code":
             continue
         source = cell.get("source", "")
         if isinstance(source, list) and all(isinstance(item, str) for item in source):
             source = "".join(source)
         if not isinstance(source, str):
-            raise NbpatchError(f"{path}: the source of cell {number} is not text. {_RESTORE}")
+            raise NbpatchError(f"the source of cell {number} is not text", advice=_RESTORE)
         tags = _mapping(cell.get("metadata")).get("tags")
         names = tags if isinstance(tags, list) else [tags]
         found.append(

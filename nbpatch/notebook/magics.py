@@ -13,20 +13,8 @@ from nbpatch.notebook.syntax import try_parse
 from nbpatch.notebook.text import Splice, byte_length, line_starts, splice
 
 # Cell magics that run their body as Python in the notebook's own kernel.
-_PYTHON_CELL_MAGICS = frozenset(
-    {
-        "capture",
-        "debug",
-        "memit",
-        "mprun",
-        "notify",
-        "snakeviz",
-        "prun",
-        "pyinstrument",
-        "time",
-        "timeit",
-        "wandb",
-    }
+_PYTHON_CELL_MAGIC = re.compile(
+    "capture|debug|memit|mprun|nbpatch|notify|prun|pyinstrument|snakeviz|time|timeit|wandb"
 )
 _FILE_MAGICS = frozenset({"writefile", "file"})
 
@@ -34,9 +22,9 @@ _FILE_MAGICS = frozenset({"writefile", "file"})
 _AUTOMAGIC = re.compile(
     r"""(?:[ \t]*(?:\#.*)?\n)*+[ \t]*(?P<command>(?:
         alias|autoreload|autosave|cat|cd|clear|conda|config|cp|env|hist|history|less|ll|load
-        |load_ext|ls|lsmagic|mamba|man|matplotlib|micromamba|mkdir|more|mv|pdb|pinfo|pip|popd
-        |precision|prun|pushd|pwd|pycat|pylab|reload_ext|reset|rm|rmdir|run|set_env|store|sx|system
-        |tensorboard|time|timeit|uv|who|whos|xmode
+        |load_ext|ls|lsmagic|mamba|man|matplotlib|micromamba|mkdir|more|mv|nbpatch|pdb|pinfo|pip
+        |popd|precision|prun|pushd|pwd|pycat|pylab|reload_ext|reset|rm|rmdir|run|set_env|store|sx
+        |system|tensorboard|time|timeit|uv|who|whos|xmode
     )[ \t]+[^\s=,(].*)(?:\n[ \t]*(?:\#.*)?)*+\Z""",
     re.VERBOSE,
 )
@@ -50,7 +38,14 @@ _FIRST_PROMPT = re.compile(r"\s*(?:>>>|In \[\d+\]:) ")
 _COMMAND = re.compile(r"(?:.*\\\n)*+.*")
 _COMMAND_HEAD = re.compile(r"(?:(?P<sign>!!?|\?\??|[,;/])|%?(?P<name>[^\s\\]*))[ \t]*")
 _ASSIGNED_COMMAND = re.compile(r"[ \t]*(?=!|%[^\W\d])")
-_TIMED = re.compile(r"%?time[ \t]+(?:--no-raise-error[ \t]+)?(?=[^\s#])")
+# A line magic that runs its statement once, up to that statement.
+STATEMENT_MAGIC = re.compile(
+    r"""%?(?: time (?:[ \t]+--no-raise-error)?
+            | prun (?:[ \t]+(?:-[rq]+|-[lsTD][ \t]*\S+))*
+            | memit (?:[ \t]+(?:-[coq]+|-[it][ \t]*\S+))*
+    )[ \t]+""",
+    re.VERBOSE,
+)
 _HELP_TARGET = re.compile(r"[\w*\]]\?\??")
 
 
@@ -115,7 +110,7 @@ class _Masker:
         position = 0
         while match := _CELL_MAGIC.match(self.source, position):
             name, start, position = match["name"], match.start("header"), match.end()
-            holds_python = name in _PYTHON_CELL_MAGICS
+            holds_python = bool(_PYTHON_CELL_MAGIC.fullmatch(name))
             if name in _FILE_MAGICS:
                 holds_python = self._note_file(match["text"]).endswith(".py")
             if holds_python:
@@ -184,7 +179,7 @@ class _Masker:
         head = _COMMAND_HEAD.match(self.source, start, end)
         assert head
         self._note(start, head["sign"][0] if head["sign"] else head["name"], head.end(), end)
-        timed = _TIMED.match(self.source, start, end)
+        timed = STATEMENT_MAGIC.match(self.source, start, end)
         if timed and _is_python(self.source[timed.end() : end], placeholder == "..."):
             self._replace(start, timed.end(), "")
         else:
@@ -220,4 +215,6 @@ def _end_of(pattern: re.Pattern[str], source: str, position: int) -> int:
 
 
 def _is_python(code: str, expression: bool) -> bool:
-    return isinstance(try_parse(code, "eval" if expression else "exec"), ast.AST)
+    """Not what starts with "-", which is an option that `STATEMENT_MAGIC` does not know."""
+    is_code = code[:1] not in ("", "#", "-")
+    return is_code and isinstance(try_parse(code, "eval" if expression else "exec"), ast.AST)

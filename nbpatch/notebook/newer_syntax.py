@@ -18,7 +18,7 @@ _SWAP_QUOTES = str.maketrans("\"'", "'\"")
 
 
 def mask_newer_syntax(code: str) -> str:
-    """`code` as it is, if libcst cannot read it either."""
+    """Code that `ast` can parse, or `code` unchanged if libcst cannot parse it either."""
     if not is_safe_for_libcst(code):
         return code
     try:
@@ -51,7 +51,7 @@ class _Masker:
             case cst.BaseString():
                 start, end, text = self._extent(node)
                 if not _parses(text):
-                    # Other quotes within the braces keep the expressions in sight, if that will do.
+                    # Swapping the quotes within the braces keeps those expressions readable.
                     swapped = splice(text, sorted(self._swaps(node, start)))
                     yield Splice(start, end, swapped if _parses(swapped) else _unknown(text))
                 return

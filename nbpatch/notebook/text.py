@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import re
-from bisect import bisect_left
-from collections import Counter
-from collections.abc import Hashable, Iterable, Iterator, Sequence
-from difflib import SequenceMatcher
-from itertools import accumulate, pairwise
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import accumulate
 from typing import NamedTuple
+
+from nbpatch.notebook.line_diff import differences
 
 # Python's own line ends. `str.splitlines` would also split at a form feed and at U+2028.
 _LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
@@ -86,42 +85,9 @@ def splices_between(stored: str, wanted: str, default_line_end: str = "\n") -> l
 
 def _changed_lines(old: list[str], new: list[str]) -> Iterator[Splice]:
     """Like splices, but counted in lines."""
-    ends = [(-1, -1), *landmarks(old, new), (len(old), len(new))]
-    for (old_start, new_start), (old_end, new_end) in pairwise(ends):
-        before, after = old[old_start + 1 : old_end], new[new_start + 1 : new_end]
-        if before != after:
-            yield from _compare(before, after, old_start + 1)
-
-
-def landmarks(old: Sequence[Hashable], new: Sequence[Hashable]) -> list[tuple[int, int]]:
-    """The most lines that occur once on each side and in one order, as in a patience diff.
-
-    Between them little is left for difflib, whose time grows with length times changes.
-    """
-    old_counts, new_counts = Counter(old), Counter(new)
-    places = {line: at for at, line in enumerate(new) if old_counts[line] == new_counts[line] == 1}
-    tops: list[tuple[int, int]] = []
-    earlier = {}
-    for pair in ((at, places[line]) for at, line in enumerate(old) if line in places):
-        pile = bisect_left(tops, pair[1], key=lambda top: top[1])
-        earlier[pair] = tops[pile - 1 : pile] if pile else []
-        tops[pile : pile + 1] = [pair]
-    chain = tops[-1:]
-    while chain and earlier[chain[-1]]:
-        chain += earlier[chain[-1]]
-    return chain[::-1]
-
-
-def _compare(old: list[str], new: list[str], origin: int) -> Iterator[Splice]:
-    head, tail = _common_ends(old, new)
-    old, new = old[head : len(old) - tail], new[head : len(new) - tail]
-    origin += head
-    for tag, first, last, new_first, new_last in SequenceMatcher(None, old, new).get_opcodes():
-        if tag == "equal":
-            continue
-        if last - first == new_last - new_first:
-            for index, line in enumerate(new[new_first:new_last], first):
-                if line != old[index]:
-                    yield Splice(origin + index, origin + index + 1, line)
+    for removed, added in differences(old, new):
+        if len(removed) == len(added):
+            pairs = zip(removed, added, strict=True)
+            yield from (Splice(at, at + 1, new[to]) for at, to in pairs if old[at] != new[to])
         else:
-            yield Splice(origin + first, origin + last, "".join(new[new_first:new_last]))
+            yield Splice(removed.start, removed.stop, "".join(new[added.start : added.stop]))

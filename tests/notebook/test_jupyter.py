@@ -160,5 +160,5 @@ def test_python_kernels(metadata):
     ids=lambda value: repr(value)[:20],
 )
 def test_broken_and_foreign_files(data, cause):
-    with pytest.raises(NbpatchError, match=rf"^run\.ipynb: .*{cause}"):
+    with pytest.raises(NbpatchError, match=rf"(?s)^run\.ipynb: .*{cause}"):
         parse_document(PATH, data)

@@ -12,7 +12,7 @@ PATH = Path("train.py")
 @pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
 @pytest.mark.parametrize(
     ("head", "encoding"),
-    [("#", "utf-8"), ("#", "utf-8-sig"), ("#", "utf-16"), ("# é coding: cp1252", "cp1252")],
+    [("#", "utf-8"), ("#", "utf-8-sig"), ("# é coding: cp1252", "cp1252")],
 )
 def test_encoding_and_line_ends_are_kept(head, encoding, line_end):
     old, new = f"{head}\né = 1 \n\f\nb", f"{head}\né = 2 \nà = 3\n\f\nb"
@@ -34,6 +34,7 @@ def test_a_character_that_the_encoding_lacks():
         (b"# coding: nonsense\n", "no known encoding"),
         (b"# coding: hex\n", "no known encoding"),
         (b"a = 1\nb = '\xe9'\n", "line 2 is not valid UTF-8"),
+        ("a = 1".encode("utf-16"), "line 1 is not valid UTF-8"),
         (b"a\n<<<<<<< HEAD\nb\n=======\nc\n>>>>>>> main\n", "line 2 opens a merge conflict"),
     ],
 )

@@ -8,7 +8,7 @@ from itertools import accumulate
 from pathlib import Path
 
 from nbpatch.model.errors import NbpatchError
-from nbpatch.notebook.encoding import detect_encoding
+from nbpatch.notebook.encoding import MARK, json_encoding
 
 MIN_TEXT_BYTES = 10_000
 MAX_TEXT_BYTES = 32_000_000
@@ -57,10 +57,9 @@ def read_text(path: Path) -> bytes:
             data = file.read(MAX_TEXT_BYTES)
     except OSError as error:
         raise NbpatchError(f"{path}: {error.strerror}. Give --data a text file.") from None
-    encoding = detect_encoding(data)
     # An incremental decoder lets the limit fall in the middle of a character.
-    decoder = codecs.getincrementaldecoder(encoding.name)(errors="replace")
-    text = decoder.decode(data[len(encoding.mark) :])
+    decoder = codecs.getincrementaldecoder(json_encoding(data))(errors="replace")
+    text = decoder.decode(data).removeprefix(MARK)
     if "\0" in text:
         raise NbpatchError(f"{path}: this is not text. Give --data a plain, unpacked text file.")
     if text.count("\ufffd") > len(text) // 10:
