@@ -14,7 +14,7 @@ import click
 from nbpatch.cli.reference_options import given_flags
 from nbpatch.cli.terminal import say
 from nbpatch.report.safe import one_line
-from nbpatch.validate.cluster import Cluster, validate_on_cluster
+from nbpatch.validate.cluster import Cluster, run_on_cluster
 from nbpatch.validate.many import find_gpus, guarded, validate_in_processes
 from nbpatch.validate.options import Options
 from nbpatch.validate.results import Validation
@@ -38,7 +38,10 @@ class Runner:
         work = functools.partial(validate, options=replace(options, progress=has_bar))
         if self.cluster:
             say("Waiting for the jobs. Ctrl-C cancels them.")
-            results = validate_on_cluster(work, files, self.cluster, self.jobs)
+            jobs = run_on_cluster(
+                functools.partial(guarded, work), files, _failed, self.cluster, self.jobs
+            )
+            results: Iterator[Validation] = (result for _, result in jobs)
         elif self.jobs and side_by_side:
             gpus = find_gpus() if options.device in ("auto", "cuda") else []
             results = validate_in_processes(work, files, self.jobs, gpus)
@@ -48,6 +51,10 @@ class Runner:
             if len(files) > 1:
                 say(f"[{done}/{len(files)}] {one_line(str(result.path))}: {result.verdict}")
             yield result
+
+
+def _failed(path: Path, why: str) -> Validation:
+    return Validation(path, "error", why)
 
 
 def _read_minutes(_: click.Context, __: click.Parameter, text: str) -> int:

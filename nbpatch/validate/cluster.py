@@ -1,25 +1,29 @@
-"""Validate many files on a Slurm cluster, a job for each, through submitit."""
+"""Run files or trials on a Slurm cluster, a job for each, through submitit."""
 
 from __future__ import annotations
 
+import os
 import shutil
 import subprocess
 import tempfile
 import time
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 from platformdirs import user_cache_path
 
 from nbpatch.model.errors import NbpatchError
-from nbpatch.validate.many import Work, guarded
-from nbpatch.validate.results import Validation
+from nbpatch.validate.many import find_gpus
 
 if TYPE_CHECKING:
     from submitit import Executor, Job
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 _SECONDS_BETWEEN_LOOKS = 0.5
 _SECONDS_BETWEEN_QUERIES = 15
@@ -37,31 +41,35 @@ class Cluster:
     folder: Path | None = None
 
 
-def validate_on_cluster(
-    work: Work, paths: Sequence[Path], cluster: Cluster, jobs: int | None = None
-) -> Iterator[Validation]:
-    """Results come as they are ready. The logs are kept only if a job gave none."""
+def run_on_cluster(
+    work: Callable[[Item], Result],
+    items: Sequence[Item],
+    failed: Callable[[Item, str], Result],
+    cluster: Cluster,
+    jobs: int | None = None,
+) -> Iterator[tuple[int, Result]]:
+    """Each item's index and result, as they are ready. Logs are kept only if a job gave none."""
     _check_installed(cluster)
     folder = _make_folder(cluster.folder or user_cache_path("nbpatch") / "jobs")
     executor = _executor(cluster, folder)
-    queue = _Queue()
-    waiting = deque(paths)
-    running: dict[Job[Validation], Path] = {}
+    queue, gpus = _Queue(), find_gpus() if cluster.kind == "local" else []
+    waiting = deque(enumerate(items))
+    running: dict[Job[Result], int] = {}
     keep_logs = False
     try:
         while waiting or running:
-            while waiting and len(running) < (jobs or len(paths)):
-                path = waiting.popleft()
-                submitted = _submit(executor, work, path)
-                if isinstance(submitted, Validation):
-                    yield submitted
+            while waiting and len(running) < (jobs or len(items)):
+                index, item = waiting.popleft()
+                submitted = _submit(executor, _placed(work, cluster, gpus, index), item)
+                if isinstance(submitted, str):
+                    yield index, failed(item, submitted)
                 else:
-                    running[submitted] = path
+                    running[submitted] = index
             gone = queue.gone([job.job_id for job in running]) if cluster.kind == "slurm" else ()
             for job in [job for job in running if job.job_id in gone or _is_done(job, cluster)]:
-                path, result = running.pop(job), _result(job)
+                index, result = running.pop(job), _result(job)
                 keep_logs |= result is None
-                yield result or Validation(path, "error", _lost(job))
+                yield index, failed(items[index], _lost(job)) if result is None else result
             if running:
                 time.sleep(_SECONDS_BETWEEN_LOOKS)
     finally:
@@ -110,15 +118,30 @@ def _executor(cluster: Cluster, folder: Path) -> Executor:
     return executor
 
 
-def _submit(executor: Executor, work: Work, path: Path) -> Job[Validation] | Validation:
+def _placed(
+    work: Callable[[Item], Result], cluster: Cluster, gpus: Sequence[str], index: int
+) -> Callable[[Item], Result]:
+    """Slurm hands out GPUs itself, but submitit's local jobs would all take the first one."""
+    if cluster.kind != "local":
+        return work
+    count = min(cluster.gpus, len(gpus))
+    return partial(_on_gpus, [gpus[(index * count + n) % len(gpus)] for n in range(count)], work)
+
+
+def _on_gpus(gpus: Sequence[str], work: Callable[[Item], Result], item: Item) -> Result:
+    os.environ["CUDA_VISIBLE_DEVICES"] = ",".join(gpus)
+    return work(item)
+
+
+def _submit(executor: Executor, work: Callable[[Item], Result], item: Item) -> Job[Result] | str:
+    """The job, or why there is none."""
     from submitit.core.utils import FailedJobError
 
     try:
-        return executor.submit(guarded, work, path)
+        return executor.submit(work, item)
     except FailedJobError as error:
         said = " ".join(str(error).split()).rstrip(".")
-        reason = f"Slurm refused its job: {said}. Check --partition, --gpus, --cpus and --time."
-        return Validation(path, "error", reason)
+        return f"Slurm refused its job: {said}. Check --partition, --gpus, --cpus and --time."
 
 
 class _Queue:
@@ -136,11 +159,11 @@ class _Queue:
         return set() if answer.returncode else set(job_ids) - set(answer.stdout.split())
 
 
-def _is_done(job: Job[Validation], cluster: Cluster) -> bool:
+def _is_done(job: Job[Result], cluster: Cluster) -> bool:
     return job.paths.result_pickle.exists() if cluster.kind == "slurm" else job.done()
 
 
-def _result(job: Job[Validation]) -> Validation | None:
+def _result(job: Job[Result]) -> Result | None:
     from submitit.core.utils import FailedJobError, UncompletedJobError
 
     # Listing the folder makes a network file system show a file that was only just written.
@@ -152,7 +175,7 @@ def _result(job: Job[Validation]) -> Validation | None:
         return None
 
 
-def _lost(job: Job[Validation]) -> str:
+def _lost(job: Job[Result]) -> str:
     return (
         f"job {job.job_id} ended without a result: it was cancelled, or ran out of time or memory. "
         f"See {job.paths.stderr}."

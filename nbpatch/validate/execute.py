@@ -2,64 +2,54 @@
 
 from __future__ import annotations
 
+import json
 import os
 import re
 import shutil
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
-from typing import TextIO
+from typing import Any, TextIO
 
 from nbpatch.model.errors import NbpatchError
 from nbpatch.model.place import SCRIPT_CELL
 from nbpatch.notebook.document import Cell, Document
-from nbpatch.validate.expectations import Expectation
-from nbpatch.validate.kernel import INSTALL, Kernel, KernelDied, start_kernel
+from nbpatch.validate.kernel import Kernel, KernelDied, how_to_install, start_kernel
 from nbpatch.validate.options import Options
 from nbpatch.validate.probe.settings import ProbeSettings
 from nbpatch.validate.progress import ProgressBar
 from nbpatch.validate.record import Record
+from nbpatch.validate.stand_in import write_stand_in
+from nbpatch.validate.trials.trial import Plugin, Trial, TrialResult
 
 # The time that fast-forwarding a schedule may take.
 _SECONDS_FOR_CLAIMS = 30
 _SECONDS_FOR_THE_PEAK = 2
+_ALL_STEPS = 10**12
 # The kernel and a DataLoader's workers make sockets in the scratch area, whose paths must be short.
 _MAX_TEMPORARY_PATH = 45
-_PROBE = "_nbpatch_probe"
-_SESSION = f"__import__('{_PROBE}').running"
-_LOAD_PROBE = f"""
-import importlib.util, sys
-if sys.version_info < (3, 11):
-    raise LookupError("the kernel needs Python 3.11 or later")
-spec = importlib.util.spec_from_file_location("{_PROBE}", path)
-probe = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-spec.loader.exec_module(probe)
-from {_PROBE}.session import Session
-from {_PROBE}.settings import ProbeSettings
-probe.running = Session(shell, ProbeSettings(**given))
-"""
+START = Path(__file__).with_name("trials") / "inside" / "start.py"
+_SESSION = "__import__('sys').modules['_nbpatch.validate.probe'].running"
+_LOAD_PROBE = (
+    "__import__('runpy').run_path({start!r})['load']('cells').begin(get_ipython(), {request!r})"
+)
 # These would hide the cell's line numbers from the probe, and they change nothing that trains.
-_WRAPPING_MAGIC = re.compile(r"\A\s*%%(?:time|capture)(?:[ \t]+--[\w-]+)*[ \t]*\n")
+_WRAPPING_MAGIC = re.compile(r"\A\s*%%(?:(?:time|capture)(?:[ \t]+--[\w-]+)*[ \t]*|nbpatch\b.*)\n")
 _BLANK_LINES = re.compile(r"\A(?:[ \t]*\n)*")
 
 
-def record_run(
-    document: Document,
-    options: Options,
-    *,
-    label: str = "",
-    expected: Sequence[Expectation] = (),
-) -> Record:
-    """Ctrl-C ends the record, and is not raised."""
+def record_run(trial: Trial, options: Options) -> TrialResult:
+    """Runs it in a Jupyter kernel, and takes no scores. Ctrl-C ends the record, and is not raised."""
     record = Record()
-    bar = ProgressBar(f"{document.path.name}{label}", options.steps, shown=options.progress)
-    with _scratch_area() as name:
+    bar = ProgressBar(trial.document.path.name, options.steps, shown=options.progress)
+    with scratch_area() as name:
         scratch = Path(name).resolve()
-        settings = probe_settings(document, options, expected, scratch)
+        stand_in = prepare_stand_in(trial.document, options, scratch)
+        settings = replace(probe_settings(trial, options, scratch), stand_in=stand_in)
         with settings.record.open("w+", encoding="utf-8") as file:
-            new_lines = _follow(file)
+            new_lines = follow(file)
 
             def has_ended() -> bool:
                 record.read(new_lines())
@@ -69,29 +59,44 @@ def record_run(
             try:
                 with start_kernel(options.kernel, scratch) as kernel:
                     deadline = time.monotonic() + options.timeout
-                    _load_probe(kernel, settings, deadline, options.kernel)
-                    _run_cells(kernel, document, record, deadline, has_ended)
+                    request = probe_request(settings, trial.plugins)
+                    _load_probe(kernel, request, deadline, options.kernel)
+                    _run_cells(kernel, trial.document, record, deadline, has_ended)
             except (TimeoutError, KeyboardInterrupt, KernelDied) as ending:
                 if not has_ended():
-                    _end_from_outside(record, ending)
+                    end_from_outside(record, ending)
             finally:
                 bar.close()
-        with suppress(FileNotFoundError):
-            record.saved_batch = _keep(settings.batch)
-    return record
+        keep_batch(record, settings)
+        return TrialResult(record, reports=read_reports(scratch, trial.plugins))
 
 
-def probe_settings(
-    document: Document, options: Options, expected: Sequence[Expectation], scratch: Path
-) -> ProbeSettings:
+def prepare_stand_in(document: Document, options: Options, scratch: Path) -> str:
+    if not (options.stand_in or options.data):
+        return ""
+    return write_stand_in(document, options.data, scratch)
+
+
+def probe_request(settings: ProbeSettings, plugins: Sequence[Plugin]) -> dict[str, Any]:
+    listed = [(plugin.module, dict(plugin.arguments)) for plugin in plugins]
+    return {"settings": vars(settings), "plugins": listed}
+
+
+def read_reports(scratch: Path, plugins: Sequence[Plugin]) -> dict[str, Any]:
+    files = {plugin.module: scratch / f"{plugin.module}.json" for plugin in plugins}
+    return {name: json.loads(file.read_bytes()) for name, file in files.items() if file.exists()}
+
+
+def probe_settings(trial: Trial, options: Options, scratch: Path) -> ProbeSettings:
+    document, expected = trial.document, trial.expected
     lengths = [expectation.settings.get("total_steps") for expectation in expected]
     return ProbeSettings(
         scratch=str(scratch),
         folder=os.path.realpath(document.path.absolute().parent),
-        steps=options.steps,
+        steps=trial.steps or _ALL_STEPS,
         run=None if options.run == "all" else options.run,
         device=options.device,
-        seed=options.seed,
+        seed=(options.seed + trial.seed) % 2**32,
         allow_shell=options.allow_shell,
         horizon=max((length for length in lengths if isinstance(length, int)), default=0),
         forward_seconds=_SECONDS_FOR_CLAIMS if expected else _SECONDS_FOR_THE_PEAK,
@@ -99,13 +104,13 @@ def probe_settings(
     )
 
 
-def _scratch_area() -> tempfile.TemporaryDirectory[str]:
+def scratch_area() -> tempfile.TemporaryDirectory[str]:
     too_long = len(os.path.realpath(tempfile.gettempdir())) > _MAX_TEMPORARY_PATH
     parent = "/tmp" if too_long and os.name == "posix" else None
     return tempfile.TemporaryDirectory(prefix="nbpatch-", dir=parent, ignore_cleanup_errors=True)
 
 
-def _follow(file: TextIO) -> Callable[[], Iterator[str]]:
+def follow(file: TextIO) -> Callable[[], Iterator[str]]:
     unfinished = ""
 
     def new_lines() -> Iterator[str]:
@@ -116,12 +121,9 @@ def _follow(file: TextIO) -> Callable[[], Iterator[str]]:
     return new_lines
 
 
-def _load_probe(kernel: Kernel, settings: ProbeSettings, deadline: float, name: str | None) -> None:
-    path = str(Path(__file__).with_name("probe") / "__init__.py")
-    code = (
-        f"exec({_LOAD_PROBE!r}, dict(path={path!r}, given={vars(settings)!r}, shell=get_ipython()))"
-    )
-    remedy = "In its environment, run: pip install ipykernel torch" if name else f"Run: {INSTALL}"
+def _load_probe(kernel: Kernel, request: dict[str, Any], deadline: float, name: str | None) -> None:
+    code = _LOAD_PROBE.format(start=str(START), request=request)
+    remedy = how_to_install(name)
     try:
         kernel.wait_until_ready(deadline)
         reply = kernel.execute(code, deadline, lambda: False, silent=True)
@@ -140,19 +142,24 @@ def _run_cells(
     deadline: float,
     has_ended: Callable[[], bool],
 ) -> None:
-    for cell in document.cells:
-        if cell.source.strip() and "skip-execution" not in cell.tags:
-            record.last_cell = cell.number
-            code, lines_cut = cell_code(cell, document.path)
-            begin = (cell.number, lines_cut, "raises-exception" in cell.tags)
-            kernel.execute(f"{_SESSION}.begin_cell{begin}", deadline, has_ended, silent=True)
-            kernel.execute(code, deadline, has_ended)
-            if has_ended():
-                return
+    for cell in cells_to_run(document):
+        record.last_cell = cell["begin"][0]
+        kernel.execute(f"{_SESSION}.begin_cell{cell['begin']}", deadline, has_ended, silent=True)
+        kernel.execute(cell["code"], deadline, has_ended)
+        if has_ended():
+            return
     kernel.execute(f"{_SESSION}.stop('finished')", deadline, has_ended, silent=True)
 
 
-def cell_code(cell: Cell, path: Path) -> tuple[str, int]:
+def cells_to_run(document: Document) -> Iterator[dict[str, Any]]:
+    """Each cell's code, and the arguments of the session's `begin_cell` for it."""
+    for cell in document.cells:
+        if cell.source.strip() and "skip-execution" not in cell.tags:
+            code, lines_cut = _code(cell, document.path)
+            yield {"code": code, "begin": (cell.number, lines_cut, "raises-exception" in cell.tags)}
+
+
+def _code(cell: Cell, path: Path) -> tuple[str, int]:
     """What to send, and how many lines were cut from its top. IPython would cut blank ones."""
     if cell.number == SCRIPT_CELL:
         return f"{_SESSION}.run_script({path.name!r}, {cell.source!r})", 0
@@ -160,14 +167,15 @@ def cell_code(cell: Cell, path: Path) -> tuple[str, int]:
     return code, cell.source.count("\n") - code.count("\n")
 
 
-def _end_from_outside(record: Record, ending: BaseException) -> None:
+def end_from_outside(record: Record, ending: BaseException) -> None:
     if isinstance(ending, KernelDied):
         record.ending, record.last_words = "died", str(ending)
     else:
         record.ending = "timeout" if isinstance(ending, TimeoutError) else "interrupted"
 
 
-def _keep(batch: Path) -> str:
-    """Out of the scratch area, but not into the user's folder."""
-    batch.stat()
-    return str(shutil.move(batch, Path(tempfile.mkdtemp(prefix="nbpatch-batch-"), batch.name)))
+def keep_batch(record: Record, settings: ProbeSettings) -> None:
+    """Move a batch that gave NaN out of the scratch area, but not into the user's folder."""
+    if settings.batch.exists():
+        folder = tempfile.mkdtemp(prefix="nbpatch-batch-")
+        record.saved_batch = str(shutil.move(settings.batch, Path(folder, settings.batch.name)))

@@ -53,10 +53,8 @@ class Kernel:
             if should_stop():
                 return None
             if not alive:
-                lines = self._output.read_text(errors="replace").strip().splitlines()
                 code = self._manager.provisioner.process.returncode
-                fate = f"killed by signal {-code}" if code < 0 else f"exit code {code}"
-                raise KernelDied("; ".join([fate, *lines[-_LAST_LINES:]]))
+                raise KernelDied(last_words(code, self._output))
             if time.monotonic() > deadline:
                 raise TimeoutError
 
@@ -64,16 +62,13 @@ class Kernel:
 @contextmanager
 def start_kernel(name: str | None, scratch: Path) -> Iterator[Kernel]:
     """`name` is an installed kernel's, or the path of a Python; None means this Python."""
-    for needed in ("jupyter_client", "psutil", *(() if name else ("ipykernel", "torch"))):
-        if importlib.util.find_spec(needed) is None:
-            raise NbpatchError(f"validating needs {needed}. Install it with: {INSTALL}")
+    check_installed(name)
     from jupyter_client.manager import KernelManager
 
     address = {"transport": "ipc", "ip": str(scratch / "socket")} if os.name == "posix" else {}
     manager: Any = KernelManager(connection_file=str(scratch / "kernel.json"), **address)
-    manager._kernel_spec = _kernel_spec(name)
-    # IPython's own folder would bring the user's start-up files, and take a history.
-    environment = {**os.environ, "IPYTHONDIR": str(scratch / "ipython")}
+    manager._kernel_spec = kernel_spec(name)
+    environment = kernel_environment(scratch)
     output = scratch / "kernel.log"
     with output.open("wb") as log:
         streams = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log}
@@ -92,7 +87,28 @@ def start_kernel(name: str | None, scratch: Path) -> Iterator[Kernel]:
         manager.shutdown_kernel(now=True)
 
 
-def _kernel_spec(name: str | None) -> Any:
+def check_installed(kernel: str | None) -> None:
+    for needed in ("jupyter_client", "psutil", *(() if kernel else ("ipykernel", "torch"))):
+        if importlib.util.find_spec(needed) is None:
+            raise NbpatchError(f"validating needs {needed}. Install it with: {INSTALL}")
+
+
+def kernel_environment(scratch: Path) -> dict[str, str]:
+    # IPython's own folder would bring the user's start-up files, and take a history.
+    return {**os.environ, "IPYTHONDIR": str(scratch / "ipython"), "NBPATCH_VALIDATING": "1"}
+
+
+def how_to_install(kernel: str | None) -> str:
+    return "In its environment, run: pip install ipykernel torch" if kernel else f"Run: {INSTALL}"
+
+
+def last_words(exit_code: int, output: Path) -> str:
+    lines = output.read_text(errors="replace").strip().splitlines() if output.exists() else []
+    fate = f"killed by signal {-exit_code}" if exit_code < 0 else f"exit code {exit_code}"
+    return "; ".join([fate, *lines[-_LAST_LINES:]])
+
+
+def kernel_spec(name: str | None) -> Any:
     from jupyter_client.kernelspec import KernelSpec, KernelSpecManager
 
     installed = KernelSpecManager()

@@ -18,6 +18,7 @@ from nbpatch.validate.judge.verdict import judge
 from nbpatch.validate.options import Options
 from nbpatch.validate.overrides import apply_overrides
 from nbpatch.validate.results import Validation
+from nbpatch.validate.trials.trial import Trial
 
 
 class Interrupted(KeyboardInterrupt):
@@ -45,7 +46,9 @@ def validate_notebook(path: Path, options: Options) -> Validation:
 def run_and_judge(
     document: Document, options: Options, expected: Sequence[Expectation] = (), label: str = ""
 ) -> Validation:
-    record = record_run(document, options, label=label, expected=expected)
+    record = record_run(
+        Trial(document, steps=options.steps, expected=tuple(expected)), options
+    ).record
     result = judge(document.path, record, check_claims(record, expected))
     if record.ending == "interrupted":
         raise Interrupted(result)

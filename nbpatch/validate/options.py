@@ -2,15 +2,30 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 
 from nbpatch.model.outcomes import RunChoice
 from nbpatch.recipe.model import Step
 
 
+@dataclass(frozen=True)
+class TrialProgress:
+    """`planned` grows as a search or a comparison asks for more trials."""
+
+    done: int
+    planned: int
+    seconds: float
+    budget: float
+
+
 @dataclass(frozen=True, kw_only=True)
 class Options:
-    """`recipe` holds the bound steps to patch with; None validates the file as it is."""
+    """`recipe` holds the bound steps to patch with; None validates the file as it is.
+
+    `timeout` is for each run, and `budget` for all of a file's trials. `jobs` trials run at once.
+    """
 
     steps: int = 60
     recipe: tuple[Step, ...] | None = None
@@ -21,4 +36,11 @@ class Options:
     timeout: float = 600.0
     seed: int = 0
     allow_shell: bool = False
+    stand_in: bool = False
+    data: Path | None = None
+    follow: bool = False
+    metric: str | None = None
+    budget: float | None = None
+    jobs: int | None = None
     progress: bool = False
+    on_progress: Callable[[TrialProgress], None] | None = None

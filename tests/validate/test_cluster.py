@@ -1,17 +1,27 @@
 """Through submitit's local executor, and through Slurm too if NBPATCH_TEST_PARTITION names one."""
 
 import os
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 from nbpatch.model.errors import NbpatchError
-from nbpatch.validate.cluster import Cluster, validate_on_cluster
+from nbpatch.validate.cluster import Cluster, run_on_cluster
+from nbpatch.validate.results import Validation
 from tests.validate.sample_work import wait_until, work
 
 PARTITION = os.environ.get("NBPATCH_TEST_PARTITION")
 needs_slurm = pytest.mark.skipif(not PARTITION, reason="NBPATCH_TEST_PARTITION is not set")
+
+
+def validate_on_cluster(work, paths, cluster, jobs=None):
+    def failed(path, why):
+        return Validation(path, "error", why)
+
+    with closing(run_on_cluster(work, paths, failed, cluster, jobs)) as results:
+        yield from (result for _, result in results)
 
 
 @pytest.fixture(params=["local", pytest.param("slurm", marks=needs_slurm)])

@@ -1,0 +1,131 @@
+"""Say whether one document learns better than another, on paired seeds."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+from nbpatch.notebook.document import Document
+from nbpatch.validate.judge.errors import describe
+from nbpatch.validate.trials import scores
+from nbpatch.validate.trials.horizon import Horizon, plan_horizon
+from nbpatch.validate.trials.lab import Lab
+from nbpatch.validate.trials.paired import Difference, Pair
+from nbpatch.validate.trials.results import Outcome, PairedComparison, Yardstick
+from nbpatch.validate.trials.trial import TrialResult
+from nbpatch.validate.trials.yardstick import Group, candidates, choose, of_evaluation, score
+
+# The numbers of seeds after which the answer is looked at.
+_LOOKS = (1, 3, 5, 8)
+_ENOUGH_SEEDS = 3
+_PLANNED_TRIALS = 8
+# One pair settles a vast gap only if the training losses differ by this factor the same way.
+_BACKING = 2.0
+_MORE_TIME = "Raise --budget, or make the run smaller with --override."
+
+
+def compare(
+    lab: Lab, before: Document, after: Document, first_seed: int = 0, horizon: Horizon | None = None
+) -> PairedComparison:
+    """Adds seeds only while the answer is open. Seed 0 is the notebook's own."""
+    sides = [before, after]
+    horizon = horizon or plan_horizon(lab, sides, _PLANNED_TRIALS, first_seed)
+    groups: list[Group] = []
+    for count in _LOOKS:
+        seeds = range(first_seed + len(groups), first_seed + count)
+        results = lab.run(horizon.trials(sides, seeds))
+        new = list(zip(results[::2], results[1::2], strict=True))
+        groups += [pair for pair in new if all(map(_is_usable, pair))]
+        if not groups:
+            return _without_pairs(*new[0])
+        comparison, is_settled = _conclude(lab, groups)
+        if is_settled or len(groups) < count:
+            break
+    coverage = horizon.coverage(after, max(result.steps for _, result in groups))
+    doubt = _doubt(lab, comparison, groups, has_own_seed=first_seed == 0)
+    return replace(comparison, coverage=coverage, doubt=doubt)
+
+
+def _is_usable(result: TrialResult) -> bool:
+    return not (result.failure or result.is_out_of_time)
+
+
+def _without_pairs(before: TrialResult, after: TrialResult) -> PairedComparison:
+    if before.is_out_of_time or after.is_out_of_time:
+        reason = f"No pair of trials ended in time. {_MORE_TIME}"
+    elif after.failure:
+        reason = f"The patched notebook gave no score: {after.failure.rstrip('.')}."
+    else:
+        reason = f"The original gave no score: {before.failure.rstrip('.')}."
+    # A notebook that crashed before cannot be harmed.
+    is_harmless = before.record.ending == "error" and _is_usable(after)
+    return PairedComparison("unknown", reason=reason, doubt="" if is_harmless else reason)
+
+
+def _conclude(lab: Lab, groups: Sequence[Group]) -> tuple[PairedComparison, bool]:
+    """The comparison so far, and whether more seeds could change it."""
+    yardsticks = candidates(groups, lab.options.metric, lab.evaluations)
+    yardstick = choose(groups, yardsticks)
+    pairs = _pairs(groups, yardstick) if yardstick else []
+    if not (yardstick and pairs):
+        reason = "No measure means the same on both sides. Name one with --metric."
+        return PairedComparison("unknown", reason=reason), True
+    difference = Difference.of(pairs)
+    before, after = (difference.scale.mean(side) for side in zip(*pairs, strict=True))
+    if not (math.isfinite(before) or math.isfinite(after)):
+        return PairedComparison("unknown", yardstick, reason="Both sides diverge."), True
+    is_same_run = all(old.scores == new.scores for old, new in groups)
+    is_vast = len(groups) == 1 and yardstick == yardsticks[0] and _is_vast(difference, *groups[0])
+    outcome: Outcome = "no measurable difference"
+    if is_clear := is_vast or difference.is_clear:
+        outcome = "better" if difference.mean < 0 else "worse"
+    margin = 0.0 if is_same_run else difference.margin(before, after)
+    comparison = PairedComparison(outcome, yardstick, before, after, margin, tuple(pairs))
+    if is_clear or is_same_run or len(pairs) >= _ENOUGH_SEEDS:
+        return comparison, is_clear or is_same_run or difference.is_negligible
+    reason = f"There was time for too few seeds to tell. {_MORE_TIME}"
+    return replace(comparison, outcome="unknown", reason=reason), False
+
+
+def _pairs(groups: Sequence[Group], yardstick: Yardstick) -> list[Pair]:
+    both = [(score(old, yardstick), score(new, yardstick)) for old, new in groups]
+    return [(old, new) for old, new in both if old is not None and new is not None]
+
+
+def _is_vast(difference: Difference, before: TrialResult, after: TrialResult) -> bool:
+    winner, loser = (after, before) if difference.mean < 0 else (before, after)
+    if abs(difference.mean) < difference.scale.vast or not winner.learned:
+        return False
+    if loser.record.non_finite:
+        return True
+    # Losses that have both all but vanished can be tenfold apart by chance.
+    low, high = (result.scores.get(scores.OBJECTIVE, math.nan) for result in (winner, loser))
+    first = loser.first_scores.get(scores.OBJECTIVE, math.nan)
+    return high > _BACKING * low and high > first / 20
+
+
+def _doubt(
+    lab: Lab, comparison: PairedComparison, groups: Sequence[Group], has_own_seed: bool
+) -> str:
+    for old, new in groups:
+        if new.record.error and not (old.record.error or old.record.non_finite):
+            return f"Only the patched notebook stops with {describe(new.record.error)}"
+    if comparison.outcome == "unknown":
+        return comparison.reason
+    if comparison.outcome == "worse" or comparison.yardstick is None:
+        return "It learns worse."
+    difference = Difference.of(comparison.pairs)
+    if difference.mean > difference.scale.material:
+        return "It scored worse on average, though the seeds scatter too widely to be sure."
+    others = [of_evaluation(each) for each in lab.evaluations if not each.uses_loss]
+    for yardstick in (comparison.yardstick, *others) if has_own_seed else ():
+        for pair in _pairs(groups[:1], yardstick):
+            alone = Difference.of([pair])
+            if alone.mean > alone.scale.material:
+                old_value, new_value = map(yardstick.shown, pair)
+                return (
+                    f"With the notebook's own seed, {yardstick.name} went from {old_value:.4g} "
+                    f"to {new_value:.4g}."
+                )
+    return ""
