@@ -41,7 +41,7 @@ _BLANK_LINES = re.compile(r"\A(?:[ \t]*\n)*")
 
 
 def record_run(trial: Trial, options: Options) -> TrialResult:
-    """Runs it in a Jupyter kernel, and takes no scores. Ctrl-C ends the record, and is not raised."""
+    """In a Jupyter kernel, and with no scores. Ctrl-C ends the record, and is not raised."""
     record = Record()
     bar = ProgressBar(trial.document.path.name, options.steps, shown=options.progress)
     with scratch_area() as name:

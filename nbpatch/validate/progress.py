@@ -1,4 +1,4 @@
-"""Progress bars for a run's steps and for a file's trials, on standard error while it is a terminal."""
+"""Progress bars for steps and for trials, on standard error while it is a terminal."""
 
 from __future__ import annotations
 

@@ -84,7 +84,8 @@ def own_evaluations(
                 found.pop(text, None)
                 if meaning.sign:
                     found[text] = Evaluation(text, meaning.sign > 0, meaning.kind == "loss")
-    latest = sorted(reversed(found.values()), key=lambda each: "train" in each.expression.lower())
+    latest = [*found.values()][::-1]
+    latest.sort(key=lambda each: "train" in each.expression.lower())  # held-out ones first
     return latest[:_MOST_EVALUATIONS]
 
 

@@ -72,11 +72,11 @@ def _import(statements: list[str]) -> None:
 
 
 def _fork(request: Path) -> int:
-    if pid := os.fork():
-        _publish(request.with_name("pid"), pid)
-        return pid
-    os.setsid()
-    _run(request)
+    if not (pid := os.fork()):
+        os.setsid()
+        _run(request)
+    _publish(request.with_name("pid"), pid)
+    return pid
 
 
 def _run(request: Path, watcher: threading.Thread | None = None) -> NoReturn:
