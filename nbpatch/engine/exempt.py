@@ -8,10 +8,10 @@ from dataclasses import replace
 from nbpatch.engine.patch import patch_document
 from nbpatch.model.outcomes import FileOutcome, RunChoice, StepOutcome
 from nbpatch.model.place import Place
+from nbpatch.model.settings import SCHEDULE_SETTINGS
 from nbpatch.notebook.document import Document
 from nbpatch.recipe.model import SetStep, Step
 from nbpatch.steps.context import Context
-from nbpatch.steps.set import SCHEDULE
 
 
 def patch_unless_exempt(
@@ -55,7 +55,9 @@ def _parts(step: Step) -> Iterator[Step]:
         yield step
         return
     for name, value in step.settings.items():
-        if name not in SCHEDULE:
+        if name not in SCHEDULE_SETTINGS:
             yield replace(step, settings={name: value})
-    if schedule := {name: value for name, value in step.settings.items() if name in SCHEDULE}:
+    if schedule := {
+        name: value for name, value in step.settings.items() if name in SCHEDULE_SETTINGS
+    }:
         yield replace(step, settings=schedule)

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from nbpatch.engine.review import refusing_deep_formulas
+from nbpatch.frameworks.discovery import analyse, may_train
 from nbpatch.model.errors import Refusal
 from nbpatch.model.outcomes import Inspection, RunSummary
 from nbpatch.model.place import Place
+from nbpatch.model.settings import READ_SETTINGS
 from nbpatch.notebook.document import Document
-from nbpatch.training.discover import analyse, may_train
 from nbpatch.training.notes import gaps, idle_settings
-from nbpatch.training.run import SETTINGS
 
 CURVE_POINTS = 257
 
@@ -34,7 +34,7 @@ def _describe(document: Document, curves: bool) -> Inspection:
             run.framework,
             run.optimizer_name,
             run.place,
-            {name: run.setting(name).reading() for name in SETTINGS},
+            {name: run.setting(name).reading() for name in READ_SETTINGS},
             (*run.notes(), *(idle if run is runs[0] else ()), *gaps(run)),
             run.rate_curve(CURVE_POINTS) if curves else (),
         )

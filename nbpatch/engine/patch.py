@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -24,6 +23,7 @@ from nbpatch.notebook.document import Document
 from nbpatch.recipe.model import SetStep, Step
 from nbpatch.steps.context import Context
 from nbpatch.steps.plan import Plan
+from nbpatch.steps.registry import plan_step, step_name
 
 MOST_ROUNDS = 8  # for each run
 PLACE = re.compile(r"(?:cell (\d+), )?line (\d+)")
@@ -85,7 +85,7 @@ class _Patch:
                 unmatched = unmatched or (None if step.optional else miss)
                 why = str(miss).partition("\n")[0]
                 self.outcomes.append(
-                    StepOutcome(_kind(step), "skipped", detail=why, recipe=step.recipe)
+                    StepOutcome(step_name(step), "skipped", detail=why, recipe=step.recipe)
                 )
         if unmatched or not self.matched:
             raise unmatched or NoMatch("found nothing for the recipe to match.")
@@ -115,12 +115,10 @@ class _Patch:
         self.context.when = step.when
         if step.when and not self.context.runs:
             skipped = StepOutcome(
-                _kind(step), "skipped", detail=NOT_FOR_THIS_RUN, recipe=step.recipe
+                step_name(step), "skipped", detail=NOT_FOR_THIS_RUN, recipe=step.recipe
             )
             return Plan(outcomes=[skipped])
-        plan: Plan = importlib.import_module(f"nbpatch.steps.{_kind(step)}").plan(
-            step, self.context
-        )
+        plan = plan_step(step, self.context)
         self.matched = True
         return plan
 
@@ -141,7 +139,7 @@ class _Patch:
                 plans.append(plan := Plan())
             if len(plans) == 1:
                 check_readable(self.context)
-            self.warnings += map(self.as_read, plan.warnings)
+            self.warnings += map(self.as_read, map(str, plan.warnings))
             if not plan.edits:
                 return self._summarise(plans, start)
             runs = len(self.context.all_runs) if self.context.is_traced else 0
@@ -201,14 +199,9 @@ class _Patch:
         return message if source is original else PLACE.sub(move, message)
 
 
-def _kind(step: Step) -> str:
-    """The file in `steps/` that carries a step out: `SetStep` is `set`."""
-    return re.sub(r"(?<!^)(?=[A-Z])", "_", type(step).__name__.removesuffix("Step")).lower()
-
-
 def _unsettled(step: Step) -> str:
     return (
-        f"the `{_kind(step)}` step of {step.recipe} does not settle: its result would be changed "
-        "again by a second run.\nCheck that no step undoes another, or matches its own result. "
+        f"the `{step_name(step)}` step of {step.recipe} does not settle: its result would be "
+        "changed again by a second run.\nCheck that no step undoes another, or matches its own result. "
         "If the runs share code, patch one at a time with --run."
     )

@@ -10,7 +10,7 @@ from nbpatch.steps.context import Context
 def left_out_of_checkpoints(original: Context, patched: Context) -> Iterator[str]:
     if not (original.is_traced and patched.is_traced):
         return
-    from nbpatch.training.traits import unrestored
+    from nbpatch.training.habits import unrestored
 
     for old, new in zip(original.all_runs, patched.all_runs, strict=False):
         for role in sorted(unrestored(new) - unrestored(old)):

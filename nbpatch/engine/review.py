@@ -36,7 +36,7 @@ def check_readable(context: Context) -> None:
     program = context.analysis[0] if context.is_traced else None
     if not (program and program.trace.unreadable):
         return
-    from nbpatch.training.discover import TRAINS
+    from nbpatch.frameworks.discovery import TRAINS
 
     hops = [hop for run in context.chosen for value in run.traced_values() for hop in value.hops()]
     names = {word for hop in hops if hop is not hop.root for word in WORD.findall(hop.text)[-1:]}
@@ -103,12 +103,12 @@ def _unbound(document: Document, names: set[str]) -> set[str]:
 
 
 def _check_other_runs(original: Context, patched: Context) -> None:
-    from nbpatch.training.run import SETTINGS
+    from nbpatch.model.settings import READ_SETTINGS
 
     if len(original.all_runs) != len(patched.all_runs):
         raise _fault("the number of training runs would change")
     for old, new in zip(original.all_runs, patched.all_runs, strict=True):
-        for name in SETTINGS if old.number != original.run else ():
+        for name in READ_SETTINGS if old.number != original.run else ():
             was, now = old.setting(name), new.setting(name)
             if (was.status, was.value) != (now.status, now.value):
                 raise Refusal(

@@ -1,1 +1,1 @@
-"""One module per kind of recipe step: from a notebook to edits, or to a refusal."""
+"""One module for each kind of recipe step, and the registry that finds it."""

@@ -10,6 +10,7 @@ from nbpatch.edit.edits import Replace, Span
 from nbpatch.model.errors import NoMatch, Refusal
 from nbpatch.model.outcomes import StepOutcome
 from nbpatch.model.place import Place
+from nbpatch.model.problem import Note
 from nbpatch.notebook.code import parse_cell
 from nbpatch.notebook.document import Document
 from nbpatch.notebook.syntax import try_parse
@@ -69,7 +70,9 @@ def _assign(
     result.edits.append(Replace(span, code))
     result.outcomes.append(StepOutcome(name, "changed", old, shown(code), place=place))
     if trouble := _form_trouble(draft.after(draft.end(binding.value)), wanted):
-        result.warnings.append(f"{place}: the Colab form for {name} {trouble}. Edit the form too.")
+        result.warnings.append(
+            Note(f"the Colab form for {name} {trouble}. Edit the form too.", place)
+        )
 
 
 def _spelled(speller: Speller, source: str, binding: Binding, name: str, span: Span) -> str:

@@ -2,239 +2,29 @@
 
 from __future__ import annotations
 
-import ast
-from dataclasses import dataclass
-
-from nbpatch.analysis.moments import Moment
-from nbpatch.analysis.numeric import sources
-from nbpatch.analysis.operators import truth
-from nbpatch.analysis.values import Call, Instance, NewLiteral, Value
-from nbpatch.edit.edits import Wrap
-from nbpatch.model.errors import Refusal
+from nbpatch.change.autocast import Caster
+from nbpatch.change.shared_code import check_alone
+from nbpatch.frameworks.registry import changer_for
+from nbpatch.model.settings import PRECISION
 from nbpatch.recipe.model import AutocastStep, OptionStep
 from nbpatch.steps.context import Context
 from nbpatch.steps.option import set_options
 from nbpatch.steps.plan import Plan
 from nbpatch.steps.run_plan import run_plan
-from nbpatch.training.editor import Editor
-from nbpatch.training.frameworks.torch_loop import LoopRun
-from nbpatch.training.loss import Loss
-from nbpatch.training.optimizer import PARAMETER_METHODS
-from nbpatch.training.roles import Roles, nearest_name
 from nbpatch.training.run import Run
-from nbpatch.training.spots import Spot, backward_passes
-from nbpatch.training.traits import check_alone
-from nbpatch.training.turns import (
-    Stepping,
-    apart_from,
-    backpropagated,
-    models_of,
-    own_loop,
-    span_of,
-    steppings,
-)
-
-DTYPES = {"bf16": "bfloat16", "fp16": "float16"}
-OWN_OPTIONS = {
-    "transformers": {
-        "bf16": {"bf16": "True", "fp16": "False"},
-        "fp16": {"fp16": "True", "bf16": "False"},
-    },
-    "lightning": {name: {"precision": f'"{name.removeprefix("fp")}-mixed"'} for name in DTYPES},
-    "accelerate": {name: {"mixed_precision": f'"{name}"'} for name in DTYPES},
-}
-UNSAFE_LOSSES = ("BCELoss", "binary_cross_entropy")
-LEAVES_FLOATS = ("argmax", "argmin", "argsort", "float", "double", "long", "int", "eq", "item")
 
 
 def plan(step: AutocastStep, context: Context) -> Plan:
     def plan_run(run: Run) -> Plan:
-        if options := OWN_OPTIONS.get(run.framework):
-            own = OptionStep(recipe=step.recipe, options=options[step.precision])
-            return set_options(own, run, context.editor(run))
-        loop, editor = own_loop(run), context.editor(run)
-        _Caster(step.precision, loop, editor).change()
+        editor = context.editor(run)
+        if options := changer_for(run, editor).precision_options(step.precision):
+            return set_options(OptionStep(recipe=step.recipe, options=options), run, editor)
+        Caster(step.precision, run, editor).change()
         if editor.edits:
-            check_alone(context.runs, context.all_runs, [call.moment for call in loop.backwards])
-        setting = run.setting("precision")
+            edited = [call.moment for call in run.own_loop().backwards]
+            check_alone(context.runs, context.all_runs, edited)
+        setting = run.setting(PRECISION)
         shown = str(setting.value or "as the machine allows")
-        return run_plan(step, run, editor, "precision", shown, place=setting.place)
+        return run_plan(step, run, editor, PRECISION, shown, place=setting.place)
 
     return context.plan_each(plan_run)
-
-
-@dataclass
-class _Caster:
-    precision: str
-    run: LoopRun
-    editor: Editor
-
-    def change(self) -> None:
-        for backward in self.run.backwards:
-            passes = self._forward_pass(backward)
-            frames = (frame for call in passes for frame in call.moment.path)
-            casts = [
-                root
-                for frame in frames
-                for root in (frame.value.alternatives if frame.kind == "with" else ())
-                if isinstance(root, Call) and root.short_name == "autocast"
-            ]
-            if casts:
-                self._retype(casts[0])
-            else:
-                self._wrap(passes, backward)
-        is_scaled = any(site.update.scaler for site in self.run.clipping.sites)
-        if self.precision == "fp16" and not is_scaled and not self.editor.edits:
-            self._scale()
-
-    def _forward_pass(self, backward: Call) -> list[Call]:
-        """The calls of layers and losses, in this turn of the loop, that the loss is made by."""
-        loop = backward.moment.loops[-1]
-        models = {model.root for model in models_of(self.run.optimizers)}
-
-        def is_older(root: Value) -> bool:
-            return isinstance(root, Call) and loop not in root.moment.path
-
-        parts = sources(backpropagated(backward), is_older)
-        calls = (part for part in parts if isinstance(part, Call) and not is_older(part))
-        return [call for call in calls if call.time < backward.time and _computes(call, models)]
-
-    def _dtype(self, moment: Moment) -> tuple[str, str]:
-        phrasing = self.editor.phrasing(moment)
-        torch = phrasing.module("torch")
-        self.editor.require_imports(phrasing)
-        return torch, f"{torch}.{DTYPES[self.precision]}"
-
-    def _retype(self, cast: Call) -> None:
-        """The notebook's own switch for its autocast stays."""
-        switch = cast.argument_or("enabled", None, True)
-        if truth(switch) is False:
-            raise Refusal(
-                f"the notebook has mixed precision, and switches it off.\n{cast.place}: "
-                f"`{switch.text}` is false.\nSwitch it on, and try again."
-            )
-        dtype = cast.argument_or("dtype", None if ".cuda." in cast.name else 1, None)
-        is_default = dtype.known is None and self.run.setting("precision").value == self.precision
-        if not is_default and getattr(dtype.root, "name", "") != f"torch.{DTYPES[self.precision]}":
-            code = self._dtype(cast.moment)[1]
-            if dtype.known is None and not dtype.node:
-                self.editor.add_argument(cast, "dtype", code)
-            elif dtype.node:
-                self.editor.replace(dtype, code)
-            else:
-                self.editor.set(dtype, NewLiteral(code, code))
-            if truth(switch) is None:
-                self.editor.warnings.append(
-                    f"{cast.place}: mixed precision is still on only where `{switch.text}` holds."
-                )
-
-    def _wrap(self, passes: list[Call], backward: Call) -> None:
-        criteria = self.run.loss.criteria
-        if unsafe := next((each for each in criteria if each.short_name in UNSAFE_LOSSES), None):
-            raise Refusal(
-                f"{unsafe.short_name} raises under autocast on a GPU.\n{unsafe.place}: it takes "
-                "probabilities.\nUse BCEWithLogitsLoss and drop the sigmoid, and try again."
-            )
-        tops = [apart_from(call.moment, [backward.moment]) for call in passes]
-        if not tops:
-            raise _no_forward_pass(backward, "it is out of sight")
-        unit, statements = tops[0].unit, {top.statement for top in tops}
-        updates = [*self.run.backwards, *(site.update.call for site in self.run.clipping.sites)]
-        taboo = {apart_from(call.moment, [backward.moment]).statement for call in updates}
-        for top in tops:
-            block = top.unit.block(top.statement)
-            first, *_, last = [index for index, each in enumerate(block) if each in statements] * 2
-            if top.unit is not unit or taboo.intersection(block[first : last + 1]):
-                raise _no_forward_pass(backward, "it shares its lines with a backward pass")
-            if top.statement is block[first]:
-                torch, dtype = self._dtype(top)
-                header = f"with {torch}.autocast({self._device_type(top)}, dtype={dtype}):"
-                self.editor.add(top, Wrap(span_of(top, block[first : last + 1]), header))
-        if self.precision == "bf16":
-            self._widen_for_numpy(passes)
-
-    def _widen_for_numpy(self, passes: list[Call]) -> None:
-        """numpy has no bfloat16."""
-        made = set(passes) - {call for call in passes if _is_criterion(self.run, call)}
-
-        def is_narrow(value: Value) -> bool:
-            def stops(root: Value) -> bool:
-                ends = getattr(root, "short_name", "") in LEAVES_FLOATS
-                return ends or (isinstance(root, Call) and _is_criterion(self.run, root))
-
-            return not made.isdisjoint(sources(value, stops))
-
-        for call in self.run.program.calls("numpy"):
-            tensor = call.receiver
-            if tensor and tensor.node and ".float()" not in tensor.text and is_narrow(tensor):
-                is_index = any(word in tensor.root.text for word in ("max(", "topk("))
-                if not is_index and isinstance(tensor.node, ast.Name | ast.Call | ast.Attribute):
-                    self.editor.replace(tensor, f"{ast.unparse(tensor.node)}.float()")
-
-    def _device_type(self, moment: Moment) -> str:
-        names = (nearest_name(model, moment) for model in models_of(self.run.optimizers))
-        if name := next(filter(None, names), None):
-            return f"next({name}.parameters()).device.type"
-        roles = Roles(self.run, Spot.beside(moment, "before"), self.editor)
-        optimizer = roles.name(self.run.optimizers[0].root, "optimizer")
-        return f'{optimizer}.param_groups[0]["params"][0].device.type'
-
-    def _scale(self) -> None:
-        start, editor = self.run.moment, self.editor
-        name = editor.fresh_name("scaler", "grad_scaler")
-        torch = self._dtype(start)[0]
-        editor.before(start, f"{name} = {torch}.amp.GradScaler({self._device_type(start)})")
-
-        def at(moment: Moment) -> str:
-            return Roles(self.run, Spot.beside(moment, "before"), editor).reach(name, start)
-
-        for backward in backward_passes(self.run):
-            loss = backpropagated(backward)
-            assert isinstance(loss.node, ast.expr)
-            editor.replace(loss, f"{at(backward.moment)}.scale({ast.unparse(loss.node)})")
-        for stepping in steppings(self.run):
-            self._step_through(at(stepping.moment), stepping)
-
-    def _step_through(self, scaler: str, stepping: Stepping) -> None:
-        step, backward = stepping.moment, stepping.backward
-        calls = [site.update.call for site in stepping.sites]
-        clips = [clip for site in stepping.sites for clip in site.clips]
-        block = step.unit.block(step.statement)
-        apart = [clip for clip in clips if apart_from(clip.moment, [step]).statement not in block]
-        if not backward or apart or any(call.arguments for call in calls):
-            raise Refusal(
-                f"cannot step through a scaler.\n{step.place}: the step takes a closure, or the "
-                "clip stands apart from it.\nUse bf16, or apply clip-grad-norm first."
-            )
-        before = apart_from(backward.moment, [step]).statement
-        first = block[block.index(before) + 1 if before in block else 0]
-        optimizers = [site.update.optimizer.text for site in stepping.sites]
-        if first is not step.statement:  # what comes before the step may read the gradients
-            unscale = "\n".join(f"{scaler}.unscale_({each})" for each in optimizers)
-            self.editor.before(Moment(step.unit, first, step.scope, step.path, 0, True), unscale)
-        for call, optimizer in zip(calls, optimizers, strict=True):
-            self.editor.replace(call, f"{scaler}.step({optimizer})")
-        self.editor.after(calls[-1].moment, f"{scaler}.update()")
-
-
-def _no_forward_pass(backward: Call, why: str) -> Refusal:
-    return Refusal(
-        f"cannot put the forward pass under autocast.\n{backward.place}: {why}.\n"
-        "Work the loss out in statements of its own, and try again."
-    )
-
-
-def _computes(call: Call, models: set[Value]) -> bool:
-    """Whether it is a layer, a loss, or anything else that a model's forward pass does."""
-    callers = (frame.value.node for frame in call.moment.path if frame.kind == "call")
-    return call.short_name not in PARAMETER_METHODS and (
-        any(isinstance(root, Call | Instance) for root in call.callee.alternatives)
-        or any(getattr(caller, "name", "") == "forward" for caller in callers)
-        or call.name.startswith("torch.nn.functional.")
-        or any(each.root in models for each in (call.receiver, *call.arguments) if each)
-    )
-
-
-def _is_criterion(run: LoopRun, call: Call) -> bool:
-    loss = Loss(run.program, [call], run.moment.time)
-    return len(loss.parts) == 1 and bool(loss.criteria)

@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 from nbpatch.edit.edits import Edit
 from nbpatch.model.errors import NbpatchError, Refusal
 from nbpatch.model.outcomes import RunChoice
+from nbpatch.model.problem import Note
 from nbpatch.notebook.document import Document
 from nbpatch.steps.plan import Plan
 
 if TYPE_CHECKING:
-    from nbpatch.training.editor import Editor
+    from nbpatch.change.editor import Editor
     from nbpatch.training.program import Program
     from nbpatch.training.run import Run
 
@@ -29,7 +30,7 @@ class Context:
 
     @cached_property
     def analysis(self) -> tuple[Program | None, list[Run]]:
-        from nbpatch.training.discover import analyse, may_train
+        from nbpatch.frameworks.discovery import analyse, may_train
 
         return analyse(self.document) if may_train(self.document) else (None, [])
 
@@ -45,13 +46,13 @@ class Context:
     def chosen(self) -> list[Run]:
         runs = self.all_runs
         if not runs:
-            from nbpatch.training.discover import why_no_run
+            from nbpatch.frameworks.discovery import why_no_run
 
             raise why_no_run(self.analysis[0])
         if not isinstance(self.run, int):
             return runs
         if not 1 <= self.run <= len(runs):
-            raise NbpatchError(f"there is no run {self.run}.\n{list_runs(runs)}")
+            raise NbpatchError(f"there is no run {self.run}", related=list_runs(runs))
         return [runs[self.run - 1]]
 
     @property
@@ -64,7 +65,7 @@ class Context:
         ]
 
     def editor(self, run: Run) -> Editor:
-        from nbpatch.training.editor import Editor
+        from nbpatch.change.editor import Editor
 
         chosen = self.runs
         foreign = {
@@ -101,11 +102,13 @@ class Context:
         edits = [set(plan.edits) for plan in plans.values()]
         if self.run is None and plans and (refusals or any(each != edits[0] for each in edits)):
             raise Refusal(
-                f"there are {len(self.all_runs)} training runs, which need different edits.\n"
-                f"{list_runs(self.all_runs)}\nChoose with --run N, or --run all."
+                f"there are {len(self.all_runs)} training runs, which need different edits",
+                advice="Choose with --run N, or --run all.",
+                related=list_runs(self.all_runs),
             )
         for run, refused in refusals.items():
-            raise Refusal(f"run {run.number}: {refused}") if self.all_runs[1:] else refused
+            what = f"run {run.number}: {refused.problem.what}"
+            raise Refusal(replace(refused.problem, what=what)) if self.all_runs[1:] else refused
         joined = Plan()
         for plan in plans.values():
             joined.outcomes += plan.outcomes
@@ -117,17 +120,18 @@ class Context:
         return joined
 
 
-def list_runs(runs: list[Run]) -> str:
-    return "\n".join(
-        f"run {run.number}: {run.place}, {run.optimizer_name.rpartition('.')[2]}" for run in runs
-    )
+def list_runs(runs: list[Run]) -> list[Note]:
+    return [
+        Note(f"run {run.number}, {run.optimizer_name.rpartition('.')[2]}", run.place)
+        for run in runs
+    ]
 
 
 def _fact(run: Run, name: str) -> str:
     if name == "framework":
         return run.framework
     if name == "loop":
-        from nbpatch.training.traits import loop_kind
+        from nbpatch.training.habits import loop_kind
 
         return loop_kind(run)
     if name == "optimizer":

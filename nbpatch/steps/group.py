@@ -9,21 +9,19 @@ from nbpatch.analysis.codegen import spell
 from nbpatch.analysis.moments import Moment
 from nbpatch.analysis.numeric import same
 from nbpatch.analysis.values import Call, Const, Instance, NewLiteral, Value
+from nbpatch.change.editor import Editor
+from nbpatch.change.groups import Split, check_schedule, split_groups, written_at
+from nbpatch.change.roles import nearest_name
 from nbpatch.model.errors import Refusal
 from nbpatch.recipe.model import GroupStep, Number
 from nbpatch.steps.context import Context
 from nbpatch.steps.plan import Plan
 from nbpatch.steps.run_plan import run_plan
-from nbpatch.training.editor import Editor
-from nbpatch.training.frameworks.transformers import TrainerRun
-from nbpatch.training.groups import Split, check_schedule, split_groups, written_at
 from nbpatch.training.head import has_task_head, head_path
-from nbpatch.training.optimized import OptimizedRun
+from nbpatch.training.loop.structure import models_of
 from nbpatch.training.optimizer import Optimizer
-from nbpatch.training.rate.schedule import Schedule
-from nbpatch.training.roles import nearest_name
 from nbpatch.training.run import Run
-from nbpatch.training.turns import models_of
+from nbpatch.training.schedule.schedule import Schedule
 
 HEAD_FACTOR = 10
 IN_HEAD = re.compile(r"(?<!not) in head_parameters")
@@ -42,13 +40,13 @@ class _Grouper:
 
     def plan(self) -> Plan:
         run = self.run
-        own = [run.own] if isinstance(run, TrainerRun) and run.own else []
-        schedules = list(run.schedules) if isinstance(run, OptimizedRun) else own
+        schedules = list(run.schedules)
         detail = self._head(schedules) if self.step.members == "head" else self._vectors(schedules)
         if self.editor.edits and (place := run.resumes()):
-            self.editor.warnings.append(
-                f"{place}: the run resumes from a checkpoint. One saved before this patch has "
-                "other groups, and will not load. Start afresh."
+            self.editor.warn(
+                place,
+                "the run resumes from a checkpoint. One saved before this patch has other "
+                "groups, and will not load. Start afresh.",
             )
         setting = run.setting(self.step.option)
         values = setting.value if isinstance(setting.value, list) else [setting.value]
@@ -78,7 +76,7 @@ class _Grouper:
         if len(schedules) != 1:
             why = "it has several optimizers" if schedules else "the trainer makes the optimizer"
             advice = "Set their rates by hand." if schedules else "Pass one in `optimizers=`."
-            raise Refusal(f"cannot give the head its own rate.\n{self.run.place}: {why}.\n{advice}")
+            raise Refusal("cannot give the head its own rate", self.run.place, why, advice)
         optimizer, wanted = schedules[0].optimizer, self.step.value
         rates = optimizer.option("lr")
         mine = [
@@ -102,24 +100,28 @@ class _Grouper:
     def _retune(self, mine: list[Value], rates: list[Value], new: NewLiteral) -> None:
         if not mine and new.number not in (rate.number for rate in rates):
             raise Refusal(
-                f"the groups already have their own rates.\n{rates[0].place}: which of them is "
-                "the head's cannot be told.\nChange it there."
+                "the groups already have their own rates",
+                rates[0].place,
+                "which of them is the head's cannot be told",
+                "Change it there.",
             )
         for rate in mine:
             if rate.number != new.number:
                 self.editor.replace(rate, new.text)
 
     def _multiple(self, rate: Value, at: Moment) -> str:
-        name = self.editor.phrasing(at).name(rate)
+        name = self.editor.writer(at).name(rate)
         if name and not isinstance(rate, Const):
             return f"{HEAD_FACTOR} * {name}"
         if rate.number is not None:
             return spell(float(HEAD_FACTOR * rate.number))
-        if code := self.editor.phrasing(at, literals=True).code(rate):
+        if code := self.editor.writer(at, literals=True).code(rate):
             return f"{HEAD_FACTOR} * {code if ' ' not in code else f'({code})'}"
         raise Refusal(
-            f"cannot work out the head's rate.\n{rate.place or at.place}: the body's is out of "
-            "sight.\nGive it with --set head_lr=RATE."
+            "cannot work out the head's rate",
+            rate.place or at.place,
+            "the body's is out of sight",
+            "Give it with --set head_lr=RATE.",
         )
 
     def _head_code(self, optimizer: Optimizer, at: Moment) -> str:
@@ -145,9 +147,7 @@ class _Grouper:
             advice = "Name it with --set head=MODULE, as named_modules() does."
             if not (name and takes_all):
                 why, advice = "the optimizer holds no one whole model", "Split the groups by hand."
-            raise Refusal(
-                f"cannot tell the model's head from its body.\n{at.place}: {why}.\n{advice}"
-            )
+            raise Refusal("cannot tell the model's head from its body", at.place, why, advice)
         if all(key.isidentifier() or (key.isdigit() and not wrappers) for key in path):
             steps = "".join(f"[{key}]" if key.isdigit() else f".{key}" for key in path)
             return f"set({name}{steps}.parameters())"
@@ -161,7 +161,9 @@ class _Grouper:
                 key for key, part in root.store.items() if isinstance(part.root, Call | Instance)
             )
             raise Refusal(
-                f"the model has no {path[0]}.\n{at.place}: it has {', '.join(map(str, parts))}.\n"
-                "Name one of those with --set head=MODULE."
+                f"the model has no {path[0]}",
+                at.place,
+                f"it has {', '.join(map(str, parts))}",
+                "Name one of those with --set head=MODULE.",
             )
         return path

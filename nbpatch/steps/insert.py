@@ -8,6 +8,18 @@ from dataclasses import dataclass, field, replace
 from textwrap import indent
 
 from nbpatch.analysis.moments import Unit
+from nbpatch.change.editor import Editor
+from nbpatch.change.insertion_points import (
+    InsertionPoint,
+    above_all,
+    blocks,
+    insertion_points,
+    same_module,
+    surroundings,
+)
+from nbpatch.change.placement import span_of
+from nbpatch.change.roles import Roles
+from nbpatch.change.shared_code import check_alone, check_once
 from nbpatch.edit.edits import Insert, ReplaceStatements
 from nbpatch.edit.imports import ensure_import
 from nbpatch.model.errors import Refusal
@@ -19,13 +31,9 @@ from nbpatch.recipe.values import Code
 from nbpatch.rewrite.presence import Shape, rename
 from nbpatch.steps.context import Context
 from nbpatch.steps.plan import Plan
-from nbpatch.training.editor import Editor
-from nbpatch.training.frameworks.torch_loop import LoopRun
-from nbpatch.training.roles import Roles
+from nbpatch.training.habits import HABITS
+from nbpatch.training.loop.structure import takes_turns
 from nbpatch.training.run import Run
-from nbpatch.training.spots import Spot, above_all, blocks, same_module, spots, surroundings
-from nbpatch.training.traits import HABITS, check_alone, check_once
-from nbpatch.training.turns import span_of, takes_turns
 
 # Code at these places is for the whole file, and code at the others for one run.
 FILE_WIDE = ("start", "definitions")
@@ -43,7 +51,7 @@ class _Inserter:
     context: Context
     editor: Editor
     names: dict[str, str] = field(default_factory=dict)
-    added: list[tuple[Spot, str]] = field(default_factory=list)
+    added: list[tuple[InsertionPoint, str]] = field(default_factory=list)
 
     def plan(self) -> Plan:
         is_mine = self._choose_names()
@@ -54,9 +62,9 @@ class _Inserter:
         self._check_run()
         outcomes = []
         for part in self.step.parts:
-            found, count = self._spots(part), len(self.editor.edits)
-            for spot in _one_for_each_statement(found):
-                self._place(part, spot)
+            found, count = self._points(part), len(self.editor.edits)
+            for point in _one_for_each_statement(found):
+                self._place(part, point)
             changed = len(self.editor.edits) > count
             outcomes.append(self._outcome(f"insert {part.place}", changed, found[0].anchor.place))
         self._import()
@@ -97,84 +105,93 @@ class _Inserter:
 
     def _check_run(self) -> None:
         run = self.run
-        if self.step.new and isinstance(run, LoopRun) and takes_turns(run):
+        if self.step.new and run.loop and takes_turns(run.loop):
             raise Refusal(
-                f"{self.step.recipe} keeps one record, and this run has several losses.\n"
-                f"{run.place}: its optimizers take turns.\nMake the change by hand."
+                f"{self.step.recipe} keeps one record, and this run has several losses",
+                run.place,
+                "its optimizers take turns",
+                "Make the change by hand.",
             )
         if self.step.once:
             check_once(self.step.recipe, self.context.runs)
 
-    def _spots(self, part: Insertion) -> list[Spot]:
+    def _points(self, part: Insertion) -> list[InsertionPoint]:
         if part.place != "definitions":
-            found = spots(self.run, part.place)
+            found = insertion_points(self.run, part.place)
             if part.place != "start":
                 check_alone(self.context.runs, self.context.all_runs, [s.anchor for s in found])
             return found
         others = [each.place for each in self.step.parts if each is not part] or ["setup"]
-        home = spots(self.run, others[-1])[0].anchor.unit
-        users = [spot for run in self.context.runs for each in others for spot in spots(run, each)]
+        home = insertion_points(self.run, others[-1])[0].anchor.unit
+        users = [
+            point
+            for run in self.context.runs
+            for each in others
+            for point in insertion_points(run, each)
+        ]
         return [above_all([s for s in users if same_module(self.run, s.anchor.unit, home)])]
 
-    def _place(self, part: Insertion, spot: Spot) -> None:
+    def _place(self, part: Insertion, point: InsertionPoint) -> None:
         nearby = list(
-            self._everywhere(spot.anchor.unit if part.place == "definitions" else None)
+            self._everywhere(point.anchor.unit if part.place == "definitions" else None)
             if part.place in FILE_WIDE
-            else surroundings(spot, self.context.all_runs)
+            else surroundings(point, self.context.all_runs)
         )
-        code = self._code(part, Roles(self.run, spot, self.editor))
-        if any(self._code(part, roles) != code for roles in self._visits(part, spot)):
+        code = self._code(part, Roles(self.run, point, self.editor))
+        if any(self._code(part, roles) != code for roles in self._visits(part, point)):
             raise Refusal(
-                f"the code would differ from one call to the next.\n{spot.anchor.place}: this "
-                "serves several models or optimizers.\nMake the change by hand."
+                "the code would differ from one call to the next",
+                point.anchor.place,
+                "this serves several models or optimizers",
+                "Make the change by hand.",
             )
         if Shape(code).find(nearby):
             return
         older = Shape(part.shape, self.step.new, self.names)
         match = older.find(nearby) if older.is_own else None
-        if match and self._renew(match.statements, code, spot):
+        if match and self._renew(match.statements, code, point):
             return
-        self.added.append((spot, code))
-        dressed = self._dress(part, spot, code)
-        self.editor.add(spot.anchor, Insert(spot.anchor.span, spot.side, dressed))
+        self.added.append((point, code))
+        dressed = self._dress(part, point, code)
+        self.editor.add(point.anchor, Insert(point.anchor.span, point.side, dressed))
 
-    def _visits(self, part: Insertion, spot: Spot) -> Iterator[Roles]:
-        """All the times that a chosen run comes by a spot in a function."""
-        is_shared = part.place not in FILE_WIDE and spot.anchor.scope.parent
+    def _visits(self, part: Insertion, point: InsertionPoint) -> Iterator[Roles]:
+        """All the times that a chosen run comes by a point in a function."""
+        is_shared = part.place not in FILE_WIDE and point.anchor.scope.parent
         for run in self.context.runs if is_shared else ():
             editor = self.editor if run is self.run else Editor(run.program, set(), None)
-            for other in spots(run, part.place):
-                if other.anchor.statement is spot.anchor.statement:
+            for other in insertion_points(run, part.place):
+                if other.anchor.statement is point.anchor.statement:
                     yield Roles(run, other, editor)
 
     def _import(self) -> None:
         for statement in self.step.imports:
-            users = [spot for spot, code in self.added if _needs(code, statement)]
-            if spot := min(users, key=lambda spot: spot.point, default=None):
-                for edit in ensure_import(self.context.document, statement, spot.point):
-                    self.editor.add(spot.anchor, edit)
+            users = [point for point, code in self.added if _needs(code, statement)]
+            if point := min(users, key=lambda point: point.start, default=None):
+                for edit in ensure_import(self.context.document, statement, point.start):
+                    self.editor.add(point.anchor, edit)
 
-    def _renew(self, old: list[ast.stmt], code: str, spot: Spot) -> bool:
+    def _renew(self, old: list[ast.stmt], code: str, point: InsertionPoint) -> bool:
         """Bring the recipe's own code up to date where it is, or else take it out."""
         unit = next(each for each in self.run.program.trace.units if old[0] in each.parents)
-        span = span_of(replace(spot.anchor, unit=unit), old)
+        span = span_of(replace(point.anchor, unit=unit), old)
         # A name that the old code lacks may be defined below it.
         stays = _names([ast.parse(code)]) <= _names(old)
-        self.editor.add(spot.anchor, ReplaceStatements(span, code if stays else ""))
+        self.editor.add(point.anchor, ReplaceStatements(span, code if stays else ""))
         return stays
 
-    def _dress(self, part: Insertion, spot: Spot, code: str) -> str:
-        if spot.test:
-            code = f"if {spot.test}:\n{indent(code, '    ')}"
+    def _dress(self, part: Insertion, point: InsertionPoint, code: str) -> str:
+        if point.test:
+            code = f"if {point.test}:\n{indent(code, '    ')}"
         kept = [self.names[name] for name in self.step.kept if name in _assigned(part)]
-        declared = [f"global {', '.join(kept)}"] if kept and spot.sight.scope.parent else []
-        code = "\n".join([*spot.preamble, *declared, code])
+        declared = [f"global {', '.join(kept)}"] if kept and point.names_at.scope.parent else []
+        code = "\n".join([*point.preamble, *declared, code])
         if part.place == "definitions":
             return f"\n\n{code}\n\n\n"
         return f"\n{code}\n\n" if part.place in SET_APART and "\n" in code else code
 
     def _code(self, part: Insertion, roles: Roles) -> str:
-        template, spot = rename(part.code, self.names), roles.spot
+        template, point = rename(part.code, self.names), roles.point
 
         def text_for(placeholder: Placeholder) -> str | None:
             if not placeholder.is_code:
@@ -184,8 +201,10 @@ class _Inserter:
                 return write_value(Code(text), placeholder, template)
             except ValueError as error:
                 raise Refusal(
-                    f"cannot write ${placeholder.name}.\n{spot.anchor.place}: {error}\n"
-                    "In the recipe, put it in a variable first."
+                    f"cannot write ${placeholder.name}",
+                    point.anchor.place,
+                    str(error),
+                    "In the recipe, put it in a variable first.",
                 ) from None
 
         self._pass_state(part, roles)
@@ -194,22 +213,27 @@ class _Inserter:
     def _pass_state(self, part: Insertion, roles: Roles) -> None:
         """What the setup defines has to reach code in the functions that the loop calls."""
         setup = next((each for each in self.step.parts if each.place == "setup"), None)
-        if not setup or part.place in SET_APART or roles.spot.sight.scope is roles.run.moment.scope:
+        if (
+            not setup
+            or part.place in SET_APART
+            or roles.point.names_at.scope is roles.run.moment.scope
+        ):
             return
         shared = _assigned(setup) & set(self.step.new) & _names([Shape(part.code).tree])
         for name in sorted(shared):
             if name in _assigned(part):
                 raise Refusal(
-                    f"{name} cannot be kept from one call to the next.\n{roles.spot.anchor.place}: "
-                    "this is in another function than the start of training.\n"
-                    "Bring the loops into one function, and try again."
+                    f"{name} cannot be kept from one call to the next",
+                    roles.point.anchor.place,
+                    "this is in another function than the start of training",
+                    "Bring the loops into one function, and try again.",
                 )
             if name not in self.step.kept:
                 roles.reach(self.names[name], roles.run.moment)
 
 
-def _one_for_each_statement(found: list[Spot]) -> Iterable[Spot]:
-    return {spot.anchor.statement: spot for spot in reversed(found)}.values()
+def _one_for_each_statement(found: list[InsertionPoint]) -> Iterable[InsertionPoint]:
+    return {point.anchor.statement: point for point in reversed(found)}.values()
 
 
 def _names(trees: Iterable[ast.AST], context: type = ast.expr_context) -> set[str]:

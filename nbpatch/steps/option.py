@@ -17,25 +17,18 @@ from nbpatch.analysis.values import (
     Value,
     as_call,
 )
+from nbpatch.change.changer import Changer, Trainer
+from nbpatch.change.editor import Editor
+from nbpatch.change.shared_code import check_once
 from nbpatch.edit.imports import ensure_import
+from nbpatch.frameworks.registry import changer_for
 from nbpatch.model.errors import Refusal
 from nbpatch.recipe.model import OptionStep
 from nbpatch.recipe.template import substitute
 from nbpatch.steps.context import Context
 from nbpatch.steps.plan import Plan
 from nbpatch.steps.run_plan import run_plan
-from nbpatch.training.editor import Editor
-from nbpatch.training.frameworks.lightning import FitRun
-from nbpatch.training.frameworks.torch_loop import LoopRun
-from nbpatch.training.frameworks.transformers import TrainerRun
 from nbpatch.training.run import Run
-from nbpatch.training.traits import check_once
-
-OLDER_NAMES = {"eval_strategy": "evaluation_strategy"}
-CALLBACK_MODULES = {
-    "lightning": "lightning.pytorch.callbacks",
-    "pytorch_lightning": "pytorch_lightning.callbacks",
-}
 
 
 def plan(step: OptionStep, context: Context) -> Plan:
@@ -45,7 +38,7 @@ def plan(step: OptionStep, context: Context) -> Plan:
 
 
 def set_options(step: OptionStep, run: Run, editor: Editor) -> Plan:
-    return _Options(step, run, editor).plan()
+    return _Options(step, run, editor, changer_for(run, editor)).plan()
 
 
 @dataclass
@@ -53,54 +46,39 @@ class _Options:
     step: OptionStep
     run: Run
     editor: Editor
+    changer: Changer[Run]
 
     def plan(self) -> Plan:
         step, run = self.step, self.run
         for keyword, avoided in step.avoids.items():
-            if str(self._option(keyword).known) == avoided:
+            if str(self.changer.option(keyword).known) == avoided:
                 raise self._refusal(f"{keyword} is {avoided}", "Change that, and try again.")
         for keyword, code in step.options.items():
-            self._set(self._option(keyword), code)
+            self._set(self.changer.option(keyword), code)
         if step.start or step.callback or step.needs or step.logs:
-            if not isinstance(run, TrainerRun | FitRun):
-                raise self._refusal("the run has no trainer", "Limit the step with `when`.")
-            self._check_needs(run)
+            trainer = self.changer.trainer()
+            self._check_needs(trainer)
             for keyword, code in step.start.items():
-                given = run.call.argument_or(keyword, 0 if isinstance(run, TrainerRun) else 4, None)
+                given = trainer.start.argument_or(
+                    keyword, trainer.start_positions.get(keyword), None
+                )
                 if given.known in (None, False):  # a checkpoint that the user names stays
                     self._set(given, code)
             if step.callback:
-                self._callback(run.trainer)
+                self._callback(trainer.made, trainer.callbacks_module)
         named = [*step.options, *step.start, *filter(None, [step.callback.partition("(")[0]])]
         standing = "not set" if self.editor.edits else "set"
         return run_plan(step, run, self.editor, ", ".join(named), standing)
 
     def _refusal(self, why: str, advice: str) -> Refusal:
-        return Refusal(f"cannot apply {self.step.recipe}.\n{self.run.place}: {why}.\n{advice}")
+        return Refusal(f"cannot apply {self.step.recipe}", self.run.place, why, advice)
 
-    def _option(self, keyword: str) -> Value:
-        run = self.run
-        if isinstance(run, FitRun):
-            return run.argument(keyword)
-        if isinstance(run, LoopRun) and run.accelerator:
-            return run.accelerator.argument_or(keyword, None, None)
-        if not isinstance(run, TrainerRun):
-            raise self._refusal("the run has no framework", "Limit the step with `when`.")
-        if not (run.args and run.given and run.args.short_name.endswith(("Arguments", "Config"))):
-            advice = 'Give it args=TrainingArguments("output"), and try again.'
-            raise self._refusal("the trainer's arguments are not in sight", advice)
-        if OLDER_NAMES.get(keyword) in run.args.keywords:
-            keyword = OLDER_NAMES[keyword]
-        holder = run.given.root
-        assigned = holder.store.get(keyword, run.call.time) if isinstance(holder, Call) else None
-        return assigned or run.args.argument_or(keyword, None, None)
-
-    def _check_needs(self, run: TrainerRun | FitRun) -> None:
+    def _check_needs(self, trainer: Trainer) -> None:
         for keyword in self.step.needs:
-            if run.trainer.argument_or(keyword, None, None).known is None:
+            if trainer.made.argument_or(keyword, None, None).known is None:
                 raise self._refusal(f"the trainer has no {keyword}", "Give it one, and try again.")
         for metric in self.step.logs:
-            if metric not in (logged := _validation_metrics(run)):
+            if metric not in (logged := trainer.logged_metrics):
                 advice = f"It logs {', '.join(logged)}. " if logged else ""
                 raise self._refusal(
                     f"the module's validation is not seen to log {metric}",
@@ -108,8 +86,7 @@ class _Options:
                 )
 
     def _set(self, value: Value, code: str) -> None:
-        call = getattr(self.run, "call", None)
-        trainer = call.receiver.text if call and call.receiver else ""
+        trainer = next((each.text for each in self.run.roles().get("trainer", [])), "")
         code = substitute(code, lambda role: trainer if role.is_code else None)
         try:
             constant = ast.literal_eval(code)
@@ -126,7 +103,7 @@ class _Options:
             for edit in ensure_import(self.run.program.document, statement, at.span):
                 self.editor.add(at, edit)
 
-    def _callback(self, trainer: Call) -> None:
+    def _callback(self, trainer: Call, module: str) -> None:
         wanted = ast.parse(self.step.callback, mode="eval").body
         assert isinstance(wanted, ast.Call)
         name, given = ast.unparse(wanted.func), trainer.argument_or("callbacks", None, None)
@@ -141,7 +118,6 @@ class _Options:
                     code = ast.get_source_segment(self.step.callback, keyword.value) or ""
                     self._set(present.argument_or(keyword.arg, None, None), code)
             return
-        module = CALLBACK_MODULES.get(trainer.name.partition(".")[0], "transformers")
         statement = f"from {module} import {name}"
         for edit in ensure_import(self.run.program.document, statement, trainer.moment.span):
             self.editor.add(trainer.moment, edit)
@@ -172,20 +148,3 @@ class _Options:
 def _makes_a_callback(value: Value) -> bool:
     call = as_call(value)
     return bool(call and call.short_name[:1].isupper())
-
-
-def _validation_metrics(run: Run) -> list[str]:
-    """The names that a module with a validation step is seen to log."""
-    module = run.models[0].root if run.models else None
-    cls = module.cls if isinstance(module, Instance) else None
-    if not (cls and cls.find("validation_step")):
-        return []
-    nodes = [node for each in cls.lineage if each.node for node in ast.walk(each.node)]
-    logs = [
-        node.args[0]
-        for node in nodes
-        if isinstance(node, ast.Call) and node.args and getattr(node.func, "attr", "")[:3] == "log"
-    ]
-    keys = [key for each in logs for key in (each.keys if isinstance(each, ast.Dict) else [each])]
-    names = (key.value for key in keys if isinstance(key, ast.Constant))
-    return list(dict.fromkeys(name for name in names if isinstance(name, str)))

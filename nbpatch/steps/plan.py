@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from nbpatch.edit.edits import Edit
 from nbpatch.model.outcomes import StepOutcome
+from nbpatch.model.problem import Note
 
 
 @dataclass
@@ -14,4 +15,4 @@ class Plan:
 
     edits: list[Edit] = field(default_factory=list)
     outcomes: list[StepOutcome] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
+    warnings: list[Note] = field(default_factory=list)

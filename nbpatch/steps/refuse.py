@@ -12,4 +12,4 @@ def plan(step: RefuseStep, context: Context) -> Plan:
     run = context.runs[0]
     reason, _, advice = step.words.partition("\n")
     which = f"run {run.number}" if context.all_runs[1:] else "the run"
-    raise Refusal(f"{reason}\n{run.place}: {which} starts here.\n{advice}".rstrip())
+    raise Refusal(reason, run.place, f"{which} starts here", advice.rstrip())

@@ -14,9 +14,10 @@ from nbpatch.edit.edits import Edit, Insert, Span
 from nbpatch.model.errors import NoMatch, Refusal
 from nbpatch.model.outcomes import StepOutcome
 from nbpatch.model.place import Place
+from nbpatch.model.problem import Note
 from nbpatch.notebook.code import parse_cell
 from nbpatch.notebook.document import Document
-from nbpatch.recipe.model import RewriteStep
+from nbpatch.recipe.model import ROLES, RewriteStep
 from nbpatch.recipe.pattern import ANYTHING, Pattern, named
 from nbpatch.recipe.rule import Rule, compile_rule
 from nbpatch.rewrite.alignment import Alignment
@@ -32,6 +33,11 @@ from nbpatch.steps.plan import Plan
 
 def plan(step: RewriteStep, context: Context) -> Plan:
     return _Rewrite(step, context).plan()
+
+
+def names_a_role(step: RewriteStep) -> bool:
+    written = [step.find, step.replace or "", *step.unless, *sum(step.where.values(), ())]
+    return any(re.search(rf"\${role}\b", text) for role in ROLES for text in written)
 
 
 class _Rewrite:
@@ -56,7 +62,7 @@ class _Rewrite:
                 raise Refusal(f"{hit.place}: {self._filled(self.step.refuse, hit)}")
         result = self._rewrite(hits) if self.rule.replace else Plan()
         if self.step.warn:
-            result.warnings += [f"{hit.place}: {self._filled(self.step.warn, hit)}" for hit in hits]
+            result.warnings += [Note(self._filled(self.step.warn, hit), hit.place) for hit in hits]
         for hit in pending:
             if _is_ignored(self.document, hit):
                 result.outcomes.append(self._unchanged(self.step.find, hit, "ignored"))

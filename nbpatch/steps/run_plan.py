@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+from nbpatch.change.editor import Editor
 from nbpatch.model.outcomes import StepOutcome
 from nbpatch.model.place import Place
 from nbpatch.recipe.model import Step
 from nbpatch.steps.plan import Plan
-from nbpatch.training.editor import Editor
 from nbpatch.training.run import Run
 
 

@@ -4,22 +4,27 @@ from __future__ import annotations
 
 from nbpatch.analysis.numeric import counters
 from nbpatch.analysis.values import Call, NewLiteral, Value
+from nbpatch.change.editor import Editor
+from nbpatch.change.insertion_points import (
+    TORCH_PACKAGES,
+    InsertionPoint,
+    after_imports,
+    insertion_points,
+)
 from nbpatch.edit.edits import Insert
+from nbpatch.frameworks.registry import changer_for
 from nbpatch.model.errors import Refusal
 from nbpatch.recipe.model import SeedStep
 from nbpatch.steps.context import Context
 from nbpatch.steps.plan import Plan
 from nbpatch.steps.run_plan import run_plan
-from nbpatch.training.editor import Editor
 from nbpatch.training.run import Run
-from nbpatch.training.spots import TORCH_PACKAGES, Spot, after_imports, spots
 
 # Each package's own generator, and the function that seeds it.
 GENERATORS = {"random": "random.seed", "numpy": "numpy.random.seed", "torch": "torch.manual_seed"}
 ALIASES = {"torch.random.manual_seed": "torch.manual_seed"}
 DEVICE_SEEDS = ("torch.cuda.manual_seed", "torch.cuda.manual_seed_all", "torch.mps.manual_seed")
 SEEDS_ALL = ("seed_everything", "set_seed")
-LIGHTNING = ("lightning", "pytorch_lightning")
 
 
 def plan(step: SeedStep, context: Context) -> Plan:
@@ -62,37 +67,36 @@ def _seeded_by(call: Call) -> list[str]:
 
 
 def _add(run: Run, missing: list[str], new: NewLiteral, editor: Editor) -> None:
-    start = spots(run, "start")[0]
-    trainer = getattr(run, "trainer", None)
-    family = trainer.name.partition(".")[0] if trainer else ""
-    if family in LIGHTNING and "torch" in missing:
-        return _insert(start, f"{family}.seed_everything", f"{new.text}, workers=True", editor)
+    start = insertion_points(run, "start")[0]
+    everything = changer_for(run, editor).seed_everything(new.text)
+    if everything and "torch" in missing:
+        return _insert(start, *everything, editor)
     for package in missing:
-        spot = start if package == "torch" else after_imports(run, [package])
-        if spot and not _is_seeded_at(run, spot, package):
-            _insert(spot, GENERATORS[package], new.text, editor)
+        point = start if package == "torch" else after_imports(run, [package])
+        if point and not _is_seeded_at(run, point, package):
+            _insert(point, GENERATORS[package], new.text, editor)
     return None
 
 
-def _is_seeded_at(run: Run, spot: Spot, package: str) -> bool:
+def _is_seeded_at(run: Run, point: InsertionPoint, package: str) -> bool:
     """A package that is imported after the model is made cannot be seeded any sooner."""
-    block = spot.anchor.unit.block(spot.anchor.statement)
-    start = block.index(spot.anchor.statement)
+    block = point.anchor.unit.block(point.anchor.statement)
+    start = block.index(point.anchor.statement)
     nearby = block[start : start + len(GENERATORS) + 1]
     calls = (call for call in run.program.trace.calls if call.moment.statement in nearby)
     return any(package in _seeded_by(call) for call in calls)
 
 
-def _insert(spot: Spot, function: str, arguments: str, editor: Editor) -> None:
-    if any(frame.kind == "branch" for frame in spot.anchor.path):
-        raise Refusal(f"found no place for a seed.\n{spot.anchor.place}: import torch at the top.")
+def _insert(point: InsertionPoint, function: str, arguments: str, editor: Editor) -> None:
+    if any(frame.kind == "branch" for frame in point.anchor.path):
+        raise Refusal("found no place for a seed", point.anchor.place, "import torch at the top")
     module, _, name = function.rpartition(".")
-    phrasing = editor.phrasing(spot.sight)
-    code = f"{phrasing.module(module)}.{name}({arguments})"
-    lines = "\n".join([*sorted(phrasing.imports), code])
-    is_first = not any(isinstance(e, Insert) and e.span == spot.anchor.span for e in editor.edits)
-    lines = f"\n{lines}" if is_first and spot.side == "after" else lines
-    editor.add(spot.anchor, Insert(spot.anchor.span, spot.side, lines))
+    writer = editor.writer(point.names_at)
+    code = f"{writer.module(module)}.{name}({arguments})"
+    lines = "\n".join([*sorted(writer.imports), code])
+    is_first = not any(isinstance(e, Insert) and e.span == point.anchor.span for e in editor.edits)
+    lines = f"\n{lines}" if is_first and point.side == "after" else lines
+    editor.add(point.anchor, Insert(point.anchor.span, point.side, lines))
 
 
 def _standing(seeds: list[Value]) -> str:

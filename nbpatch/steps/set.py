@@ -8,23 +8,21 @@ from dataclasses import dataclass, field, replace
 
 from nbpatch.analysis.codegen import CodeWriter, spell
 from nbpatch.analysis.values import Const, NewLiteral
+from nbpatch.change.editor import Editor
+from nbpatch.change.schedule.goal import Goal, Request
+from nbpatch.frameworks.registry import changer_for
 from nbpatch.model.errors import NoMatch, Refusal
 from nbpatch.model.outcomes import Plain, StepOutcome
+from nbpatch.model.settings import LENGTH_SETTINGS, SCHEDULE_SETTINGS, SETTINGS
 from nbpatch.recipe.model import Auto, Bound, Number, SetStep, SettingValue
 from nbpatch.steps.context import Context
 from nbpatch.steps.plan import Plan
-from nbpatch.training.editor import Editor
-from nbpatch.training.rate.goal import Goal, Request
-from nbpatch.training.run import STRUCTURAL, Run
+from nbpatch.training.run import Run
 from nbpatch.training.setting import Setting
 
 AUTO_LR = Number(3e-4, "3e-4")
 LARGE_CHANGE = 5
-LENGTHS = ("total_steps", "total_tokens", "seq_len")
-SCHEDULE = ("warmup_steps", "schedule", "min_lr_ratio", *LENGTHS)
 LABELS = {"total_tokens": "tokens_per_epoch"}
-# What a setting that is absent amounts to.
-NEUTRAL = {"max_grad_norm": math.inf, "accumulation": 1}
 STALE_RATE = "One saved before this patch would bring back the old rate, so start afresh."
 STALE_SCHEDULE = (
     "One saved before this patch may fail to load into the new schedule, so start afresh."
@@ -57,7 +55,7 @@ class _Setter:
             request = replace(request, sets_peak=True)
         for name, value in wanted.items():
             try:
-                if name not in SCHEDULE and not (name == "lr" and request.sets_peak):
+                if name not in SCHEDULE_SETTINGS and not (name == "lr" and request.sets_peak):
                     self._change(name, _spelled(name, value))
             except Refusal as refusal:
                 # What keeps the rate from being set may be the schedule that is about to go.
@@ -67,7 +65,7 @@ class _Setter:
         goal = None
         # The schedule builds on the peak and the length, so it waits until those are in place.
         if not self.editor.edits and (request.changes_decay or request.warmup):
-            goal = self.run.reschedule(request, self.editor)
+            goal = changer_for(self.run, self.editor).reschedule(request)
             self.details |= goal.details
             if self.editor.edits:
                 warmup = self.run.setting("warmup_steps").value or 0
@@ -80,7 +78,7 @@ class _Setter:
             if blocked:
                 raise blocked
             self._read_back(wanted)
-        names = [name for name in self.step.settings if name not in LENGTHS]
+        names = [name for name in self.step.settings if name not in LENGTH_SETTINGS]
         outcomes = [self._outcome(name, goal) for name in names]
         if request.changes_decay and request.shape != "constant":
             outcomes.append(self._length_outcome(goal))
@@ -99,7 +97,7 @@ class _Setter:
         if run.families != {"adam"}:
             why = f"{AUTO_LR.text} is for the Adam family, and this is {run.optimizer_name}"
         elif weights := run.pretrained:
-            why = f"{AUTO_LR.text} would harm the pretrained weights loaded at {weights.place}"
+            why = f"{AUTO_LR.text} would harm the pretrained weights of `{weights.callee.text}`"
         else:
             self.details[name] = "auto: the Adam family, training from scratch"
             return AUTO_LR
@@ -114,16 +112,22 @@ class _Setter:
             if name == "warmup_steps" and setting.values and low <= 1 and high == math.inf:
                 return True
             raise Refusal(
-                f"cannot tell whether {name} is within its bound.\n"
-                f"{setting.place or self.run.place}: {setting.reason}.\nWrite it as a number."
+                f"cannot tell whether {name} is within its bound",
+                setting.place or self.run.place,
+                setting.reason,
+                "Write it as a number.",
             )
-        return low <= max(_numbers(setting.value), default=NEUTRAL.get(name, 0)) <= high
+        return low <= _largest(name, setting) <= high
 
     def _change(self, name: str, new: NewLiteral) -> None:
-        if self.step.optional and name in STRUCTURAL and not self.run.setting(name).values:
-            raise NoMatch(f"the run has no {name} to set.")
+        if (
+            self.step.optional
+            and SETTINGS[name].group == "structural"
+            and not self.run.setting(name).values
+        ):
+            raise NoMatch(f"the run has no {name} to set")
         count = len(self.editor.edits)
-        self.run.change(name, new, self.editor)
+        changer_for(self.run, self.editor).set(name, new)
         setting = self.run.setting(name)
         if len(self.editor.edits) == count:
             if setting.status != "found" and setting.reason:
@@ -135,28 +139,28 @@ class _Setter:
             self._warn_of_resume(STALE_RATE)
             if old and new.number and not 1 / LARGE_CHANGE <= new.number / old <= LARGE_CHANGE:
                 factor = max(new.number / old, old / new.number)
-                self.editor.warnings.append(
-                    f"{setting.place}: the rate changes by a factor of {round(factor, 1):,g}, from "
-                    f"{spell(old)} to {new.text}. Check it with `nbpatch validate`."
+                self.editor.warn(
+                    setting.place,
+                    f"the rate changes by a factor of {round(factor, 1):,g}, from {spell(old)} to "
+                    f"{new.text}. Check it with `nbpatch validate`.",
                 )
 
     def _read_back(self, wanted: Mapping[str, SettingValue]) -> None:
         """With no edits left to make, each setting has to read as asked."""
         for name, value in wanted.items():
-            setting = self.run.setting(name) if name not in LENGTHS else None
+            setting = self.run.setting(name) if name not in LENGTH_SETTINGS else None
             if setting and isinstance(value, Number | str) and not _reads_as(name, setting, value):
                 raise Refusal(
-                    f"{name} would not come out as asked, so the patch was not made.\n"
-                    f"{setting.place or self.run.place}: it would be {_show(setting, name)}"
-                    f"{f', as {setting.reason}' if setting.reason else ''}.\n"
-                    "Change it there by hand."
+                    f"{name} would not come out as asked, so the patch was not made",
+                    setting.place or self.run.place,
+                    "it would be "
+                    f"{_show(setting, name)}{f', as {setting.reason}' if setting.reason else ''}",
+                    "Change it there by hand.",
                 )
 
     def _warn_of_resume(self, consequence: str) -> None:
         if place := self.run.resumes():
-            self.editor.warnings.append(
-                f"{place}: the run resumes from a checkpoint. {consequence}"
-            )
+            self.editor.warn(place, f"the run resumes from a checkpoint. {consequence}")
 
     def _outcome(self, name: str, goal: Goal | None) -> StepOutcome:
         setting = self.run.setting(name)
@@ -224,12 +228,18 @@ def _reads_as(name: str, setting: Setting, wanted: Number | str) -> bool:
     if isinstance(wanted, str):
         return setting.status != "unknown" and (setting.value or "constant") == wanted
     if setting.status == "unknown":
-        return wanted.value == 0 or name in SCHEDULE  # a schedule is checked as a whole curve
+        return (
+            wanted.value == 0 or name in SCHEDULE_SETTINGS
+        )  # a schedule is checked as a whole curve
     if setting.status == "absent" and name == "min_lr_ratio":
         return True  # a constant rate has no floor
-    largest = max(_numbers(setting.value), default=NEUTRAL.get(name, 0))
+    largest = _largest(name, setting)
     slack = {"min_lr_ratio": 0.005, "warmup_steps": 1}.get(name, 0)
     return math.isclose(largest, wanted.value, rel_tol=1e-4, abs_tol=slack)
+
+
+def _largest(name: str, setting: Setting) -> float:
+    return max(_numbers(setting.value) or _numbers(SETTINGS[name].neutral), default=0)
 
 
 def _numbers(value: Plain) -> list[float]:

@@ -1,1 +1,1 @@
-"""Describes the training runs in a trace."""
+"""Describes the training runs in a trace. Nothing here makes an edit."""

@@ -22,7 +22,7 @@ from nbpatch.analysis.values import (
 from nbpatch.training.data import Loader, has_length
 from nbpatch.training.known.functions import SAME_OBJECT_METHODS, WRAPPERS
 from nbpatch.training.optimizer import Optimizer
-from nbpatch.training.rate.scheduler import Scheduler, recognise_scheduler
+from nbpatch.training.schedule.scheduler import Scheduler, recognise_scheduler
 
 NO_GRADIENTS = {"no_grad", "inference_mode"}
 # A framework's own knowledge of calls. Its state goes in the library's `facts`.

@@ -6,9 +6,7 @@ from collections.abc import Iterable
 
 from nbpatch.analysis.numeric import sources, walk
 from nbpatch.analysis.operators import truth
-from nbpatch.analysis.values import Alias, Call, Const, NewLiteral, Op, Ref, Unknown, Value, as_call
-from nbpatch.model.errors import Refusal
-from nbpatch.training.editor import Editor
+from nbpatch.analysis.values import Alias, Call, Const, Op, Ref, Unknown, Value, as_call
 from nbpatch.training.known.signature import argument
 from nbpatch.training.program import Program
 from nbpatch.training.setting import Setting, absent, found, traced, unknown
@@ -94,19 +92,6 @@ class Loss:
         if unseen := self.unseen:
             return unknown("the loss is worked out out of sight", unseen.place)
         return absent("the loss is no cross-entropy")
-
-    def change_smoothing(self, new: NewLiteral, editor: Editor) -> None:
-        amounts = self.amounts or self.by_hand
-        for amount in amounts:
-            if amount.number != new.number:
-                editor.set(amount, new, amounts, everything_follows=not self.amounts)
-        if not amounts and (new.number or self.stray):
-            setting = self.smoothing()
-            raise Refusal(
-                "found no cross-entropy in the loss.\n"
-                f"{f'{setting.place}: ' if setting.place else ''}{setting.reason}.\n"
-                "Work the loss out in the notebook with F.cross_entropy, and try again."
-            )
 
     def precision(self) -> Setting:
         # The model's own calls count too: often they alone are under autocast.

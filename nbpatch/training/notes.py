@@ -9,41 +9,30 @@ from collections.abc import Iterator
 from nbpatch.analysis.numeric import walk
 from nbpatch.analysis.values import Const, Table, Value
 from nbpatch.model.problem import Note
+from nbpatch.model.settings import SETTINGS
 from nbpatch.training.run import Run
 
 # Names only suggest what to look at. Whether a value takes effect is traced.
-SUGGESTIVE_NAMES = {
-    "lr": (re.compile(r"(?i)(max_|peak_|base_)?(lr|learning_?rate)"), "set-lr"),
-    "max_grad_norm": (
-        re.compile(r"(?i)\w*(grad\w*_(clip|norm)|clip_?(grad|norm))\w*|clip"),
-        "clip-grad-norm",
-    ),
-    "warmup_steps": (re.compile(r"(?i)\w*warm_?up\w*"), "warmup"),
-    "label_smoothing": (re.compile(r"(?i)(label_)?smoothing\w*"), "label-smoothing"),
-    "weight_decay": (re.compile(r"(?i)weight_decay|wd"), ""),
-}
-GAPS = {
-    "max_grad_norm": ("gradients are not clipped", "clip-grad-norm"),
-    "warmup_steps": ("there is no warmup", "warmup"),
-    "schedule": ("the rate never decays", "cosine-decay"),
+USUAL_NAMES = {
+    name: re.compile(kind.usual_names, re.IGNORECASE)
+    for name, kind in SETTINGS.items()
+    if kind.usual_names
 }
 
 
 def gaps(run: Run) -> Iterator[Note]:
-    for name, (message, recipe) in GAPS.items():
-        setting = run.setting(name)
-        if setting.status == "absent":
-            yield Note(
-                f"{message}: {setting.reason}" if setting.reason else message, setting.place, recipe
-            )
+    for name, kind in SETTINGS.items():
+        if kind.if_missing and (setting := run.setting(name)).status == "absent":
+            message = ": ".join(filter(None, (kind.if_missing, setting.reason)))
+            yield Note(message, setting.place, kind.recipe)
 
 
 def idle_settings(runs: list[Run]) -> Iterator[Note]:
     """Variables and entries that look like settings, and that reach no run."""
     candidates = [
-        (name, value, setting, recipe)
+        (name, value, setting, SETTINGS[setting].recipe)
         for name, value in _named_numbers(runs[0])
-        for setting, (pattern, recipe) in SUGGESTIVE_NAMES.items()
+        for setting, pattern in USUAL_NAMES.items()
         if pattern.fullmatch(name) and all(run.setting(setting).status != "unknown" for run in runs)
     ]
     used = (

@@ -1,38 +1,31 @@
-"""A training run, whatever its framework: what its settings are, and how to change them."""
+"""A training run, whatever its framework, and what its settings are."""
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from typing import NoReturn
+from collections.abc import Callable, Mapping, Sequence
 
 from nbpatch.analysis.moments import Moment
-from nbpatch.analysis.numeric import sources
-from nbpatch.analysis.operators import plain
-from nbpatch.analysis.values import Call, NewLiteral, Op, Value
+from nbpatch.analysis.values import Call, Value
 from nbpatch.model.errors import Refusal
 from nbpatch.model.place import Place
 from nbpatch.model.problem import Note
-from nbpatch.training.editor import Editor
+from nbpatch.model.settings import READ_SETTINGS
+from nbpatch.training.loop.training_loop import TrainingLoop
+from nbpatch.training.optimizer import Optimizer
+from nbpatch.training.pretrained import weights_loaded
 from nbpatch.training.program import Program
-from nbpatch.training.rate.goal import Goal, Request
+from nbpatch.training.schedule.schedule import Schedule
 from nbpatch.training.setting import Setting, absent, unknown
 
-SETTINGS = (
-    *("lr", "max_grad_norm", "warmup_steps", "label_smoothing", "schedule", "min_lr_ratio"),
-    *("total_steps", "weight_decay", "betas", "momentum", "batch_size", "accumulation", "epochs"),
-    "precision",
-)
-# Whatever else reads one of these, such as a reshape or a plot's axis, depends on the same fact.
-STRUCTURAL = ("batch_size", "accumulation", "epochs")
-NOT_WEIGHTS = ("Tokenizer", "Processor", "Config", "Extractor", "Scheduler")
+Readers = Mapping[str, Callable[[], Setting]]
 
 
 class Run(ABC):
-    """A subclass reads a setting in `read_NAME`. It defines `change_NAME` where replacing the
-    setting's traced values is not enough."""
+    """A description only: a framework's `Changer` makes the edits."""
 
     framework: str
+    loop: TrainingLoop | None = None  # if the notebook writes the loop out
 
     def __init__(self, program: Program, moment: Moment) -> None:
         self.program, self.moment = program, moment
@@ -42,6 +35,10 @@ class Run(ABC):
     @property
     def place(self) -> Place:
         return self.moment.place
+
+    @abstractmethod
+    def readers(self) -> Readers:
+        """For each setting that the framework has, the function that reads it."""
 
     @property
     @abstractmethod
@@ -56,17 +53,44 @@ class Run(ABC):
     @abstractmethod
     def models(self) -> list[Value]: ...
 
-    @abstractmethod
-    def reschedule(self, request: Request, editor: Editor) -> Goal: ...
+    @property
+    def schedules(self) -> Sequence[Schedule]:
+        """One for each optimizer that the notebook makes itself."""
+        return ()
+
+    @property
+    def optimizers(self) -> list[Optimizer]:
+        return [schedule.optimizer for schedule in self.schedules]
 
     def roles(self) -> dict[str, list[Value]]:
-        """The values that play $model, $optimizer, $scheduler, $scaler, $loss and $loader."""
-        return {"model": self.models}
+        """The values that play $model, $optimizer, $scheduler, $loss and the other roles."""
+        schedulers = [part.scheduler for each in self.schedules for part in each.parts]
+        return {
+            "model": self.models,
+            "optimizer": [optimizer.root for optimizer in self.optimizers],
+            "scheduler": [scheduler.root for scheduler in schedulers if scheduler],
+        }
+
+    def own_loop(self) -> TrainingLoop:
+        """The hand-written loop. Refuses if the run has none."""
+        if self.loop:
+            return self.loop
+        raise Refusal(
+            f"the training loop is inside {self.framework}",
+            self.place,
+            "there is no place in it for new code",
+            "Use a callback, or limit the step with `when: {framework: torch}`.",
+        )
 
     @property
     def peak_is_derived(self) -> bool:
         """Whether the peak is no value of its own, but comes out of the schedule's formula."""
         return False
+
+    @property
+    def pretrained(self) -> Call | None:
+        """The call that loads trained weights into the model."""
+        return weights_loaded(self.program, self.models, self.moment)
 
     def resumes(self) -> Place | None:
         """Where the optimizer's state is restored from a checkpoint."""
@@ -79,76 +103,17 @@ class Run(ABC):
         return absent()
 
     def rate_curve(self, points: int) -> tuple[float, ...]:
+        """The rate as a share of its peak, at evenly spaced steps; empty if it cannot be told."""
         return ()
 
     def traced_values(self) -> set[Value]:
-        return {value for name in SETTINGS for value in self.setting(name).values}
+        return {value for name in READ_SETTINGS for value in self.setting(name).values}
 
     def setting(self, name: str) -> Setting:
         if name not in self._settings:
-            read: Callable[[], Setting] | None = getattr(self, f"read_{name}", None)
-            self._settings[name] = read() if read else self.unreadable(name)
+            read = self.readers().get(name)
+            self._settings[name] = read() if read else self.unreadable()
         return self._settings[name]
 
-    def unreadable(self, name: str) -> Setting:
+    def unreadable(self) -> Setting:
         return unknown("it is not in sight", self.place)
-
-    def change(self, name: str, new: NewLiteral, editor: Editor) -> None:
-        getattr(self, f"change_{name}", lambda *_: self.replace_values(name, new, editor))(
-            new, editor
-        )
-
-    def replace_values(self, name: str, new: NewLiteral, editor: Editor) -> None:
-        setting = self.setting(name)
-        if not setting.values:
-            self.refuse(name)
-        for value in setting.values:
-            if plain(value) != new.known:
-                editor.set(value, new, setting.values, name in STRUCTURAL)
-
-    def change_weight_decay(self, new: NewLiteral, editor: Editor) -> None:
-        """Groups that are exempt from decay stay so."""
-        values = self.setting("weight_decay").values
-        if not values and new.number:
-            self.refuse("weight_decay")
-        for value in [value for value in values if value.number != 0] or values:
-            if value.number != new.number:
-                editor.set(value, new, values)
-
-    def refuse(self, name: str) -> NoReturn:
-        setting = self.setting(name)
-        raise Refusal(
-            f"cannot set {name}.\n{setting.place or self.place}: "
-            f"{setting.reason or 'the run has no such setting'}.\n"
-            f"Change it where that code is, or leave {name} out of the recipe."
-        )
-
-    @property
-    def pretrained(self) -> Call | None:
-        """The call that loads trained weights into the model."""
-        parts = {part for model in self.models for part in sources(model)}
-        for call in self.program.calls("load_state_dict"):
-            always = not any(frame.kind == "branch" for frame in call.moment.path)
-            is_mine = call.receiver and parts.intersection(sources(call.receiver, _is_object))
-            if always and is_mine and call.time < self.moment.time:
-                return call
-        loads = (part for part in parts if isinstance(part, Call) and _loads_weights(part))
-        return min(loads, key=lambda call: call.time, default=None)
-
-
-def _is_object(root: Value) -> bool:
-    return not isinstance(root, Op)
-
-
-def _loads_weights(call: Call) -> bool:
-    if (
-        call.short_name in ("from_pretrained", "load_from_checkpoint")
-        or call.name == "torch.hub.load"
-    ):
-        return not any(word in call.callee.text for word in NOT_WEIGHTS)
-    flag = call.keywords.get("pretrained") or call.keywords.get("weights")
-    flag = flag or next((each for each in call.args[:2] if each.known is True), None)
-    is_model = (
-        call.name.startswith(("torchvision.models.", "timm.")) or "pretrained" in call.keywords
-    )
-    return bool(is_model and flag and flag.known not in (None, False))

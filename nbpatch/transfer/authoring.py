@@ -23,7 +23,6 @@ from nbpatch.recipe.load import VERSION
 from nbpatch.recipe.model import Step
 from nbpatch.recipe.settings import SETTING_TYPES
 from nbpatch.recipe.sources import SUFFIXES
-from nbpatch.training.optimized import OptimizedRun
 from nbpatch.training.run import Run
 from nbpatch.training.setting import Setting, traced
 
@@ -112,7 +111,7 @@ def as_meant(run: Run, name: str) -> Setting:
     is_open = name == "warmup_steps" and setting.status == "unknown" and setting.values
     capped = as_op(setting.values[0], "min") if is_open else None
     limits = [each for each in capped.operands if each.number] if capped else []
-    warming = (each.warming for each in run.schedules) if isinstance(run, OptimizedRun) else ()
+    warming = (each.warming for each in run.schedules)
     counts_steps = all(part.pace == "step" for part in warming if part)
     return traced(limits) if len(limits) == 1 and counts_steps else setting
 

@@ -12,14 +12,14 @@ from nbpatch.engine.batch import explain
 from nbpatch.engine.inspect import inspect_document
 from nbpatch.model.errors import NbpatchError, Refusal
 from nbpatch.model.outcomes import Plain, Reading, RunChoice, RunSummary
+from nbpatch.model.settings import READ_SETTINGS
 from nbpatch.notebook.files import read_document
-from nbpatch.training.run import SETTINGS
 from nbpatch.transfer.authoring import DECAYS, FLOOR_PRECISION
 
 # A setting that can differ between parameter groups has a row for its largest value, and one for
 # each group's share of that.
 GROUPED = {"lr": "lr_groups", "weight_decay": "decay_groups"}
-ROWS = ("optimizer", *(row for name in SETTINGS for row in (name, GROUPED.get(name)) if row))
+ROWS = ("optimizer", *(row for name in READ_SETTINGS for row in (name, GROUPED.get(name)) if row))
 _NO_EFFECT = {"accumulation": 1, "max_grad_norm": math.inf}
 _CURVE_TOLERANCE = 1e-6
 

@@ -17,7 +17,6 @@ from nbpatch.recipe.model import Number
 from nbpatch.recipe.settings import SETTING_TYPES
 from nbpatch.steps.context import Context, list_runs
 from nbpatch.training.known.optimizers import OPTIMIZERS
-from nbpatch.training.optimized import OptimizedRun
 from nbpatch.training.run import Run
 from nbpatch.transfer.authoring import (
     DECAYS,
@@ -50,7 +49,7 @@ class Optimizers:
     @classmethod
     def of(cls, run: Run) -> Optimizers:
         names = [name.rpartition(".")[2] for name in run.optimizer_name.split(", ")]
-        calls = [each.call for each in run.optimizers] if isinstance(run, OptimizedRun) else []
+        calls = [each.call for each in run.optimizers]
         flags = (call.keywords.get("decoupled_weight_decay") for call in calls if call)
         is_asked = any(flag and flag.known is True for flag in flags)
         families = frozenset(names if run.families & _NO_FAMILY else run.families)
@@ -207,8 +206,9 @@ def read_source(
     fit = _setup(source, names)
     if any(_setup(other, names).values != fit.values for other in others):
         raise Refusal(
-            f"there are {len(context.all_runs)} training runs, with different set-ups.\n"
-            f"{list_runs(context.all_runs)}\nChoose with --source-run N."
+            f"there are {len(context.all_runs)} training runs, with different set-ups",
+            advice="Choose with --source-run N.",
+            related=list_runs(context.all_runs),
         )
     given = _checked(arguments or {}, fit)
     fit = Fit(

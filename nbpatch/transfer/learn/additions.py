@@ -6,11 +6,11 @@ import ast
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
+from nbpatch.change.insertion_points import InsertionPoint, insertion_points
 from nbpatch.model.errors import Refusal
 from nbpatch.recipe.model import ROLES
 from nbpatch.rewrite.spelling import bound_names
 from nbpatch.training.run import Run
-from nbpatch.training.spots import Spot, spots
 from nbpatch.transfer.authoring import Inline, Outline
 from nbpatch.transfer.learn.changes import Change
 from nbpatch.transfer.learn.proposals import Proposal
@@ -73,9 +73,9 @@ def _placed(place: str, code: str) -> dict[str, Any]:
     return ({side: event} if side in ("before", "after") else {"at": place}) | {"code": code}
 
 
-def _spots(run: Run, place: str) -> list[Spot]:
+def _spots(run: Run, place: str) -> list[InsertionPoint]:
     try:
-        return [spot for spot in spots(run, place) if not spot.anchor.unit.module]
+        return [point for point in insertion_points(run, place) if not point.anchor.unit.module]
     except Refusal:
         return []
 
@@ -101,13 +101,13 @@ class _Gap:
         self.position = (cell, line, column + (1 if previous else -1))
         self.parent = old.parents[neighbour]
 
-    def is_at(self, spot: Spot) -> bool:
-        beside = self.previous if spot.side == "after" else self.following
-        return beside is not None and self.old.start(beside) == _position(spot)
+    def is_at(self, point: InsertionPoint) -> bool:
+        beside = self.previous if point.side == "after" else self.following
+        return beside is not None and self.old.start(beside) == _position(point)
 
-    def is_near(self, place: str, spot: Spot, run: Run, code: str) -> bool:
+    def is_near(self, place: str, point: InsertionPoint, run: Run, code: str) -> bool:
         """Whether only code that is unlikely to matter lies between the two."""
-        at, is_top = _position(spot), isinstance(self.parent, ast.Module)
+        at, is_top = _position(point), isinstance(self.parent, ast.Module)
         if place in AROUND:
             start = run.moment.at_depth(0)
             begins = (start.unit.cell, start.statement.lineno, start.statement.col_offset)
@@ -127,9 +127,9 @@ class _Gap:
         return place == "after-step" and at < self.position
 
 
-def _position(spot: Spot) -> Position:
-    statement = spot.anchor.statement
-    return spot.anchor.unit.cell, statement.lineno, statement.col_offset
+def _position(point: InsertionPoint) -> Position:
+    statement = point.anchor.statement
+    return point.anchor.unit.cell, statement.lineno, statement.col_offset
 
 
 def joined(steps: Sequence[Mapping[str, Any]], names: Collection[str]) -> dict[str, Any]:

@@ -11,7 +11,6 @@ from nbpatch.analysis.values import Const, Function, Holder, Ref, Value, as_op
 from nbpatch.recipe.pattern import dotted
 from nbpatch.rewrite.names import Key, key_of
 from nbpatch.rewrite.spelling import bound_names
-from nbpatch.training.optimized import OptimizedRun
 from nbpatch.training.run import Run
 from nbpatch.transfer.learn.changes import Change
 from nbpatch.transfer.learn.settings import LEARNED, SCHEDULE
@@ -111,7 +110,7 @@ class Territory:
             for value in map(value_of, keywords):
                 self.statements |= {self._nodes[k] for k in _keys([value]) if k in self._nodes}
                 yield value
-        for schedule in run.schedules if isinstance(run, OptimizedRun) else ():
+        for schedule in run.schedules:
             made = [*schedule.idle, *(part.scheduler for part in schedule.parts if part.scheduler)]
             for scheduler in made:
                 made += scheduler.children

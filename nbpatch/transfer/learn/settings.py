@@ -9,9 +9,10 @@ from dataclasses import dataclass, field, replace
 from nbpatch.engine.patch import patch_document
 from nbpatch.model.errors import NbpatchError, Refusal
 from nbpatch.model.outcomes import Plain, RunChoice
+from nbpatch.model.settings import SETTINGS
 from nbpatch.notebook.document import Document
 from nbpatch.steps.context import Context, list_runs
-from nbpatch.training.run import STRUCTURAL, Run
+from nbpatch.training.run import Run
 from nbpatch.training.setting import Setting
 from nbpatch.transfer.authoring import (
     DECAYS,
@@ -22,6 +23,7 @@ from nbpatch.transfer.authoring import (
     spelling,
 )
 
+STRUCTURAL = [name for name, kind in SETTINGS.items() if kind.group == "structural"]
 RECIPE = "learned"
 SCHEDULE = ("warmup_steps", "schedule", "min_lr_ratio")
 LEARNED = (
@@ -76,8 +78,9 @@ def learn_settings(before: Context, after: Context) -> Settings:
     number, values = next(iter(edited.items()))
     if any(others != values for others in edited.values()) or 1 < len(edited) < len(pairs):
         raise Refusal(
-            "the edit changes several runs' settings, and not all alike.\n"
-            f"{list_runs(after.all_runs)}\nLearn one at a time, with --run N."
+            "the edit changes several runs' settings, and not all alike",
+            advice="Learn one at a time, with --run N.",
+            related=list_runs(after.all_runs),
         )
     is_alone = len(before.all_runs) == 1
     run: RunChoice = None if is_alone else number if len(edited) == 1 else "all"

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from nbpatch.training.rate.goal import AUTO_WARMUP_SHARE, LONGEST_AUTO_WARMUP
+from nbpatch.model.settings import AUTO_WARMUP_SHARE, LONGEST_AUTO_WARMUP
 from nbpatch.validate.expectations import AUTO, Expectation
 from nbpatch.validate.record import ObservedOptimizer, Record
 

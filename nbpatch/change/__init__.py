@@ -1,0 +1,1 @@
+"""Turns a wanted change of a run into edits."""

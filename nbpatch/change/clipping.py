@@ -1,0 +1,154 @@
+"""Setting the gradient clip of a hand-written loop, and moving one that is misplaced."""
+
+from __future__ import annotations
+
+import ast
+
+from nbpatch.analysis.codegen import CodeWriter
+from nbpatch.analysis.numeric import compute, counters
+from nbpatch.analysis.operators import truth
+from nbpatch.analysis.values import UNKNOWN, Call, NewLiteral, Value, as_call
+from nbpatch.change.editor import Editor
+from nbpatch.change.placement import remove_call
+from nbpatch.model.errors import Refusal
+from nbpatch.training.loop.clipping import Clipping, GuardedStep, clipped_module, limit
+
+
+def set_clipping(clipping: Clipping, new: NewLiteral, editor: Editor) -> None:
+    if (setting := clipping.setting()).status == "unknown" and not setting.values:
+        raise Refusal(
+            "cannot tell whether the gradients are clipped",
+            setting.place,
+            setting.reason,
+            "Bring that code into the notebook, or patch the file that holds it.",
+        )
+    flawed = clipping.flaws()
+    only_scaled = {clip for clip in flawed if _unscale_before(clipping, clip, editor)}
+    moving = [clip for clip in (*flawed, *clipping.wasted) if clip not in only_scaled]
+    staying: dict[GuardedStep, list[Call]] = {}
+    for site in clipping.sites:
+        usable = (clip for clip in site.clips if clip not in moving and _will_run(clip, site, new))
+        staying[site] = [
+            clip for clip in usable if not clipping.flaw(site, clip) or clip in only_scaled
+        ]
+    kept = list(dict.fromkeys(clip for clips in staying.values() for clip in clips))
+    limits = [limit(clip) for clip in (*kept, *moving)]
+    for clip in kept:
+        if limit(clip).number != new.number:
+            editor.set(limit(clip), new, limits)
+    for clip in moving:
+        _retire(clip, editor)
+        why = flawed.get(clip, "has no effect where it is")
+        editor.warn(clip.place, f"this {why}, so the clip moves to the step.")
+    lacking = [site for site in clipping.sites if not staying[site] and site.backward]
+    for site in lacking:
+        together = [each for each in lacking if _share_gradients(each, site)]
+        if site is together[0]:
+            _insert(together, new, limits, editor)
+    for call in clipping.program.calls("clip_grad_value_") if lacking else ():
+        if any(use.during(call.moment) for use in clipping.uses):
+            editor.warn(call.place, "this clips by value, and stays as it is.")
+
+
+def _unscale_before(clipping: Clipping, clip: Call, editor: Editor) -> bool:
+    """Mend in place a clip whose only fault is that nothing unscales first."""
+    sites = [site for site in clipping.sites if clip in site.clips]
+    for site in sites:
+        same_block = clip.moment.path == site.update.moment.path
+        is_whole = not site.use.optimizer.has_part(clipped_module(clip))
+        if site.unscales or not (same_block and is_whole and site.update.scaler):
+            return False
+    for site in sites:
+        assert site.update.scaler
+        editor.before(
+            clip.moment, f"{site.update.scaler.text}.unscale_({site.update.optimizer.text})"
+        )
+    return True
+
+
+def _will_run(clip: Call, site: GuardedStep, new: NewLiteral) -> bool:
+    """Whether the tests around a clip let it run, once its limit is the new one."""
+    own = clip.moment.path[clip.moment.shared_depth(site.update.moment) :]
+    for frame in own:
+        outcome = (
+            compute(frame.value, {limit(clip).root: new.number})
+            if frame.kind == "branch"
+            else UNKNOWN
+        )
+        holds = truth(frame.value) if outcome is UNKNOWN else bool(outcome)
+        if frame.kind == "branch" and holds not in (None, frame.taken):
+            return False
+    return True
+
+
+def _retire(clip: Call, editor: Editor) -> None:
+    if isinstance(clip.moment.statement, ast.Expr) and clip.moment.statement.value is clip.node:
+        remove_call(editor, clip.moment, clip.node)
+    else:
+        editor.replace(limit(clip), 'float("inf")')  # the norm that it returns is still used
+
+
+def _share_gradients(first: GuardedStep, second: GuardedStep) -> bool:
+    moments = first.update.moment, second.update.moment
+    return first.backward is second.backward and moments[0].path == moments[1].path
+
+
+def _insert(
+    sites: list[GuardedStep], new: NewLiteral, old_limits: list[Value], editor: Editor
+) -> None:
+    first = sites[0]
+    family = first.use.optimizer.kind and first.use.optimizer.kind.family
+    takes_closure = (
+        first.update.call.arguments
+        and not first.update.scaler
+        and first.update.call.short_name == "step"
+    )
+    if family == "lbfgs" or takes_closure or first.use.optimizer.name.endswith("SparseAdam"):
+        raise Refusal(
+            "this optimizer's gradients cannot be clipped before its step",
+            first.update.call.place,
+            "it works them out in a closure, or they are sparse",
+            "Leave clipping out of the recipe.",
+        )
+    moment = first.update.moment
+    writer = editor.writer(moment)
+    lines = [
+        f"{site.update.scaler.text}.unscale_({site.update.optimizer.text})"
+        for site in sites
+        if site.update.scaler and not site.unscales
+    ]
+    accelerator = first.backward.receiver if first.backward and first.backward.args else None
+    through = writer.name(accelerator) if accelerator and _is_accelerator(accelerator) else None
+    owner = through or writer.module("torch.nn.utils")
+    amount = _amount(new, old_limits, writer, editor)
+    call = f"{owner}.clip_grad_norm_({_parameters(sites, writer)}, {amount})"
+    window = first.use.window(moment)
+    waits = through and window and window.frame.kind == "with"
+    editor.require_imports(writer)
+    editor.before(
+        moment, "\n".join([*lines, f"if {through}.sync_gradients:\n    {call}" if waits else call])
+    )
+
+
+def _is_accelerator(value: Value) -> bool:
+    made = as_call(value)
+    return bool(made and made.short_name == "Accelerator")
+
+
+def _amount(new: NewLiteral, old_limits: list[Value], writer: CodeWriter, editor: Editor) -> str:
+    for old in old_limits:
+        name = writer.name(old) if not counters(old) else None
+        if name and (old.number == new.number or editor.try_set(old.root, new, old_limits)):
+            return name
+    return editor.constant(new, writer.moment) or new.text
+
+
+def _parameters(sites: list[GuardedStep], writer: CodeWriter) -> str:
+    models = [site.use.optimizer.model for site in sites]
+    names = {model and writer.code(model) for model in models}
+    if len(names) == 1 and None not in names and not sites[0].use.optimizer.added_groups:
+        return f"{names.pop()}.parameters()"
+    groups = " + ".join(
+        dict.fromkeys(f"{site.update.optimizer.text}.param_groups" for site in sites)
+    )
+    return f'[p for group in {groups} for p in group["params"]]'

@@ -1,0 +1,305 @@
+"""Collects the edits for one run, each in the place where a person would make it."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Iterable
+
+from nbpatch.analysis.codegen import CodeWriter
+from nbpatch.analysis.moments import Moment
+from nbpatch.analysis.numeric import counters, walk
+from nbpatch.analysis.uses import Use
+from nbpatch.analysis.values import Call, Default, NewLiteral, Omitted, Value, Word, as_op
+from nbpatch.edit.edits import (
+    AddArgument,
+    Edit,
+    Insert,
+    Replace,
+    ReplaceStatements,
+    ReplaceWord,
+)
+from nbpatch.edit.imports import ensure_import
+from nbpatch.model.errors import Refusal
+from nbpatch.model.place import Place
+from nbpatch.model.problem import Note
+from nbpatch.training.known.functions import only_reports
+from nbpatch.training.program import Program
+from nbpatch.training.schedule.scheduler import Scheduler
+from nbpatch.training.setting import origin, why_unknown
+
+SLIDER = re.compile(r"#\s*@param.*\bmin\W+?(-?[\d.e-]+).*\bmax\W+?(-?[\d.e-]+)")
+Mark = tuple[list[Edit], list[Note], dict[Value, str], set[str]]
+
+
+class Editor:
+    """`foreign` are the values of other runs, which must not change.
+
+    New constants are defined beside the assignment that `anchor` comes from.
+    """
+
+    def __init__(self, program: Program, foreign: set[Value], anchor: Value | None) -> None:
+        self.program, self.foreign = program, foreign
+        self.edits: list[Edit] = []
+        self.warnings: list[Note] = []
+        self._anchor = _settings_line(anchor)
+        self._new_names: dict[Value, str] = {}
+        self._taken: set[str] = set()
+
+    def add(self, moment: Moment, edit: Edit) -> None:
+        _need_own_file(moment)
+        if edit not in self.edits:
+            self.edits.append(edit)
+
+    def warn(self, place: Place | None, message: str) -> None:
+        self.warnings.append(Note(message, place))
+
+    def mark(self) -> Mark:
+        return list(self.edits), list(self.warnings), dict(self._new_names), set(self._taken)
+
+    def take_back(self, mark: Mark) -> None:
+        self.edits, self.warnings, self._new_names, self._taken = mark
+
+    def replace(self, value: Value, code: str) -> None:
+        assert value.moment and isinstance(value.node, ast.expr)
+        kind = ReplaceWord if isinstance(value, Word) else Replace
+        self.add(value.moment, kind(value.moment.unit.span(value.node), code))
+
+    def add_argument(self, call: Call, keyword: str, code: str) -> None:
+        if not isinstance(call.node, ast.Call):
+            raise Refusal(f"cannot add {keyword}", call.moment.place, "the call is out of sight")
+        self.add(call.moment, AddArgument(call.moment.unit.span(call.node), keyword, code))
+
+    def before(self, moment: Moment, code: str) -> None:
+        self.add(moment, Insert(moment.span, "before", code))
+
+    def after(self, moment: Moment, code: str) -> None:
+        self.add(moment, Insert(moment.span, "after", code))
+
+    def replace_statement(self, moment: Moment, code: str = "") -> None:
+        self.add(moment, ReplaceStatements(moment.span, code))
+
+    def writer(self, moment: Moment, literals: bool = False) -> CodeWriter:
+        return CodeWriter(moment, literals, set(), self._new_names)
+
+    def require_imports(self, writer: CodeWriter) -> None:
+        for statement in sorted(writer.imports):
+            _need_own_file(writer.moment)
+            for edit in ensure_import(self.program.document, statement, writer.moment.span):
+                self.add(writer.moment, edit)
+
+    def fresh_name(self, *preferred: str) -> str:
+        """The first of these names, or of their numbered forms, that the file does not use."""
+        numbered = (f"{preferred[0]}_{number}" for number in range(2, 10_000))
+        for name in (*preferred, *numbered):
+            if name not in self._taken and not self._is_variable(name):
+                self._taken.add(name)
+                return name
+        raise Refusal(f"found no free name for {preferred[0]}")
+
+    def _is_variable(self, name: str) -> bool:
+        units = [unit for unit in self.program.trace.units if name in unit.source]
+        return any(
+            name
+            in (
+                getattr(node, "id", None),
+                getattr(node, "name", None),
+                getattr(node, "asname", None),
+            )
+            or (isinstance(node, ast.arg) and node.arg == name)
+            for unit in units
+            for node in unit.parents
+        )
+
+    def constant(self, number: NewLiteral, used_at: Moment) -> str | None:
+        """Define a number beside the other settings, if they stand where `used_at` sees them."""
+        anchor = self._anchor
+        if not (anchor and number.label) or anchor.time > used_at.time:
+            return None
+        if anchor.scope is not used_at.scope.module or _inside(used_at, anchor):
+            return None
+        if number not in self._new_names:
+            assert isinstance(anchor.statement, ast.Assign)
+            target = anchor.unit.text(anchor.statement.targets[0])
+            labels = (number.label, f"train_{number.label}")
+            name = self.fresh_name(*(each.upper() if target.isupper() else each for each in labels))
+            self._new_names[number] = name
+            self.after(anchor, assignment(name.ljust(_aligned_width(anchor)), number))
+        return self._new_names[number]
+
+    def set(
+        self,
+        value: Value,
+        new: Value,
+        mine: Iterable[Value] = (),
+        everything_follows: bool = False,
+    ) -> None:
+        """Make `value` come to `new`: at its origin, or as near to it as nothing else depends."""
+        if not self.try_set(value, new, mine, everything_follows):
+            module = next((hop.moment.unit.module for hop in value.hops() if hop.moment), "")
+            if module:
+                raise Refusal(
+                    f"the setting is in {module}, and this file does not pass it in",
+                    origin(value),
+                    "this is the code that has to change",
+                    f"Patch {module} itself.",
+                )
+            why = why_unknown(value) if value.number is None else "other code shares it"
+            place = origin(value) or (value.moment.place if value.moment else None)
+            raise Refusal(
+                f"there is no one place to put {new.text or 'the new value'}",
+                place,
+                why,
+                "Pass the setting explicitly, as a number or a variable of its own, and try again.",
+            )
+
+    def ensure(self, value: Value, new: NewLiteral) -> None:
+        """Set a value, unless it comes to `new` already."""
+        if value.known != new.known:
+            self.set(value, new)
+
+    def try_set(
+        self, value: Value, new: Value, mine: Iterable[Value], everything_follows: bool = False
+    ) -> bool:
+        if counters(value):
+            return False
+        own = {value, *mine}
+
+        def is_harmless(use: Use) -> bool:
+            if use.value in own:
+                return True
+            return use.value not in self.foreign and (everything_follows or self._follows(use, own))
+
+        hops = _hops(value)
+        for hop in reversed(hops):
+            node, moment = _written_at(hop)
+            if not (moment and isinstance(node, ast.expr)):
+                continue
+            if moment.unit.module or not all(map(is_harmless, self.program.uses.of(hop))):
+                continue
+            readers = (
+                each for each in reversed(hops) if each is not hop and each.text.isidentifier()
+            )
+            if self._write(hop, moment, new, next((each.text for each in readers), "")):
+                return True
+        return False
+
+    def _write(self, hop: Value, moment: Moment, new: Value, name: str) -> bool:
+        writer = self.writer(moment)
+        if writer.code(new) is None or (isinstance(hop, Word) and not isinstance(new, NewLiteral)):
+            return False
+        for part in walk([new]):
+            if isinstance(part, NewLiteral) and part is not new:
+                self.constant(part, moment)
+        code = writer.code(new) or ""
+        self.require_imports(writer)
+        node, _ = _written_at(hop)
+        if isinstance(hop, Default | Omitted) and isinstance(node, ast.expr):
+            self.add(moment, AddArgument(moment.unit.span(node), hop.keyword, code))
+            return True
+        statement = moment.statement
+        if isinstance(statement, ast.Assign) and statement.value is node and statement.targets[1:]:
+            # `a = b = None`: only the one name is to change.
+            if not name:
+                return False
+            self.after(moment, f"{name} = {code}")
+            return True
+        self.replace(hop, code)
+        place = hop.place
+        slider = SLIDER.search(moment.unit.lines[place.line - 1]) if place else None
+        if slider and new.number is not None and not _within(new.number, slider):
+            self.warn(
+                place,
+                f"{code} is outside the form's slider, which runs from {slider[1]} to "
+                f"{slider[2]}. Moving the slider would lose it.",
+            )
+        return True
+
+    def _follows(self, use: Use, own: Iterable[Value]) -> bool:
+        """Whether another use of a setting should take the new value too."""
+        if not isinstance(use.by, Call):
+            return use.label in ("lr", "initial_lr")
+        if only_reports(use.by) or any(use.by is each.call for each in self._schedulers):
+            return True
+        twins = (mine for value in own for mine in self.program.uses.direct(value))
+        return any(_same_role(use, mine) for mine in twins)
+
+    @property
+    def _schedulers(self) -> Iterable[Scheduler]:
+        return self.program.library.schedulers.values()
+
+
+def _need_own_file(moment: Moment) -> None:
+    if module := moment.unit.module:
+        raise Refusal(
+            f"the change belongs in {module}, not in this file",
+            moment.place,
+            "this is the code that has to change",
+            f"Patch {module} itself.",
+        )
+
+
+def assignment(name: str, number: NewLiteral) -> str:
+    return f"{name} = {number.text}" + (f"  # {number.remark}" if number.remark else "")
+
+
+def _same_role(use: Use, mine: Use) -> bool:
+    if not (isinstance(use.by, Call) and isinstance(mine.by, Call)):
+        return False
+    is_keyword = isinstance(use.label, str)
+    return use.label == mine.label and (is_keyword or use.by.short_name == mine.by.short_name)
+
+
+def _written_at(hop: Value) -> tuple[ast.AST | None, Moment | None]:
+    """The expression behind a hop, or the call that leaves it out."""
+    if isinstance(hop, Default):
+        return hop.call.node, hop.call.moment
+    return (hop.call_node, hop.call_moment) if isinstance(hop, Omitted) else (hop.node, hop.moment)
+
+
+def _hops(value: Value) -> list[Value]:
+    """The trail, which goes on through a mere conversion of a number."""
+    hops = list(value.hops())
+    cast = as_op(value, "float", "int")
+    return (
+        hops + _hops(cast.operands[0])
+        if cast and cast.operands[0].number == cast.number is not None
+        else hops
+    )
+
+
+def _within(number: float, slider: re.Match[str]) -> bool:
+    try:
+        return float(slider[1]) <= number <= float(slider[2])
+    except ValueError:
+        return True
+
+
+def _settings_line(value: Value | None) -> Moment | None:
+    """The top-level `NAME = number` that a setting comes from."""
+    root = value.root if value else None
+    moment = root.moment if root else None
+    if not (root and moment) or moment.path or moment.unit.module or moment.scope.parent:
+        return None
+    statement = moment.statement
+    is_plain = isinstance(statement, ast.Assign) and isinstance(statement.targets[0], ast.Name)
+    return moment if is_plain and getattr(statement, "value", None) is root.node else None
+
+
+def _inside(moment: Moment, anchor: Moment) -> bool:
+    """Whether a statement runs later than the anchor, but is written above it."""
+    return (moment.unit.cell, moment.statement.lineno) <= (
+        anchor.unit.cell,
+        anchor.statement.lineno,
+    )
+
+
+def _aligned_width(anchor: Moment) -> int:
+    """The width of the names, where the settings have their `=` in one column."""
+    number = anchor.statement.lineno
+    nearby = anchor.unit.lines[max(0, number - 4) : number + 3]
+    column = anchor.unit.lines[number - 1].index("=")
+    is_aligned = any(
+        line[:column].endswith("  ") and line[column:].startswith("=") for line in nearby
+    )
+    return column - 1 - anchor.statement.col_offset if is_aligned else 0

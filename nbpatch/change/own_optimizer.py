@@ -1,0 +1,62 @@
+"""Changing a run whose optimizers and schedules the notebook makes itself."""
+
+from __future__ import annotations
+
+import math
+from abc import abstractmethod
+from collections.abc import Sequence
+from typing import TypeVar
+
+from nbpatch.analysis.numeric import same
+from nbpatch.analysis.values import NewLiteral
+from nbpatch.change.changer import Changer, Setters
+from nbpatch.change.schedule.goal import Goal, Request
+from nbpatch.change.schedule.peak import set_peak
+from nbpatch.change.schedule.reschedule import Host, reschedule
+from nbpatch.change.smoothing import set_smoothing
+from nbpatch.model.errors import Refusal
+from nbpatch.model.settings import LABEL_SMOOTHING, LR
+from nbpatch.training.own_optimizer_run import OwnOptimizerRun
+from nbpatch.training.schedule.schedule import Peak
+
+OwnRun = TypeVar("OwnRun", bound=OwnOptimizerRun, covariant=True)
+
+
+class OwnOptimizerChanger(Changer[OwnRun]):
+    @abstractmethod
+    def hosts(self) -> Sequence[Host]:
+        """The code that holds each of the run's schedules."""
+
+    def setters(self) -> Setters:
+        return {
+            **super().setters(),
+            LR: self._set_lr,
+            LABEL_SMOOTHING: lambda new: set_smoothing(self.run.loss, new, self.editor),
+        }
+
+    def _set_lr(self, new: NewLiteral) -> None:
+        schedules = self.run.schedules
+        peaks = [schedule.peak for schedule in schedules if not schedule.escape]
+        usable = [peak for peak in peaks if peak and peak.values and not math.isnan(peak.scale)]
+        if len(usable) < len(schedules):
+            self.refuse(LR)
+        for idle in filter(None, (schedule.held_down_by for schedule in schedules)):
+            raise Refusal(
+                "the run would not get to the new rate",
+                idle.call.place,
+                f"{idle.name} is never stepped, so it holds the rate at its start",
+                "Step it, or use fix-stuck-loss.",
+            )
+        made_with = [rate for optimizer in self.run.optimizers for rate in optimizer.option(LR)]
+        tops = [value for peak in usable if peak.scale == 1 for value in peak.values]
+        # A rate that the schedule overwrites should not be left saying something else.
+        twins = [rate for rate in made_with if rate.node and any(same(rate, top) for top in tops)]
+        set_peak([*usable, Peak(twins)], new, self.editor, made_with)
+
+    def reschedule(self, request: Request) -> Goal:
+        goals = []
+        for index, host in enumerate(self.hosts()):
+            goals.append(reschedule(host, request, self.editor, self.run.schedules[:index]))
+            if self.editor.edits:
+                break  # the next optimizer's turn comes once this one's code is in
+        return goals[0]

@@ -1,0 +1,133 @@
+"""Where statements go in a training loop, and how they get the names that they need there."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+
+from nbpatch.analysis.moments import Frame, Moment
+from nbpatch.analysis.statements import EXITS
+from nbpatch.analysis.values import Call, Function
+from nbpatch.change.editor import Editor
+from nbpatch.edit.edits import AddArgument, AddParameter, Replace, Span
+from nbpatch.model.errors import Refusal
+from nbpatch.training.loop.optimizer_use import OptimizerUse, StepCall
+
+
+def after_update(use: OptimizerUse) -> Iterator[tuple[StepCall, Moment]]:
+    """The statements after which an update is complete: one for both arms of `if scaler:`."""
+    seen: set[tuple[ast.stmt, tuple[Frame, ...]]] = set()
+    for update in use.sites:
+        moment = _past_both_arms(use, update)
+        block = moment.unit.block(moment.statement)
+        following = block[block.index(moment.statement) + 1 :][:1]
+        if following and update.scaler and _calls(following[0], f"{update.scaler.text}.update"):
+            moment = replace(moment, statement=following[0])
+        if (moment.statement, moment.path) not in seen:
+            seen.add((moment.statement, moment.path))
+            yield update, moment
+
+
+def _past_both_arms(use: OptimizerUse, update: StepCall) -> Moment:
+    moment = update.moment
+    for depth in reversed(range(len(moment.path))):
+        frame = moment.path[depth]
+        if frame.kind != "branch" or frame.moment.scope is not update.moment.scope:
+            break
+        others = (each.moment for each in use.sites if each.moment.excludes(update.moment))
+        choice = frame.moment.statement
+        is_if = (
+            isinstance(choice, ast.If) and choice.orelse and not isinstance(choice.body[-1], EXITS)
+        )
+        if not (is_if and any(other.shared_depth(update.moment) == depth for other in others)):
+            break
+        moment = frame.moment
+    return moment
+
+
+def _calls(statement: ast.stmt, callee: str) -> bool:
+    call = statement.value if isinstance(statement, ast.Expr) else None
+    return isinstance(call, ast.Call) and ast.unparse(call.func) == callee
+
+
+def pass_down(editor: Editor, defined: Moment, used: Moment, name: str, update: StepCall) -> bool:
+    """Make a new variable reach a statement in a function. True if it became a parameter there."""
+    optimizer = update.optimizer.node
+    while isinstance(optimizer, ast.Attribute):
+        optimizer = optimizer.value
+    holder = next(
+        (
+            scope
+            for scope in used.scope.chain()
+            if scope.get(getattr(optimizer, "id", ""), used.time)
+        ),
+        None,
+    )
+    if used.scope is defined.scope or holder is defined.scope:
+        return False
+    parameter = name.rpartition(".")[2]
+    for frame in used.path[used.shared_depth(defined) :]:
+        function = frame.value
+        if frame.kind != "call":
+            continue
+        if not (isinstance(function, Function) and isinstance(frame.node, ast.Call)):
+            raise Refusal(
+                f"cannot pass {name} to the code that steps the optimizer",
+                frame.moment.place,
+                "it is called indirectly. Call it by name, and try again",
+            )
+        declared = function.node.args
+        if parameter not in (each.arg for each in (*declared.args, *declared.kwonlyargs)):
+            editor.add(
+                function.moment, AddParameter(function.moment.unit.span(function.node), parameter)
+            )
+        _pass(editor, frame, parameter, name)
+        name = parameter
+    return True
+
+
+def _pass(editor: Editor, frame: Frame, parameter: str, name: str) -> None:
+    call, function = frame.node, frame.value
+    assert isinstance(call, ast.Call) and isinstance(function, Function)
+    names = [each.arg for each in function.node.args.args]
+    names = names[1:] if function.owner else names
+    given = dict(zip(names, call.args, strict=False)) | {
+        each.arg: each.value for each in call.keywords
+    }
+    span = frame.moment.unit.span
+    if parameter not in given:
+        editor.add(frame.moment, AddArgument(span(call), parameter, name))
+    elif ast.unparse(given[parameter]) != name:
+        editor.add(frame.moment, Replace(span(given[parameter]), name))
+
+
+def remove_call(
+    editor: Editor, moment: Moment, node: ast.AST | None, alike: Iterable[Call] = ()
+) -> None:
+    """Remove a statement, and with it each `if` or `for` around it that does nothing else."""
+    statement = moment.statement
+    if node not in (statement, getattr(statement, "value", None)) or (
+        node is not statement and not isinstance(statement, ast.Expr)
+    ):
+        raise Refusal(
+            "cannot take out a call whose result is used",
+            moment.place,
+            "put it on a line of its own, and try again",
+        )
+    going = {statement, *(call.moment.statement for call in alike)}
+    parents = moment.unit.parents
+    while isinstance(parent := parents[statement], ast.If | ast.For) and _holds_only(parent, going):
+        statement = parent
+    editor.replace_statement(replace(moment, statement=statement))
+
+
+def _holds_only(statement: ast.stmt, going: set[ast.stmt]) -> bool:
+    if not isinstance(statement, ast.If | ast.For):
+        return statement in going
+    return all(_holds_only(inner, going) for inner in (*statement.body, *statement.orelse))
+
+
+def span_of(moment: Moment, row: Sequence[ast.stmt]) -> Span:
+    first, last = moment.unit.span(row[0]), moment.unit.span(row[-1])
+    return replace(first, end_line=last.end_line, end_column=last.end_column)

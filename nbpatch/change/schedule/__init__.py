@@ -1,0 +1,1 @@
+"""Changes the peak rate, the warmup and the decay."""

@@ -1,0 +1,138 @@
+"""The schedule that a recipe asks for, and what that comes to for one run."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Literal
+
+from nbpatch.analysis.codegen import spell
+from nbpatch.analysis.operators import operate
+from nbpatch.analysis.values import Const, NewLiteral, Value
+from nbpatch.model.errors import Refusal
+from nbpatch.model.settings import AUTO_WARMUP_SHARE, LONGEST_AUTO_WARMUP
+from nbpatch.training.loop.length import Length
+from nbpatch.training.schedule.schedule import UNITS, Schedule
+from nbpatch.training.sizes import Sizes
+
+
+@dataclass(frozen=True)
+class Request:
+    """None leaves a thing as it is. `shape` is cosine, linear or constant."""
+
+    shape: str | None = None
+    warmup: NewLiteral | Literal["auto"] | None = None
+    floor: NewLiteral | None = None
+    total: NewLiteral | None = None
+    tokens: NewLiteral | None = None
+    seq_len: NewLiteral | None = None
+    sets_peak: bool = False  # a new peak follows, so the old one need not be kept
+
+    @property
+    def changes_decay(self) -> bool:
+        return bool(self.shape or self.floor or self.total or self.tokens)
+
+
+@dataclass
+class Goal:
+    """`shape` None is a constant rate. `details` explain each setting in the report."""
+
+    shape: str | None
+    warmup: Value | None
+    floor: Value
+    length: Length | None
+    details: dict[str, str] = field(default_factory=dict)
+    function: Value | None = None  # one that already gives this schedule to another optimizer
+
+
+def resolve(request: Request, schedule: Schedule, measure: Callable[[], Length]) -> Goal:
+    shape = _shape(request, schedule)
+    needs_length = shape is not None or request.warmup == "auto"
+    length: Length | None
+    try:
+        length = measure()
+    except Refusal:
+        length = _schedules_own_length(schedule, shape) if needs_length else None
+        if needs_length and not length:
+            raise
+    goal = Goal(shape, None, request.floor or _present_floor(schedule), length)
+    total = schedule.sizes.number(length.steps) if length else None
+    if request.warmup == "auto":
+        assert length
+        goal.warmup, goal.details["warmup_steps"] = auto_warmup(length.steps, schedule.sizes)
+    else:
+        goal.warmup = request.warmup or _present_warmup(schedule, length)
+    check_warmup(schedule.sizes.number(goal.warmup), total)
+    return goal
+
+
+def auto_warmup(total: Value, sizes: Sizes) -> tuple[Value, str]:
+    reason = f"auto: {LONGEST_AUTO_WARMUP}, or a tenth of the run if that is less"
+    if (steps := sizes.number(total)) is None:
+        share = operate("FloorDiv", total, Const(AUTO_WARMUP_SHARE))
+        return operate("min", Const(LONGEST_AUTO_WARMUP), share), reason
+    warmup = min(LONGEST_AUTO_WARMUP, int(steps) // AUTO_WARMUP_SHARE)
+    return NewLiteral(
+        warmup, str(warmup), "warmup_steps"
+    ), f"{reason}; the run has {int(steps):,} steps"
+
+
+def check_warmup(warmup: float | None, total: float | None) -> None:
+    if warmup and total is not None and warmup >= total:
+        raise Refusal(
+            f"a warmup of {warmup:,.0f} steps is as long as the run, which has {total:,.0f}",
+            why="The rate would never get past its peak",
+            advice="Ask for a shorter one, such as "
+            f"warmup_steps={max(1, int(total) // AUTO_WARMUP_SHARE)}, with the warmup or "
+            "fix-stuck-loss recipe.",
+        )
+
+
+def _shape(request: Request, schedule: Schedule) -> str | None:
+    if request.shape or not request.changes_decay:
+        return None if request.shape == "constant" else request.shape
+    present = schedule.decay.shape if schedule.decay else None
+    if present not in ("cosine", "linear"):
+        raise Refusal(
+            "the run has no cosine or linear decay to give a floor or a length",
+            advice="Set `schedule` too, or use the cosine-decay or linear-decay recipe.",
+        )
+    return present
+
+
+def _schedules_own_length(schedule: Schedule, shape: str | None) -> Length | None:
+    """A decay of the right kind already says how long the run is meant to be."""
+    part = schedule.decay
+    knob = part.readable.length if part and part.readable and part.lockstep else None
+    if knob and part and (shape is None or part.shape == shape):
+        return Length(knob.value, "the schedule's own length, as the loop has no bound", False)
+    return None
+
+
+def _present_floor(schedule: Schedule) -> Value:
+    floor = schedule.floor().value
+    share = floor if isinstance(floor, float) else 0.0
+    return NewLiteral(share, spell(share), "min_lr_ratio")
+
+
+def _present_warmup(schedule: Schedule, length: Length | None) -> Value | None:
+    part = schedule.warming
+    if not (part and part.ramp):
+        if schedule.obscure:
+            raise Refusal(
+                "cannot tell whether the run has a warmup to keep",
+                schedule.obscure.place,
+                schedule.obscure.reason,
+                "Use fix-stuck-loss, which sets the warmup too.",
+            )
+        return None
+    if part.pace == "step":
+        return part.ramp
+    if part.pace == "epoch" and length and length.per_epoch:
+        return operate("Mult", part.ramp, length.per_epoch)
+    raise Refusal(
+        f"the warmup counts {UNITS[part.pace]}, so it cannot be kept as it is",
+        part.place,
+        "this is the schedule",
+        "Use fix-stuck-loss, which sets the warmup too.",
+    )

@@ -1,0 +1,137 @@
+"""The code of a new schedule."""
+
+from __future__ import annotations
+
+import math
+import textwrap
+from dataclasses import dataclass, field
+
+from nbpatch.analysis.moments import Moment
+from nbpatch.analysis.numeric import same, walk
+from nbpatch.analysis.values import Const, Instance, NewLiteral, Value
+from nbpatch.change.editor import Editor, assignment
+from nbpatch.change.schedule.goal import Goal
+from nbpatch.training.schedule.schedule import Schedule
+
+OTHER_NAMES = {
+    "total_steps": "schedule_steps",
+    "warmup_steps": "lr_warmup_steps",
+    "min_lr_ratio": "final_lr_ratio",
+}
+
+
+class Inexpressible(Exception):
+    """A value has no name at the place where it is needed."""
+
+    def __init__(self, value: Value) -> None:
+        super().__init__()
+        self.value = value
+
+
+@dataclass
+class ScheduleCode:
+    """Writes a schedule at one moment. `preamble` defines the names that its body uses."""
+
+    editor: Editor
+    schedule: Schedule
+    moment: Moment
+    literals: bool = False
+    preamble: list[str] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self.writer = self.editor.writer(self.moment, self.literals)
+        self.writer.new_names = dict(self.writer.new_names)
+        old = (part.scheduler.root for part in self.schedule.parts if part.scheduler)
+        self.writer.going = {root.store for root in old if isinstance(root, Instance)}
+
+    def code(self, value: Value) -> str:
+        if (code := self.writer.code(value)) is None:
+            raise Inexpressible(value)
+        return code
+
+    def name(self, value: Value, label: str) -> str:
+        """A name for a value: the one that it has, or a new one."""
+        value = self._reuse(value, label)
+        if known := self.writer.new_names.get(value) or self.writer.name(value):
+            return known
+        for part in walk([value]):
+            if isinstance(part, NewLiteral) and part.label and part is not value:
+                self.name(part, part.label)
+        name = self.editor.constant(value, self.moment) if isinstance(value, NewLiteral) else None
+        if not name:
+            name = self.editor.fresh_name(label, OTHER_NAMES.get(label, label))
+            if isinstance(value, NewLiteral):
+                self.preamble.append(assignment(name, value))
+            else:
+                self.preamble.append(f"{name} = {self.code(value)}")
+        self.writer.new_names[value] = name
+        return name
+
+    def _reuse(self, value: Value, label: str) -> Value:
+        """The old schedule's variable for the same thing, given the new value if need be."""
+        part = (self.schedule.warming if label == "warmup_steps" else None) or self.schedule.decay
+        curve = part.readable if part and part.pace == "step" else None
+        if curve and label == "total_steps" and curve.length and same(curve.length.value, value):
+            if name := self.writer.name(curve.length.value):
+                self.writer.new_names[value] = name
+        elif curve and label == "min_lr_ratio":
+            for knob in curve.knobs:
+                is_floor = knob.value.number == value.number and math.isclose(
+                    curve.floor_with(knob.at(0.5)), 0.5, rel_tol=1e-3
+                )
+                if is_floor and self.writer.name(knob.value):
+                    return knob.value
+        elif curve and label == "warmup_steps" and curve.warmups and isinstance(value, NewLiteral):
+            knob = curve.warmups[-1]
+            old = knob.value.root
+            is_named = isinstance(old, Const) and self.writer.name(knob.value)
+            if is_named and (
+                old.number == value.number or self.editor.try_set(old, value, knob.uses)
+            ):
+                return knob.value
+        return value
+
+    def body(self, goal: Goal, step: str = "step", peak: str = "") -> str:
+        """Statements that return the factor, or the rate if there is a `peak`."""
+        total = self.name(goal.length.steps, "total_steps") if goal.shape and goal.length else ""
+        has_ramp = goal.warmup is not None and goal.warmup.number != 0
+        warmup = self.name(goal.warmup, "warmup_steps") if goal.warmup and has_ramp else ""
+        times = f"{peak} * " if peak else ""
+        lines = [f"if {step} < {warmup}:", f"    return {times}({step} + 1) / {warmup}"] * has_ramp
+        if not goal.shape:
+            return "\n".join([*lines, f"return {peak or 1.0}"])
+        done = (
+            f"({step} - {warmup}) / max(1, {total} - {warmup})" if warmup else f"{step} / {total}"
+        )
+        lines.append(f"progress = min(1.0, {done})")
+        left = "(1 - progress)"
+        if goal.shape == "cosine":
+            module = self.writer.module("math")
+            left = f"0.5 * (1 + {module}.cos({module}.pi * progress))"
+        if goal.floor.number:
+            floor = self.name(goal.floor, "min_lr_ratio")
+            left = f"{floor} + (1 - {floor}) * {left}"
+            left = f"({left})" if peak else left
+        return "\n".join([*lines, f"return {times}{left}"])
+
+    def lambda_scheduler(self, goal: Goal, target: str, optimizer: str, function: str = "") -> str:
+        shared = self.writer.name(goal.function) if goal.function else None
+        definition = ""
+        if not shared:
+            body = textwrap.indent(self.body(goal), "    ")
+            function = function or self.editor.fresh_name("lr_factor", "lr_multiplier")
+            definition = f"def {function}(step):\n{body}"
+        module = self.writer.module("torch.optim.lr_scheduler")
+        self.editor.require_imports(self.writer)
+        make = f"{target} = {module}.LambdaLR({optimizer}, {shared or function})"
+        gap = "\n" * (3 if self.moment.statement.col_offset == 0 else 2)
+        return gap.join(filter(None, ["\n".join(self.preamble), definition, make]))
+
+    def linear_warmup(self, warmup: Value, target: str, optimizer: str) -> str:
+        """A ramp that multiplies whatever another scheduler does."""
+        steps = self.name(warmup, "warmup_steps")
+        divisor = steps if warmup.number else f"max(1, {steps})"
+        module = self.writer.module("torch.optim.lr_scheduler")
+        self.editor.require_imports(self.writer)
+        arguments = f"{optimizer}, start_factor=1 / {divisor}, total_iters={steps}"
+        return "\n".join([*self.preamble, f"{target} = {module}.LinearLR(\n    {arguments}\n)"])

@@ -1,0 +1,1 @@
+"""accelerate, whose loops are hand-written ones with an `Accelerator` in them."""

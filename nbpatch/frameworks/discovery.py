@@ -1,0 +1,81 @@
+"""Find a document's training runs."""
+
+from __future__ import annotations
+
+import os
+import re
+
+from nbpatch.analysis.interpreter import call_entry_points, run_unused_files, trace_document
+from nbpatch.frameworks.registry import frameworks
+from nbpatch.model.errors import NbpatchError, NoMatch, Refusal
+from nbpatch.model.place import SCRIPT_CELL, Place
+from nbpatch.notebook.document import Document
+from nbpatch.training.library import TorchLibrary
+from nbpatch.training.program import Program
+from nbpatch.training.run import Run
+
+RUNS_OTHER_FILES = re.compile(r"%run|\.py\b")
+IMPORTED = re.compile(r"(?m)^[ \t]*(?:from|import)[ \t]+(\w+)")
+TRAINS = re.compile(
+    r"\.step\(|\.backward\(|clip_grad|param_groups|optim\.\w+\(|Arguments\(|Trainer\("
+)
+
+
+def may_train(document: Document) -> bool:
+    """A quick look, which spares most other notebooks being parsed."""
+    code = "\n".join(cell.source for cell in document.cells)
+    if RUNS_OTHER_FILES.search(code) or any(each.may_train(code) for each in frameworks()):
+        return True
+    beside = (document.path.parent / name for name in set(IMPORTED.findall(code)))
+    return any(os.path.exists(f"{stem}{suffix}") for stem in beside for suffix in ("", ".py"))  # noqa: PTH110
+
+
+def analyse(document: Document) -> tuple[Program, list[Run]]:
+    """The traced program, and its runs in the order that they start."""
+    library = TorchLibrary(
+        {name: hook for each in frameworks() for name, hook in each.hooks.items()}
+    )
+    machine = trace_document(document, library)
+    # A file with no run of its own may hold one that is started from elsewhere.
+    is_script = document.path.suffix == ".py"
+    for widen in (None, call_entry_points if is_script else run_unused_files):
+        if widen:
+            widen(machine)
+        program = Program(document, machine, library)
+        if runs := _runs(program):
+            break
+    for number, run in enumerate(runs, 1):
+        run.number = number
+    return program, runs
+
+
+def why_no_run(program: Program | None) -> Refusal | NbpatchError:
+    headline = "found no PyTorch training run"
+    for cell in program.trace.unreadable if program else ():
+        if TRAINS.search(cell.source):
+            kind = NbpatchError if cell.cell == SCRIPT_CELL else Refusal
+            return kind(
+                "the training code cannot be read",
+                Place(cell.cell, cell.line),
+                cell.error,
+                "Mend it, and try again.",
+            )
+    for unit in program.trace.units if program else ():
+        for number, line in enumerate(unit.lines if not unit.module else (), 1):
+            if ".backward(" in line.partition("#")[0]:
+                return NoMatch(
+                    headline,
+                    Place(unit.cell, number),
+                    "this backward pass is never run in a loop with a torch optimizer",
+                    "Check that the loop is called, and not switched off.",
+                )
+    return NoMatch(headline)
+
+
+def _runs(program: Program) -> list[Run]:
+    runs = [run for each in frameworks() for run in each.find_runs(program)]
+    runs += [run for each in frameworks() for run in each.find_leftover_runs(program, runs)]
+    runs.sort(key=lambda run: run.moment.time)
+    # `assert False` is how people keep "Run all" from going on to their experiments.
+    halts = [time for time in program.trace.halts if runs and time > runs[0].moment.time]
+    return [run for run in runs if not halts or run.moment.time < halts[0]]

@@ -1,0 +1,1 @@
+"""Lightning, under both of its import names."""

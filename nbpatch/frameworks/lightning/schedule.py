@@ -1,0 +1,144 @@
+"""Changing the schedule that a Lightning module's `configure_optimizers` returns."""
+
+from __future__ import annotations
+
+import ast
+
+from nbpatch.analysis.moments import Moment
+from nbpatch.analysis.values import (
+    Const,
+    Op,
+    Returned,
+    Table,
+    Value,
+    signature,
+)
+from nbpatch.change.editor import Editor
+from nbpatch.change.schedule.goal import Goal, Request
+from nbpatch.change.schedule.removal import binding, remove_helpers
+from nbpatch.change.schedule.reschedule import first_that_works
+from nbpatch.change.schedule.source import ScheduleCode
+from nbpatch.frameworks.lightning.read import FitRun, returned_entries
+from nbpatch.model.errors import Refusal
+from nbpatch.training.data import has_length
+from nbpatch.training.loop.length import Length
+from nbpatch.training.loop.tokens import estimate
+from nbpatch.training.schedule.schedule import Schedule
+
+
+class ModuleHost:
+    """A schedule in `configure_optimizers`."""
+
+    def __init__(self, run: FitRun, schedule: Schedule) -> None:
+        self.run, self.schedule = run, schedule
+
+    def length(self, request: Request) -> Length:
+        run = self.run
+        if request.total:
+            return Length(request.total, "given", exact=False)
+        if request.tokens:
+            window, epochs = run.argument("accumulate_grad_batches", 1), run.argument("max_epochs")
+            return estimate(request.tokens, run.loader, window, epochs, request.seq_len)
+        data = run.facts.get("train_dataloader")
+        if data and has_length(data) is False and run.argument("max_steps", -1).number == -1:
+            raise Refusal(
+                "cannot tell how long the run is",
+                run.place,
+                "the data is a stream, and the trainer has no max_steps",
+                "Give it with --set total_tokens=N (per epoch) or --set total_steps=N.",
+            )
+        assert run.call.receiver
+        steps = Op("attr", (run.call.receiver, Const("estimated_stepping_batches")))
+        if isinstance(total := run.setting("total_steps").value, int):
+            run.program.sizes.told[signature(steps)] = total
+        return Length(steps, "the trainer's own count")
+
+    def _return(self) -> Moment:
+        run = self.run
+        run.need_automatic_optimization("the schedule")
+        configured = run.configured
+        returns = configured.returns if isinstance(configured, Returned) else []
+        parts = self.schedule.parts
+        if (
+            len(returns) != 1
+            or len(run.schedules) != 1
+            or not all(part.scheduler for part in parts)
+        ):
+            raise Refusal(
+                "cannot tell where the schedule belongs",
+                run.place,
+                "configure_optimizers has several optimizers or returns, or optimizer_step sets "
+                "the rate",
+                "Change the schedule there by hand.",
+            )
+        return returns[0]
+
+    def _optimizer(self, source: ScheduleCode, at: Moment) -> str:
+        """The optimizer's name, which it is given if it is made in the `return` itself."""
+        root = self.schedule.optimizer.root
+        if name := source.writer.name(root):
+            return name
+        if not (root.node and root.moment and root.moment.statement is at.statement):
+            return source.code(root)
+        source.preamble.append(f"optimizer = {ast.get_source_segment(at.unit.source, root.node)}")
+        return "optimizer"
+
+    def replace_schedule(self, goal: Goal, editor: Editor) -> None:
+        at = self._return()
+
+        def attempt() -> None:
+            source = ScheduleCode(editor, self.schedule, at, literals=True)
+            optimizer = self._optimizer(source, at)
+            function = self._remove_old(editor, at)
+            code = source.lambda_scheduler(goal, "scheduler", optimizer, function)
+            configuration = '{"scheduler": scheduler, "interval": "step"}'
+            editor.replace_statement(at, f"{code}\nreturn [{optimizer}], [{configuration}]")
+
+        first_that_works(editor, [attempt])
+
+    def _remove_old(self, editor: Editor, at: Moment) -> str:
+        program = self.run.program
+        old = [part.scheduler for part in self.schedule.parts if part.scheduler]
+        roots = {scheduler.root for scheduler in old}
+        statements = [point for scheduler in old if (point := binding(program, scheduler))]
+        for (
+            moment,
+            value,
+        ) in program.trace.assignments:  # such as {"scheduler": ..., "interval": ...}
+            holds = isinstance(value.root, Table) and any(
+                each in roots for each, _ in returned_entries(value)
+            )
+            if holds and moment.scope is at.scope:
+                statements.append(moment)
+        for point in statements:
+            if point.scope is at.scope:
+                editor.replace_statement(point)
+        return remove_helpers(program, old, at, editor)
+
+    def chain_warmup(self, warmup: Value, editor: Editor) -> None:
+        at = self._return()
+
+        def attempt() -> None:
+            source = ScheduleCode(editor, self.schedule, at, literals=True)
+            optimizer = self._optimizer(source, at)
+            old = [_old_configuration(at, self.run, source)]
+            code = source.linear_warmup(warmup, "warmup_scheduler", optimizer)
+            listed = ", ".join([*old, '{"scheduler": warmup_scheduler, "interval": "step"}'])
+            editor.replace_statement(at, f"{code}\nreturn [{optimizer}], [{listed}]")
+
+        first_that_works(editor, [attempt])
+
+
+def _old_configuration(at: Moment, run: FitRun, source: ScheduleCode) -> str:
+    """The scheduler that is returned now, as an entry for a list of them."""
+    returned = run.configured.root if run.configured else None
+    entries = returned.store.current if isinstance(returned, Table) else {}
+    listed = entries[1].root if 1 in entries else None
+    old = listed.values() if isinstance(listed, Table) and listed.kind == "list" else []
+    old = old or [entry for entry in [entries.get("lr_scheduler")] if entry]
+    texts = [source.writer.name(each) or ast.unparse(each.node) for each in old if each.node]
+    if "monitor" in entries and texts:
+        return f'{{"scheduler": {texts[0]}, "monitor": {entries["monitor"].text}}}'
+    if not texts:
+        raise Refusal("cannot tell what is returned", at.place, "return [optimizer], [scheduler]")
+    return ", ".join(texts)

@@ -1,0 +1,1 @@
+"""Plain PyTorch: hand-written loops, and optimizers handed to an external one."""

@@ -1,0 +1,1 @@
+"""transformers' `Trainer`, and the trainers built on it."""

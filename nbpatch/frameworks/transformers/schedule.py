@@ -1,0 +1,83 @@
+"""Reading the schedule of a transformers `Trainer`, which its arguments describe."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Hashable, Sequence
+
+from nbpatch.analysis.values import (
+    Table,
+    Value,
+)
+from nbpatch.training.known.schedulers import BY_TYPE, SCHEDULERS
+from nbpatch.training.run import Run
+from nbpatch.training.setting import Setting, absent, found, origin, traced, unknown
+
+
+class TrainerSchedule:
+    """`pair` is the optimizer and scheduler that the trainer is given, if any."""
+
+    def __init__(self, run: Run, value: Callable[[str], Value], pair: Sequence[Value]) -> None:
+        self.run, self.value, self.pair = run, value, pair
+        self.own = next((each for each in run.schedules if each.parts), None)
+
+    def external_scheduler(self) -> Setting | None:
+        if self.pair[1:] and self.pair[1].known is not None and not self.own:
+            return unknown(f"`{self.pair[1].text}` is out of sight", self.pair[1].place)
+        return None
+
+    def kind(self) -> Setting:
+        value = self.value("lr_scheduler_type")
+        name = getattr(value.root, "name", "")  # SchedulerType.COSINE
+        if "SchedulerType." in name:
+            return found(name.rpartition(".")[2].lower(), value.place)
+        return self.external_scheduler() or traced([value])
+
+    def shape(self) -> Setting:
+        if self.own:
+            return self.own.shape()
+        kind = self.kind()
+        if kind.status != "found":
+            return kind
+        shape = SCHEDULERS[BY_TYPE[str(kind.value)]].shape if kind.value in BY_TYPE else "other"
+        shape = "linear" if shape == "traced" and not self._options().get("power") else shape
+        shape = "other" if shape == "traced" else shape
+        return Setting("found", shape, kind.values, kind.reason, kind.place) if shape else absent()
+
+    def _options(self) -> dict[Hashable, Value]:
+        options = self.value("lr_scheduler_kwargs").root
+        return dict(options.store.items()) if isinstance(options, Table) else {}
+
+    def floor(self) -> Setting:
+        if self.own:
+            return self.own.floor()
+        shape, options, peak = (
+            self.run.setting("schedule"),
+            self._options(),
+            self.run.setting("lr").value,
+        )
+        if shape.value not in ("cosine", "linear"):
+            return shape if shape.status != "found" else unknown("the schedule has no floor")
+        if "min_lr_rate" in options:
+            return traced([options["min_lr_rate"]])
+        if lowest := options.get("min_lr") or options.get("lr_end"):
+            if lowest.number is None or not isinstance(peak, float):
+                return unknown("the lowest rate or the peak is out of sight", lowest.place)
+            return found(round(lowest.number / peak, 6), origin(lowest))
+        return found(0.0, shape.place)
+
+    def warmup(self) -> Setting:
+        if self.own:
+            return self.own.warmup()
+        steps, ratio = self.value("warmup_steps"), self.value("warmup_ratio")
+        if self.kind().value in ("constant", "reduce_lr_on_plateau"):
+            return absent("this type of schedule has no warmup", self.kind().place)
+        share = steps if 0 < (steps.number or 0) < 1 else ratio if steps.number == 0 else None
+        if not share or share.known in (0, None):
+            return self.external_scheduler() or traced([steps], zero_is_absent=True)
+        total = self.run.setting("total_steps").value
+        if share.number and isinstance(total, int):
+            return Setting("found", math.ceil(total * share.number), (share,), "", origin(share))
+        return unknown(
+            f"it is {share.text} of a run whose length depends on the data", origin(share), [share]
+        )

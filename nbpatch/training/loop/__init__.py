@@ -1,0 +1,1 @@
+"""Hand-written training loops: what is stepped, where, and how often."""

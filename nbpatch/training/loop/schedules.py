@@ -1,0 +1,203 @@
+"""Finding the schedule of a hand-written loop: stepped schedulers, and rates assigned by hand."""
+
+from __future__ import annotations
+
+import ast
+from functools import reduce
+
+from nbpatch.analysis.moments import Moment
+from nbpatch.analysis.numeric import counters, sources, unknown_leaves, walk
+from nbpatch.analysis.operators import choose, operate, truth
+from nbpatch.analysis.trace import Write
+from nbpatch.analysis.values import UNKNOWN, Call, Counter, Unknown, Value, as_op
+from nbpatch.training.known.functions import only_reports
+from nbpatch.training.loop.optimizer_use import OptimizerUse, increments, initial_value
+from nbpatch.training.program import Program
+from nbpatch.training.schedule.curve import Curve
+from nbpatch.training.schedule.schedule import Pace, Part, Schedule, handed_over
+from nbpatch.training.schedule.scheduler import Scheduler
+from nbpatch.training.setting import Setting, unknown
+
+
+def schedulers_of(program: Program, use: OptimizerUse) -> list[Scheduler]:
+    """The optimizer's schedulers, without those that are part of another."""
+    all_ = [
+        each for each in program.library.schedulers.values() if use.optimizer in each.optimizers
+    ]
+    children = {child for each in all_ for child in each.children}
+    return [each for each in all_ if each not in children]
+
+
+def ticks_of(program: Program, schedulers: list[Scheduler]) -> list[Call]:
+    roots = {each.root for each in schedulers}
+    return [
+        call
+        for call in program.calls("step", "step_update")
+        if call.receiver and roots.intersection(call.receiver.alternatives)
+    ]
+
+
+def rate_writes(program: Program, use: OptimizerUse) -> list[Write]:
+    return [
+        write
+        for write in program.trace.writes
+        if write.key == "lr" and use.optimizer in program.library.group_owners(write.owner)
+    ]
+
+
+def read_schedule(program: Program, use: OptimizerUse) -> Schedule:
+    schedule = Schedule(use.optimizer, program.sizes)
+    writes = [write for write in rate_writes(program, use) if write.moment.live]
+    by_hand = [write for write in writes if use.during(write.moment)]
+    if by_hand:
+        schedule.parts.append(_by_hand(use, by_hand, schedule))
+    for scheduler in schedulers_of(program, use):
+        moments = [tick.moment for tick in ticks_of(program, [scheduler])]
+        pace = use.pace(moments)
+        if pace != "never":
+            if scheduler.root in program.library.prepared and pace == "batch":
+                pace = "step"  # accelerate holds it back until the gradients are in
+            schedule.parts.append(Part.of(scheduler, pace, use.in_lockstep(moments)))
+        elif scheduler.call.moment.live and not by_hand:
+            schedule.idle.append(scheduler)
+    for write in writes:
+        _note_write_between_loops(schedule, use, write)
+    schedule.escape = schedule.escape or _escape(program, use)
+    return schedule
+
+
+def _note_write_between_loops(schedule: Schedule, use: OptimizerUse, write: Write) -> None:
+    moment, start = write.moment, use.start
+    if moment.time < start.time:
+        depth = moment.shared_depth(start)
+        is_sure = all(frame.kind != "branch" or truth(frame.value) for frame in moment.path[depth:])
+        schedule.presets = [write.value, *([] if is_sure else schedule.base_rates)]
+    elif not use.during(moment) and moment.time < use.live[-1].call.time:
+        starts = [] if _compounds(write) else [write.value]
+        schedule.parts.append(Part(moment.place, "irregular", False, None, "step", starts=starts))
+
+
+def _escape(program: Program, use: OptimizerUse) -> Setting | None:
+    """Code out of sight that may set the rate: it has the optimizer, or is stepped beside it."""
+    library = program.library
+    updates = {update.call for update in use.updates}
+    for call in program.between(use.start.time, use.end):
+        if not (call.moment.live and use.during(call.moment)) or call in updates:
+            continue
+        groups = (as_op(each, "attr") for each in call.arguments)
+        owners = [
+            each.operands[0] for each in groups if each and each.operands[1].known == "param_groups"
+        ]
+        is_handed = any(
+            use.optimizer in library.optimizers_in(each) for each in (*call.arguments, *owners)
+        )
+        is_known = call in library.schedulers or call.short_name in ("unscale_", "state_dict")
+        if is_handed and not (is_known or only_reports(call)):
+            return handed_over(call)
+        stepped = call.receiver if call.short_name == "step" and not call.args else None
+        if stepped and not library.optimizers_in(stepped):
+            makers = [root for root in stepped.alternatives if root not in library.schedulers]
+            if any(_may_schedule(maker, use, program) for maker in makers):
+                return unknown(f"`{stepped.text}` is stepped, and is out of sight", call.place)
+    return None
+
+
+def _may_schedule(maker: Value, use: OptimizerUse, program: Program) -> bool:
+    if isinstance(maker, Call):
+        held = (program.library.optimizers_in(each) for each in maker.arguments)
+        return any(use.optimizer in optimizers for optimizers in held)
+    return maker.known is not None and (isinstance(maker, Unknown) or not use.optimizer.kind)
+
+
+def _by_hand(use: OptimizerUse, writes: list[Write], schedule: Schedule) -> Part:
+    part = Part(writes[0].moment.place, "irregular", False, None, writes=writes)
+    rate = max(schedule.base_rates, key=lambda each: each.number or 0)
+    for write in writes:
+        tests = _conditions(use, write.moment)
+        test = reduce(lambda first, second: choose(first, second, first), tests) if tests else None
+        rate = choose(test, write.value, rate) if test else write.value
+    running = [each for write in writes for each in counters(write.value) if _shrinks(each)]
+    if running or any(map(_compounds, writes)):
+        part.stated_shape = "step" if _conditions(use, writes[0].moment) else "other"
+        part.starts = [counter.start for counter in running]
+        return part
+    picked = [as_op(write.owner, "item") for write in writes]
+    indices = {each.operands[1].known for each in picked if each}
+    if all(picked) and UNKNOWN not in indices and len(indices) < len(use.optimizer.groups):
+        schedule.escape = unknown("the rate is assigned to some groups only", part.place)
+        part.stated_shape = "unknown"
+        return part
+    leaves = [group[0] for group in unknown_leaves([rate]).values()]
+    hidden = (each for leaf in leaves if not isinstance(leaf, Counter) for each in sources(leaf))
+    step = _step_of(rate)
+    if any(isinstance(each, Counter | Call) and _varies(each, use) for each in hidden) or (
+        counters(rate) and not step
+    ):
+        part.stated_shape = "unknown"
+    elif step:
+        counter = max(counters(step), key=lambda each: each.loop.moment.time)
+        first = initial_value(counter.start).number if step is counter else 0
+        part.curve = Curve(rate, step, int(first or 0))
+        part.pace = _pace_of(use, step, counter)
+        # The rate has to be in place before each update, the first one too.
+        in_time = all(write.moment.time < use.main.call.time for write in writes)
+        each_step = use.pace([write.moment for write in writes]) != "epoch"
+        part.lockstep = part.pace == "step" and in_time and each_step
+    else:
+        part.curve = Curve(rate, Unknown(""))
+    return part
+
+
+def _pace_of(use: OptimizerUse, step: Value, counter: Counter) -> Pace:
+    moments, outermost = increments(counter), use.loops(use.main.moment)[0]
+    restarts = step is counter and counter.loop.moment.time > outermost.moment.time
+    return use.pace(moments) if moments and not restarts else "irregular"
+
+
+def _shrinks(counter: Counter) -> bool:
+    """`lr /= 3`: a variable that carries the rate from one turn to the next."""
+    return bool(counter.ticks) and all(as_op(new, "Mult", "Div") for _, new in counter.ticks)
+
+
+def _varies(source: Value, use: OptimizerUse) -> bool:
+    moment = source.loop.moment if isinstance(source, Counter) else source.moment
+    return bool(
+        moment
+        and moment.time >= use.start.time
+        and (isinstance(source, Counter) or use.during(moment))
+    )
+
+
+def _conditions(use: OptimizerUse, moment: Moment) -> list[Value]:
+    """The tests on the step or the epoch under which a rate is assigned."""
+    shared = {frame for update in use.sites for frame in update.moment.path}
+    return [
+        frame.value if frame.taken else operate("Not", frame.value)
+        for frame in moment.path
+        if frame.kind == "branch" and frame not in shared and counters(frame.value)
+    ]
+
+
+def _compounds(write: Write) -> bool:
+    """`group["lr"] *= 0.5`: each rate is made from the one before."""
+    statement = write.moment.statement
+    if isinstance(statement, ast.AugAssign):
+        return True
+    target = ast.unparse(statement.targets[0]) if isinstance(statement, ast.Assign) else ""
+    read = (part.node for part in walk([write.value]) if isinstance(part.node, ast.Subscript))
+    return any(ast.unparse(node) == target for node in read)
+
+
+def _step_of(rate: Value) -> Value | None:
+    """The counter that a rate follows, or the sum that joins two: `epoch * len(loader) + i`."""
+    found = counters(rate)
+    if len(found) == 1:
+        return found[0]
+    sums = [
+        part for part in walk([rate]) if part is as_op(part, "Add") and len(counters(part)) == 2
+    ]
+    for joined in reversed(sums):
+        outside = walk([rate], stop_at=[joined])
+        if not any(isinstance(part, Counter) for part in outside):
+            return joined
+    return None

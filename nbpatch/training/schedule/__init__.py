@@ -1,0 +1,1 @@
+"""The learning rate over the course of a run."""
