@@ -202,6 +202,6 @@ class _Patch:
 def _unsettled(step: Step) -> str:
     return (
         f"the `{step_name(step)}` step of {step.recipe} does not settle: its result would be "
-        "changed again by a second run.\nCheck that no step undoes another, or matches its own result. "
-        "If the runs share code, patch one at a time with --run."
+        "changed again by a second run.\nCheck that no step undoes another, or matches its own "
+        "result. If the runs share code, patch one at a time with --run."
     )
