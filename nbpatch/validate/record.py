@@ -38,7 +38,12 @@ class ObservedClip:
 
 @dataclass(frozen=True, kw_only=True)
 class ObservedStep:
-    """`loss` sums the step's backward calls. Steps that share a `window` share those calls."""
+    """`loss` sums the backward calls that fed the step. Steps with one `window` share them.
+
+    At some steps the guesses say what a model that ignores its inputs would have scored: by giving
+    each class the same odds, and by the best constant prediction. A `replayed` step ran in a CUDA
+    graph, and its gradients were read afterwards.
+    """
 
     step: int
     optimizer: int = 1
@@ -46,12 +51,16 @@ class ObservedStep:
     loss: float | None
     backwards: int = 1
     classes: int | None = None
+    uniform_guess: float | None = None
+    constant_guess: float | None = None
     smoothing: Sequence[float] = ()
     rates: Sequence[float]
     grad_norm: float = 1.0
     final_norm: float = 1.0
     clips: Sequence[ObservedClip] = ()
+    scaled: bool = False
     skipped: bool = False
+    replayed: bool = False
     carried: Sequence[str] = ()
     epoch: int = 0
     batch_size: int | None = None
@@ -72,6 +81,9 @@ class ObservedOptimizer:
     default_rate: float | None = None
     groups: Sequence[Mapping[str, Any]] = ()
     trained_before: bool = False
+    # Its loss is an objective to raise.
+    maximize: bool = False
+    tf32: bool | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -97,6 +109,28 @@ class Starved:
     optimizer: int = 1
     in_graph: bool = False
     spare_part: bool = False
+    never_called: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Travel:
+    """How far an optimizer's weights went in its first `steps`, as the length of the whole move.
+
+    `heading` is near 1 if they kept their direction, and near 0 if they wandered.
+    """
+
+    optimizer: int = 1
+    distance: float
+    heading: float | None = None
+    steps: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class WeightAverage:
+    """The updates of an average of the weights, and the share of it that one was seen to keep."""
+
+    updates: int = 0
+    decay: float | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -111,15 +145,16 @@ class Outsider:
 
 @dataclass(frozen=True, kw_only=True)
 class NonFinite:
-    """What was bad as `step` began."""
+    """What was bad as `step` began. If it was seen `late`, the weights and the batch were gone."""
 
     step: int
     loss: float | None
     gradients: Sequence[str] = ()
     weights: Sequence[str] = ()
     last_grad_norm: float | None = None
-    largest_weight: float
-    largest_name: str
+    late: bool = False
+    largest_weight: float = 0.0
+    largest_name: str = ""
     batch: Sequence[str] = ()
     place: Place | None = None
 
@@ -167,6 +202,11 @@ class Record:
     backwards: int = 0
     # By optimizer: how far its weights moved, as a share of their size.
     movement: dict[int, float | None] = field(default_factory=dict)
+    travel: dict[int, Travel] = field(default_factory=dict)
+    # Those of the forward pass's matrix products, such as "bfloat16".
+    formats: Sequence[str] = ()
+    average: WeightAverage = field(default_factory=WeightAverage)
+    warnings: list[Note] = field(default_factory=list)
     non_finite: NonFinite | None = None
     saved_batch: str = ""
     error: CellError | None = None
@@ -213,6 +253,11 @@ class Record:
                 self.outsiders = [_build(Outsider, found) for found in event["outside"]]
                 self.unstepped = [place and Place(**place) for place in event["unstepped"]]
                 self.backwards, self.movement = event["backwards"], dict(event["movement"])
+                self.travel = {t["optimizer"]: _build(Travel, t) for t in event.get("travel", ())}
+                self.formats = event.get("formats", ())
+                self.average = _build(WeightAverage, event.get("averaging", {}))
+            case "warning":
+                self.warnings.append(Note(event["message"], Place(**event["place"])))
             case "schedule":
                 points = [(step, rate) for step, rate in event["points"]]
                 self.schedules.append(_build(PlayedSchedule, {**event, "points": points}))
@@ -236,7 +281,8 @@ class Record:
 def _build(kind: type[Entry], event: Mapping[str, Any]) -> Entry:
     assert dataclasses.is_dataclass(kind)
     values = {}
-    for entry in dataclasses.fields(kind):
+    # Fields that were added within a version have defaults.
+    for entry in (entry for entry in dataclasses.fields(kind) if entry.name in event):
         value = event[entry.name]
         values[entry.name] = Place(**value) if value and entry.type == "Place | None" else value
     return kind(**values)

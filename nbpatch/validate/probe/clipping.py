@@ -9,71 +9,113 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .hooks import wrap_eagerly
+from .gradients import ClipCall, Norms, stamp_of
+from .hooks import rebind, wrap
 from .log import Log
-from .optimizers import ClipCall, Watched
+from .optimizers import Watched
+from .readback import fetch
+from .scaling import Scaling
 from .source import UserCode
 from .survey import Survey
 
-EPSILON = 1e-6  # that torch adds to the norm that it divides by
+# A clip in a compiled or captured graph: its kind, limit, parameters and their norm if it is known.
+GraphClip = tuple[str, float, list[Tensor], Tensor | None]
 
 
 class ClipWatcher:
-    def __init__(self, survey: Survey, code: UserCode, log: Log) -> None:
-        self._survey, self._code, self._log = survey, code, log
+    def __init__(self, survey: Survey, scaling: Scaling, code: UserCode, log: Log) -> None:
+        self._survey, self._scaling, self._code, self._log = survey, scaling, code, log
+        self._order = 2.0
+        self.is_capturing = False
+        self.in_graphs: tuple[GraphClip, ...] = ()
 
     def install(self) -> None:
-        for module in (torch.nn.utils, torch.nn.utils.clip_grad):
-            wrap_eagerly(module, "clip_grad_norm_", self._by_norm)
-            wrap_eagerly(module, "clip_grad_value_", self._by_value)
-        if hasattr(torch.nn.utils, "clip_grads_with_norm_"):
-            wrap_eagerly(torch.nn.utils, "clip_grads_with_norm_", self._with_norm)
+        utils = torch.nn.utils
+        self._wrap(utils.clip_grad, "clip_grad_norm_", self._by_norm)
+        self._wrap(utils.clip_grad, "clip_grad_value_", self._by_value)
+        # From torch 2.6 on a clip by norm ends in this, which is given the norm and so spares the
+        # probe a pass over the gradients.
+        self._has_second_half = hasattr(utils.clip_grad, "_clip_grads_with_norm_")
+        if self._has_second_half:
+            self._wrap(utils.clip_grad, "_clip_grads_with_norm_", self._with_norm)
+
+    def _wrap(self, module: Any, name: str, around: Callable[..., Any]) -> None:
+        original = getattr(module, name)
+        wrapper = wrap(module, name, around)
+        rebind(original, wrapper, within=("torch.nn.utils", "__main__"))
 
     def _by_norm(self, clip: Any, parameters: Any, max_norm: Any, *args: Any, **kw: Any) -> Any:
-        order = float(args[0] if args else kw.get("norm_type", 2))
-        kind = "norm" if order == 2 else f"{order:g}-norm"
-        return self._clip(parameters, kind, max_norm, lambda p: clip(p, max_norm, *args, **kw))
+        self._order = float(args[0] if args else kw.get("norm_type", 2))
+        try:
+            if self._has_second_half:
+                return clip(parameters, max_norm, *args, **kw)
+            return self._clip(parameters, max_norm, None, lambda p: clip(p, max_norm, *args, **kw))
+        finally:
+            self._order = 2.0
 
-    def _with_norm(self, clip: Any, parameters: Any, max_norm: Any, *args: Any, **kw: Any) -> Any:
-        return self._clip(parameters, "norm", max_norm, lambda p: clip(p, max_norm, *args, **kw))
+    def _with_norm(
+        self, clip: Any, parameters: Any, max_norm: Any, total_norm: Any, *args: Any, **kw: Any
+    ) -> Any:
+        # The norm of sharded gradients is not at hand in one process.
+        known = total_norm if self._order == 2 and type(total_norm) is Tensor else None
+        return self._clip(
+            parameters, max_norm, known, lambda p: clip(p, max_norm, total_norm, *args, **kw)
+        )
 
     def _by_value(self, clip: Any, parameters: Any, clip_value: Any, *args: Any, **kw: Any) -> Any:
         return self._clip(
-            parameters, "value", clip_value, lambda p: clip(p, clip_value, *args, **kw)
+            parameters, clip_value, None, lambda p: clip(p, clip_value, *args, **kw), "value"
         )
 
     def _clip(
         self,
         given: Tensor | Iterable[Tensor],
-        kind: str,
         limit: Any,
+        norm: Tensor | None,
         clip: Callable[[list[Tensor]], Any],
+        kind: str = "",
     ) -> Any:
         parameters = [given] if isinstance(given, Tensor) else list(given)
-        covered: list[Watched] = []
+        kind = kind or ("norm" if self._order == 2 else f"{self._order}-norm")
+        if torch.compiler.is_compiling() or self.is_capturing:
+            # An assignment breaks no graph. The clip is noted when the optimizer steps.
+            self.in_graphs = (*self.in_graphs, (kind, limit, parameters, norm))
+            return clip(parameters)
+        clipped: list[Watched] = []
         with self._log.guard():
-            if math.isfinite(limit):  # with no limit, the call only measures
-                covered = self._note(parameters, kind, float(limit))
+            clipped = self._note(kind, limit, parameters, norm, is_done=False)
         result = clip(parameters)
-        for watched in covered if kind == "norm" else ():
-            norm, bad = watched.unclipped
-            if len(watched.clips) == 1 and watched.scale == 1 and not bad:
-                # This spares a second pass over the gradients, unless they change again.
-                after = norm * min(1.0, float(limit) / (norm + EPSILON))
-                watched.known_norm = (watched.stamp(), after)
+        for watched in clipped:
+            watched.ledger.stamp = stamp_of(watched.gradients())
         return result
 
-    def _note(self, parameters: list[Tensor], kind: str, limit: float) -> list[Watched]:
-        """Returns the optimizers whose gradients are exactly those that are clipped."""
+    def note_those_in_graphs(self) -> None:
+        clips, self.in_graphs = self.in_graphs, ()
+        for clip in clips:
+            self._note(*clip, is_done=True)
+
+    def _note(
+        self, kind: str, limit: Any, parameters: list[Tensor], norm: Tensor | None, is_done: bool
+    ) -> list[Watched]:
+        """Returns the optimizers that hold any of the parameters."""
+        if not math.isfinite(limit) or not self._log.in_kernel:  # with no limit, it only measures
+            return []
+        found, after = [], self._survey.backwards
         clipped = {id(parameter) for parameter in parameters if parameter.grad is not None}
-        covered, after = [], self._survey.backwards
         for watched in self._survey.optimizers.alive():
-            held = watched.with_gradients()
-            identities = set(map(id, held))
-            if not clipped.isdisjoint(identities):
-                # One NaN spreads to every gradient in a clip, so its source is noted now.
-                if not watched.clips or watched.clips[-1].after_backward != after:
-                    watched.unclipped = watched.gradient_norm(held, self._survey.parameters)
-                watched.clips.append(ClipCall(kind, limit, watched.scale, self._code.here(), after))
-                covered += [watched] if identities == clipped else []
-        return covered
+            held = {id(p) for p in watched.parameters() if p.grad is not None}
+            if clipped.isdisjoint(held):
+                continue
+            ledger, scale = watched.ledger, self._scaling.factor_of(watched.reference())
+            is_whole = held == clipped
+            if not ledger.clips or ledger.clips[-1].after_backward != after:
+                exact = self._survey.is_exact(watched)
+                # One NaN spreads to every gradient in a clip, so its source is looked for now.
+                if is_whole and norm is not None and (is_done or not exact or norm.isfinite()):
+                    ledger.unclipped = Norms(fetch(norm.reshape(1)), [], scale)
+                else:
+                    ledger.unclipped = watched.norms(self._survey.parameters, scale, exact)
+            ledger.is_norm_known = kind == "norm" and is_whole and not ledger.clips and not is_done
+            ledger.clips.append(ClipCall(kind, float(limit), scale, self._code.here(), after))
+            found.append(watched)
+        return found

@@ -36,9 +36,12 @@ class Forward:
         self._backwards: list[int] = []
 
     def note_step(self, backwards: int) -> None:
-        self._rates.append(rates_of(self._watched.reference()))
         self._counters.append(read_counters(self._code))
         self._backwards.append(backwards)
+
+    def note_rates(self, rates: list[float]) -> None:
+        """Those of the next step, which may come from the device some steps late."""
+        self._rates.append(rates)
 
     def length(self) -> tuple[int | None, int]:
         length, slack = run_length(self._code, self._watched.site, statistics.mode(self._backwards))

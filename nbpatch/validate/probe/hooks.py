@@ -1,4 +1,4 @@
-"""Wrap other libraries' functions, now or as soon as they are imported."""
+"""Wrap other libraries' functions, now or as soon as they are imported, and put them back."""
 
 from __future__ import annotations
 
@@ -6,41 +6,107 @@ import functools
 import importlib.util
 import sys
 from collections import defaultdict
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
-import torch
-
 # Called as around(original, *args, **kwargs).
 Around = Callable[..., Any]
+# Runs up to its one `yield` before a call, and from there after it. It may yield other arguments.
+Observation = Generator[tuple[tuple[Any, ...], dict[str, Any]] | None, None, None]
+
+_ABSENT = object()
+_removals: list[ExitStack] = []
+
+
+@contextmanager
+def removable() -> Iterator[None]:
+    """Undo, at the end of the block, each change that this module made during it."""
+    with ExitStack() as stack:
+        _removals.append(stack)
+        stack.callback(_removals.remove, stack)
+        yield
+
+
+def on_removal(undo: Callable[..., Any], *args: Any) -> None:
+    if _removals:
+        _removals[-1].callback(undo, *args)
+
+
+def replace(owner: Any, name: str, value: Any) -> Callable[[], None]:
+    """Set an attribute. Returns what restores it, unless someone has set it again since."""
+    before = vars(owner).get(name, _ABSENT)
+    setattr(owner, name, value)
+
+    def restore() -> None:
+        if vars(owner).get(name) is value:
+            delattr(owner, name) if before is _ABSENT else setattr(owner, name, before)
+
+    on_removal(restore)
+    return restore
 
 
 def wrap(owner: Any, name: str, around: Around) -> Any:
+    """torch.compile traces `around`. After its removal, a wrapper that was kept only passes on."""
     original = getattr(owner, name)
+    current: list[Around | None] = [around]
 
     @functools.wraps(original, updated=() if isinstance(original, type) else ("__dict__",))
     def wrapper(*args: Any, **kwargs: Any) -> Any:
-        return around(original, *args, **kwargs)
+        active = current[0]
+        return original(*args, **kwargs) if active is None else active(original, *args, **kwargs)
 
-    setattr(owner, name, wrapper)
+    # TorchScript compiles a function from its source, which must be the original's.
+    script = getattr(original, "__prepare_scriptable__", lambda: original)
+    wrapper.__prepare_scriptable__ = script  # type: ignore[attr-defined]
+    replace(owner, name, wrapper)
+    on_removal(current.__setitem__, 0, None)
     return wrapper
 
 
-def wrap_eagerly(owner: Any, name: str, around: Around) -> Any:
-    """For calls that torch.compile may come upon: it must not trace the probe."""
+def untraced(function: Callable[..., Any], recursive: bool = True) -> Any:
+    import torch
+
     disable: Any = torch.compiler.disable
-    return wrap(owner, name, disable(around))
+    return disable(function, recursive=recursive)
 
 
-def rebind(old: object, new: object) -> None:
-    """Replace `old` in each Python module that is loaded."""
-    for module in list(sys.modules.values()):
+def wrap_eagerly(owner: Any, name: str, around: Around) -> Any:
+    """torch.compile breaks its graph at the call, and compiles nothing within it."""
+    return wrap(owner, name, untraced(around))
+
+
+def observe(owner: Any, name: str, observer: Callable[..., Observation]) -> Any:
+    """For a call at which torch.compile breaks its graph anyway. It still compiles the original."""
+    eagerly = untraced(_call)
+
+    def around(original: Any, /, *args: Any, **kwargs: Any) -> Any:
+        observation = eagerly(observer, *args, **kwargs)
+        try:
+            args, kwargs = eagerly(next, observation) or (args, kwargs)
+            result = original(*args, **kwargs)
+        except BaseException:
+            eagerly(observation.close)
+            raise
+        eagerly(next, observation, None)
+        return result
+
+    return wrap(owner, name, untraced(around, recursive=False))
+
+
+def _call(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    return function(*args, **kwargs)
+
+
+def rebind(old: object, new: object, within: Sequence[str] = ()) -> None:
+    """Replace `old` in the modules that are named, or else in each Python module that is loaded."""
+    for module in [*map(sys.modules.get, within)] or list(sys.modules.values()):
         names = vars(module) if isinstance(module, ModuleType) else {}
-        if "__file__" in names:
-            names.update({name: new for name, value in names.items() if value is old})
+        if within or "__file__" in names:
+            for name in [name for name, value in names.items() if value is old]:
+                replace(module, name, new)
 
 
 def wrap_on_import(target: str, around: Around) -> None:
@@ -55,12 +121,19 @@ def wrap_on_import(target: str, around: Around) -> None:
         with suppress(AttributeError, TypeError):  # a native class may be read-only
             wrap(owner, name, around)
 
-    if module_name in sys.modules:
-        patch(sys.modules[module_name])
+    on_import(module_name, patch)
+
+
+def on_import(name: str, patch: Callable[[ModuleType], None]) -> None:
+    """Call `patch` with a module, now if it is loaded and else as soon as it is."""
+    if name in sys.modules:
+        patch(sys.modules[name])
         return
     if _WATCHER not in sys.meta_path:
         sys.meta_path.insert(0, _WATCHER)
-    _WATCHER.waiting[module_name].append(patch)
+        on_removal(sys.meta_path.remove, _WATCHER)
+    _WATCHER.waiting[name].append(patch)
+    on_removal(_WATCHER.forget, name, patch)
 
 
 class _ImportWatcher:
@@ -68,8 +141,12 @@ class _ImportWatcher:
         self.waiting: dict[str, list[Callable[[ModuleType], None]]] = defaultdict(list)
         self._searching: set[str] = set()
 
+    def forget(self, name: str, patch: Callable[[ModuleType], None]) -> None:
+        if patch in self.waiting.get(name, ()):
+            self.waiting[name].remove(patch)
+
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
-        if name not in self.waiting or name in self._searching:
+        if not self.waiting.get(name) or name in self._searching:
             return None
         self._searching.add(name)
         try:

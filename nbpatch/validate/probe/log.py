@@ -1,31 +1,41 @@
-"""The record of a run: one JSON object a line, flushed at once so that a crash loses nothing."""
+"""The record of a run: one JSON object a line, written at once so that a crash loses nothing."""
 
 from __future__ import annotations
 
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 VERSION = 1
+Listener = Callable[[dict[str, Any]], None]
 
 
 class Log:
-    def __init__(self, path: Path) -> None:
-        self._file = path.open("a", encoding="utf-8", buffering=1)
+    """Appends to a file that several processes may share, or hands each event to a listener."""
+
+    def __init__(self, target: Path | Listener) -> None:
+        self._emit = _appender(target) if isinstance(target, Path) else target
         self._process = os.getpid()
+        self._origin: dict[str, int] = {}
         self._written: set[str] = set()
         self.write("start", version=VERSION)
 
     @property
     def in_kernel(self) -> bool:
-        """False in a forked child, such as a DataLoader's worker."""
+        """False in a forked child that has not joined the record, such as a DataLoader's worker."""
         return os.getpid() == self._process
 
+    def join(self, rank: int, ranks: int) -> None:
+        """From here on, write as a process of its own, which is one of `ranks` that train."""
+        self._process = os.getpid()
+        self._origin = {"process": self._process}
+        self.write("rank", rank=rank, ranks=ranks)
+
     def write(self, event: str, **fields: Any) -> None:
-        self._file.write(json.dumps({"event": event, **fields}) + "\n")
+        self._emit({"event": event, **fields, **self._origin})
 
     def write_once(self, event: str, **fields: Any) -> None:
         key = repr((event, fields))
@@ -40,3 +50,13 @@ class Log:
             yield
         except Exception as error:
             self.write_once("probe-error", message=f"{type(error).__name__}: {error}")
+
+
+def _appender(path: Path) -> Listener:
+    # Unbuffered, so that a line is one write, which no other process can split.
+    file = path.open("ab", buffering=0)
+
+    def append(event: dict[str, Any]) -> None:
+        file.write(json.dumps(event).encode() + b"\n")
+
+    return append

@@ -1,8 +1,7 @@
-"""The losses that were backpropagated since the last optimizer step."""
+"""The backward calls that feed an optimizer step, and the label smoothing of their losses."""
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
@@ -10,59 +9,60 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from .guessing import Guesses
 from .hooks import wrap, wrap_on_import
+from .readback import Fetched
 from .source import Place
 
 SMOOTHING_POSITION = 7  # of label_smoothing among cross_entropy's arguments
 
 
 @dataclass
-class Window:
-    """The backward calls that feed one step. Several optimizers may step on the same window."""
+class Backward:
+    """One call, with its losses unscaled. Calls with no step between them share a `window`.
+
+    `reached` holds the numbers of the optimizers whose gradients it changed.
+    """
 
     number: int
-    losses: list[float] = field(default_factory=list)
-    backwards: int = 0
-    smoothing: list[float] = field(default_factory=list)
+    window: int
+    losses: list[Fetched] = field(default_factory=list)
+    reached: frozenset[int] = frozenset()
+    smoothing: tuple[float, ...] = ()
     classes: int | None = None
+    guesses: Guesses = field(default_factory=Guesses)
     bad_batch: dict[str, Any] | None = None
     bad_place: Place | None = None
-    used: bool = False
-
-    @property
-    def loss(self) -> float | None:
-        return sum(self.losses) if self.losses else None
-
-    @property
-    def is_finite(self) -> bool:
-        return all(map(math.isfinite, self.losses))
 
 
 class Smoothing:
     """Collects the label smoothing of each cross-entropy that is computed for training."""
 
     def __init__(self) -> None:
-        self._seen: set[float] = set()
+        self._seen: tuple[float, ...] = ()
 
     def install(self) -> None:
         wrap(torch.nn.functional, "cross_entropy", self._cross_entropy)
         wrap_on_import("transformers.trainer_pt_utils:LabelSmoother.__call__", self._smoother)
 
-    def take(self) -> set[float]:
-        seen, self._seen = self._seen, set()
+    def take(self) -> tuple[float, ...]:
+        seen, self._seen = self._seen, ()
         return seen
+
+    def _note(self, loss: Tensor, amount: float) -> None:
+        # torch.compile repeats an assignment after each run of its graph, with no graph break.
+        if loss.requires_grad and amount not in self._seen:
+            self._seen = (*self._seen, amount)
 
     def _cross_entropy(self, function: Callable[..., Tensor], /, *args: Any, **kwargs: Any) -> Any:
         loss = function(*args, **kwargs)
-        if loss.requires_grad:
-            given = args[SMOOTHING_POSITION] if len(args) > SMOOTHING_POSITION else 0.0
-            self._seen.add(float(kwargs.get("label_smoothing", given)))
+        given = args[SMOOTHING_POSITION] if len(args) > SMOOTHING_POSITION else 0.0
+        self._note(loss, float(kwargs.get("label_smoothing", given)))
         return loss
 
     def _smoother(
         self, call: Callable[..., Tensor], smoother: Any, /, *args: Any, **kw: Any
     ) -> Any:
         loss = call(smoother, *args, **kw)
-        if loss.requires_grad:
-            self._seen.add(float(smoother.epsilon))
+        self._note(loss, float(smoother.epsilon))
         return loss

@@ -2,24 +2,19 @@
 
 from __future__ import annotations
 
-import math
-import operator
 import weakref
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-import torch
 from torch import Tensor
 
+from .gradients import Gradients, Ledger, Norms, measure_norms
+from .movement import Movement
 from .parameters import History, Parameters
+from .readback import Fetched
 from .source import Place, UserCode
-from .tensors import norms, sample
 
 CallSite = tuple[tuple[str, int], ...]
-Stamp = list[tuple[int, int]]
-# Weights that start at 0 are measured against this.
-SMALLEST_WEIGHT = 0.01
 
 
 def parameters_of(optimizer: Any) -> list[Tensor]:
@@ -29,22 +24,6 @@ def parameters_of(optimizer: Any) -> list[Tensor]:
 def rates_of(optimizer: Any) -> list[float]:
     """Adafactor and its like may have no rate."""
     return [float(g["lr"]) for g in optimizer.param_groups if g.get("lr") is not None]
-
-
-def _storage(gradient: Tensor) -> int:
-    try:
-        return gradient.data_ptr()
-    except RuntimeError:  # a sparse tensor has none
-        return 0
-
-
-@dataclass
-class ClipCall:
-    kind: str
-    limit: float
-    scale: float
-    place: Place | None
-    after_backward: int
 
 
 @dataclass(eq=False)
@@ -59,98 +38,55 @@ class Watched:
     last_step_at: int = 0
     # Stepped by another optimizer, as Lookahead steps the one that it wraps.
     is_inner: bool = False
-    # The factor by which a scaler has multiplied its gradients.
-    scale: float = 1.0
-    clips: list[ClipCall] = field(default_factory=list)
-    # The gradients' norm before those clips, and the names of any that were not finite.
-    unclipped: tuple[float, Sequence[str]] = (0.0, ())
-    # Their norm after a clip, which holds while their stamp is the same.
-    known_norm: tuple[Stamp | None, float] = (None, 0.0)
+    # Made before the probe came, perhaps for some earlier experiment.
+    is_adopted: bool = False
+    ledger: Ledger = field(default_factory=Ledger)
+    movement: Movement = field(default_factory=Movement)
     histories: list[History] = field(default_factory=list)
     trainable: dict[int, History] = field(default_factory=dict)
-    # How far the weights have come since the first step, as a share of their size.
-    movement: float | None = None
-    _first_weights: list[Tensor] = field(default_factory=list)
     _held: list[int] = field(default_factory=list)
-    _stale: list[tuple[int, int]] = field(default_factory=list)
-    _backward_since: bool = False
+    _without_gradient: list[int] = field(default_factory=list)
 
     def parameters(self) -> list[Tensor]:
         optimizer = self.reference()
         return [] if optimizer is None else parameters_of(optimizer)
 
-    def with_gradients(self) -> list[Tensor]:
-        return [parameter for parameter in self.parameters() if parameter.grad is not None]
+    def gradients(self) -> Gradients:
+        return [parameter.grad for parameter in self.parameters()]
 
-    def stamp(self) -> Stamp:
-        """Changes when a gradient is replaced, or changed in place."""
-        gradients = (parameter.grad for parameter in self.parameters())
-        return [(_storage(grad), grad._version) for grad in gradients if grad is not None]
+    def norms(self, known: Parameters, scale: Fetched | None, exact: bool) -> Norms:
+        pairs = zip(self._refreshed(known), self.histories, strict=True)
+        present = [(grad, history) for p, history in pairs if (grad := p.grad) is not None]
+        values = measure_norms([gradient for gradient, _ in present], exact)
+        return Norms(values, [history for _, history in present], scale)
 
-    def gradient_norm(self, held: list[Any], known: Parameters) -> tuple[float, Sequence[str]]:
-        """The unscaled norm, and the names of the parameters whose gradients are not finite."""
-        each = norms([parameter.grad for parameter in held])
-        norm = math.hypot(*each) / (self.scale or 1.0)
-        if math.isfinite(norm):
-            return norm, ()
-        bad = [p for p, size in zip(held, each, strict=True) if not math.isfinite(size)]
-        return norm, [history.name for history in known.histories(bad)]
-
-    def note_gradients(self, known: Parameters) -> list[Tensor]:
-        """Called as a step starts; returns the parameters that have a gradient."""
-        held = self.parameters()
-        if self._held != (identities := [id(parameter) for parameter in held]):
-            self._held, self.histories = identities, known.histories(held)
-        for parameter, history in zip(held, self.histories, strict=True):
-            history.got_gradient |= parameter.grad is not None
-            if parameter.requires_grad:
+    def note_gradients(self, known: Parameters, is_surveyed: bool) -> Gradients:
+        """Called as a step starts."""
+        held = self._refreshed(known)
+        gradients = [parameter.grad for parameter in held]
+        for index in range(len(held)) if is_surveyed else self._without_gradient:
+            history = self.histories[index]
+            history.got_gradient |= gradients[index] is not None
+            if held[index].requires_grad:
                 self.trainable[id(history)] = history
-        return self.with_gradients()
+        waiting = self._without_gradient
+        self._without_gradient = [i for i in waiting if not self.histories[i].got_gradient]
+        return gradients
 
-    def note_movement(self) -> None:
-        """That of the parameter that has moved most, judged by a sample of each."""
-        samples = [sample(p) for p in self.parameters() if p.numel() and not p.is_sparse]
-        self._first_weights = self._first_weights or samples
-        if [now.shape for now in samples] == [first.shape for first in self._first_weights]:
-            sizes = [SMALLEST_WEIGHT * len(first) ** 0.5 for first in self._first_weights]
-            sizes = [*map(max, sizes, norms(self._first_weights))]
-            moves = norms([*map(torch.sub, samples, self._first_weights)])
-            self.movement = max(map(operator.truediv, moves, sizes), default=None)
-        else:
-            self.movement = None
-
-    def remember_gradients(self) -> None:
-        """Called after a step: what is there now must be gone before the next one."""
-        gradients = enumerate(parameter.grad for parameter in self.parameters())
-        self._stale = [(i, _storage(grad)) for i, grad in gradients if grad is not None]
-        self._backward_since = False
-
-    def forget_cleared(self) -> None:
-        """Called before each backward. Goes by the values, so any way of clearing counts."""
-        self._backward_since = True
-        if self._stale:
-            kept = self._kept()
-            sizes = norms([gradient for _, gradient in kept])
-            self._stale = [entry for (entry, _), size in zip(kept, sizes, strict=True) if size]
-
-    def carried(self) -> list[str]:
-        """The parameters whose gradients from the last step were added to, and not cleared."""
-        kept = self._kept() if self._stale and self._backward_since else []
-        return [self.histories[index].name for (index, _), _ in kept]
-
-    def _kept(self) -> list[tuple[tuple[int, int], Tensor]]:
-        gradients = dict(enumerate(parameter.grad for parameter in self.parameters()))
-        return [
-            ((index, storage), gradient)
-            for index, storage in self._stale
-            if (gradient := gradients.get(index)) is not None and _storage(gradient) == storage
-        ]
+    def _refreshed(self, known: Parameters) -> list[Tensor]:
+        """The parameters, with `histories` brought into line with them."""
+        held = self.parameters()
+        if self._held != (identities := [*map(id, held)]):
+            self._held, self.histories = identities, known.histories(held)
+            self._without_gradient = list(range(len(held)))
+        return held
 
 
 class OptimizerRegistry:
     def __init__(self, code: UserCode) -> None:
         self._code = code
         self.all: list[Watched] = []
+        self._alive: list[Watched] = []
         self.clock = 0  # steps of any optimizer, recorded or not
         self._runs = 0
         self._latest: Watched | None = None
@@ -158,16 +94,18 @@ class OptimizerRegistry:
         self._latest_loops: set[int] = set()
 
     def alive(self) -> list[Watched]:
-        return [watched for watched in self.all if watched.reference() is not None]
+        self._alive = [watched for watched in self._alive if watched.reference() is not None]
+        return self._alive
 
     def watch(self, optimizer: Any) -> Watched:
         """Wrappers, such as accelerate's and Lightning's, stand for the optimizer inside them."""
-        for watched in self.all:
+        for watched in self._alive:
             inner = watched.reference()
             if inner is not None and inner.param_groups is optimizer.param_groups:
                 return watched
         place, reference = self._code.here(), weakref.ref(optimizer)
         self.all.append(Watched(len(self.all) + 1, reference, place, self._site(), self.clock))
+        self._alive = [*self._alive, self.all[-1]]
         return self.all[-1]
 
     def count_step(self, watched: Watched) -> None:

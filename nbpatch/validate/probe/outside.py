@@ -16,7 +16,7 @@ from unittest.mock import MagicMock
 
 from .hooks import wrap, wrap_on_import
 from .log import Log
-from .source import UserCode, stack
+from .source import UserCode, called_by_user
 
 INSTALL_MAGICS = ("pip", "conda", "mamba", "micromamba", "uv")
 SCRIPT_MAGICS = ("script", "bash", "sh", "perl", "ruby", "python", "python2", "python3", "pypy")
@@ -121,8 +121,4 @@ def skip_shell(shell: Any, code: UserCode, log: Log) -> None:
 
 def _called_by_user(code: UserCode) -> bool:
     """Libraries start processes of their own, such as compilers, and those must run."""
-    for frame in stack():
-        module = frame.f_globals.get("__name__", "")
-        if module not in ("os", "subprocess") and not module.startswith(f"{__package__}."):
-            return code.owns(frame.f_code.co_filename)
-    return False
+    return called_by_user(code, through=("os", "subprocess"))

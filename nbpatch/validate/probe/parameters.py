@@ -22,6 +22,8 @@ class History:
     in_eval_model: bool = False
     in_graph: bool = False
     got_gradient: bool = False
+    # Whether the model has read it. None unless it was watched for lack of a gradient.
+    was_read: bool | None = None
     first_norm: float | None = None
     moved: bool = False
 

@@ -13,7 +13,7 @@ import torch
 from torch.optim.lr_scheduler import LRScheduler, ReduceLROnPlateau
 
 from .frameworks import running_trainer
-from .hooks import wrap
+from .hooks import replace, wrap
 from .log import Log
 from .optimizers import OptimizerRegistry, Watched
 from .source import MISSING, Place, UserCode, names_in, resolve, variables
@@ -27,6 +27,7 @@ class Followed:
     optimizer: Watched
     follows_metric: bool
     calls: int = 0
+    steps: int = 0
     # How many calls had been made as each step of its optimizer began.
     calls_at_step: list[int] = field(default_factory=list)
     first_state: dict[str, Any] | None = None
@@ -39,6 +40,7 @@ class Schedulers:
         self._optimizers, self._code, self._log = optimizers, code, log
         self._all: list[Followed] = []
         self._depth = 0
+        self._compiled_calls: tuple[Any, ...] = ()
 
     def install(self) -> None:
         """Subclasses override `__init__` and `step`, so each is wrapped, now or when made."""
@@ -46,14 +48,27 @@ class Schedulers:
         for kind in classes:
             classes += [inner for inner in kind.__subclasses__() if inner not in classes]
             self._wrap_class(kind)
-        base: Any = LRScheduler
-        base.__init_subclass__ = classmethod(lambda kind, **_: self._wrap_class(kind))
+        hook: Any = classmethod(lambda kind, **_: self._wrap_class(kind))
+        replace(LRScheduler, "__init_subclass__", hook)
+
+    def adopt(self, schedulers: list[Any]) -> None:
+        """Follow those that were made before the probe came."""
+        parts = {id(part) for made in schedulers for part in _parts(made)}
+        for made in schedulers:
+            if id(made) not in parts and hasattr(getattr(made, "optimizer", None), "param_groups"):
+                self._follow(made).calls = max(0, getattr(made, "last_epoch", 0))
 
     def of(self, optimizer: Watched) -> list[Followed]:
         return [followed for followed in self._all if followed.optimizer is optimizer]
 
-    def note_step(self, optimizer: Watched) -> None:
+    def note_step(self, optimizer: Watched, for_replay: bool) -> None:
+        compiled, self._compiled_calls = self._compiled_calls, ()
+        for called in compiled:
+            self._count(called)
         for followed in self.of(optimizer):
+            followed.steps += 1
+            if not for_replay:
+                continue
             if optimizer.steps == 1 and (scheduler := followed.reference()) is not None:
                 followed.first_state = _state(scheduler)
                 followed.position = max(0, getattr(scheduler, "last_epoch", 0) - followed.calls)
@@ -71,7 +86,7 @@ class Schedulers:
                 "place": followed.place,
                 "optimizer": followed.optimizer.number,
                 "calls": followed.calls,
-                "steps": len(followed.calls_at_step),
+                "steps": followed.steps,
                 "turn": followed.turn,
                 "follows_metric": followed.follows_metric,
                 "position": followed.position,
@@ -108,17 +123,27 @@ class Schedulers:
         with self._log.guard():
             parts = _parts(made)
             self._all = [f for f in self._all if not any(f.reference() is part for part in parts)]
-            optimizer, place = self._optimizers.watch(made.optimizer), self._code.here()
-            plateau = isinstance(made, ReduceLROnPlateau)
-            self._all.append(
-                Followed(weakref.ref(made), type(made).__name__, place, optimizer, plateau)
-            )
+            self._follow(made)
+
+    def _follow(self, made: Any) -> Followed:
+        optimizer, place = self._optimizers.watch(made.optimizer), self._code.here()
+        plateau = isinstance(made, ReduceLROnPlateau)
+        self._all.append(
+            Followed(weakref.ref(made), type(made).__name__, place, optimizer, plateau)
+        )
+        return self._all[-1]
 
     def _step(self, step: Callable[..., Any], scheduler: Any, /, *args: Any, **kwargs: Any) -> Any:
         if not self._depth:
-            for followed in self._all:
-                followed.calls += followed.reference() is scheduler
+            if torch.compiler.is_compiling():  # which would compile again for each value of a count
+                self._compiled_calls = (*self._compiled_calls, scheduler)
+            else:
+                self._count(scheduler)
         return self._nested(step, scheduler, *args, **kwargs)
+
+    def _count(self, scheduler: Any) -> None:
+        for followed in self._all:
+            followed.calls += followed.reference() is scheduler
 
 
 def _state(scheduler: Any) -> dict[str, Any] | None:

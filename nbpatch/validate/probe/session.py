@@ -33,6 +33,8 @@ class Session:
         self.at_end: list[Callable[[], None]] = []
         self._tolerates_errors = False
         scratch, folder = Path(settings.scratch), Path(settings.folder)
+        if settings.synchronous:  # so that a device's error is raised by the line that caused it
+            os.environ["CUDA_LAUNCH_BLOCKING"] = "1"
         _choose_device(settings.device)
         mirror = divert_files(scratch, folder, self.log)
         self._mirror_root = str(mirror.root)
@@ -40,6 +42,7 @@ class Session:
         self._recorder = Recorder(settings, self.code, self.log, self.stop)
         if settings.steps != 0:
             self._recorder.install()
+            self._recorder.survey.warnings.unsilence()
         switch_off_trackers(scratch, self.code, self.log)
         if not settings.allow_shell:
             skip_shell(shell, self.code, self.log)
@@ -66,8 +69,7 @@ class Session:
 
     def stop(self, reason: str) -> None:
         """End the record, and wait to be killed: an exception could be caught by the notebook."""
-        with self.log.guard():
-            self._recorder.survey.write(is_final=True)
+        self._recorder.finish()
         while self.at_end:
             with self.log.guard():
                 self.at_end.pop(0)()

@@ -8,11 +8,14 @@ from pathlib import Path
 
 @dataclass(frozen=True, kw_only=True)
 class ProbeSettings:
-    """`folder` is the notebook's. `horizon` is how many steps to fast-forward at least."""
+    """`folder` is the notebook's. `horizon` is how many steps to fast-forward at least.
+
+    With `steps` of 0 the training is not recorded, and with None it is never stopped.
+    """
 
     scratch: str
     folder: str
-    steps: int = 60
+    steps: int | None = 60
     run: int | None = None
     device: str = "auto"
     seed: int = 0
@@ -20,6 +23,8 @@ class ProbeSettings:
     horizon: int = 0
     forward_seconds: float = 2.0
     watch_smoothing: bool = False
+    # Whether to wait for the device in each step. None waits for the CPU alone, which is free.
+    synchronous: bool | None = None
     # The path of a text file to give the notebook in place of the data sets that it downloads.
     stand_in: str = ""
 

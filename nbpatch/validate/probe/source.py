@@ -101,6 +101,15 @@ def stack() -> Iterator[FrameType]:
         frame = frame.f_back
 
 
+def called_by_user(code: UserCode, through: tuple[str, ...] = ()) -> bool:
+    """Whether the user's code made the call that is being wrapped, or did `through` modules."""
+    for frame in stack():
+        module = frame.f_globals.get("__name__", "")
+        if module not in through and not module.startswith(f"{__package__}."):
+            return code.owns(frame.f_code.co_filename)
+    return False
+
+
 def variables(frame: FrameType) -> dict[str, Any]:
     return {**frame.f_globals, **frame.f_locals}
 

@@ -10,38 +10,71 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from .averaging import Averaging
 from .forward import Forward
+from .graph import GraphSurvey
 from .hooks import wrap, wrap_on_import
 from .log import Log
-from .losses import Window
+from .non_finite import bad_weights, describe_non_finite
 from .optimizers import OptimizerRegistry, Watched
 from .parameters import History, Parameters
 from .schedulers import Schedulers, turn_of
 from .settings import ProbeSettings
 from .source import UserCode
-from .tensors import current_batch, norms, values_of
+from .steps import MeasuredStep
+from .torch_warnings import TorchWarnings
+from .usage import Usage
 
 GROUP_SETTINGS = ("initial_lr", "max_lr", "weight_decay", "momentum", "betas")
+LONGEST_GAP = 256  # steps between two surveys
+USAGE_STEPS = 8
+FIRST_MOVEMENT = 4
 
 
 class Survey:
+    """A survey reads the whole model and waits for the device, so they come ever more rarely."""
+
     def __init__(self, settings: ProbeSettings, code: UserCode, log: Log) -> None:
         self._settings, self._code, self._log = settings, code, log
         self.optimizers = OptimizerRegistry(code)
         self.parameters = Parameters(code)
-        self._schedulers = Schedulers(self.optimizers, code, log)
+        self.schedulers = Schedulers(self.optimizers, code, log)
+        self.warnings = TorchWarnings(code, log)
+        self._averaging = Averaging(log, lambda: self.is_due and not self.is_capturing)
+        self._usage = Usage()
         self._forwards: dict[Watched, Forward] = {}
         self._reached: dict[int, tuple[History, weakref.ref[Tensor]]] = {}
         self._outside: dict[int, dict[str, Any]] = {}
+        self._formats: set[str] = set()
         self._loaded_weights = False
+        self._last_grad_norm: float | None = None
         self.backwards = 0
-        self.last_grad_norm: float | None = None
+        # The number of the coming step, counted from the first of the newest optimizer.
+        self.age = 1
         self.saw_non_finite = False
+        self.is_capturing = False
 
     def install(self) -> None:
-        self._schedulers.install()
+        for part in (self.schedulers, self.warnings, self._averaging):
+            part.install()
         wrap(torch.nn.Module, "load_state_dict", self._load)
         wrap_on_import("transformers.modeling_utils:PreTrainedModel.post_init", self._pretrained)
+
+    @property
+    def is_due(self) -> bool:
+        """Steps 1 to 5, 8, 9, 16, 17 and so on: in pairs, for optimizers that take turns."""
+        age = self.age
+        return age.bit_count() == 1 or (age - 1).bit_count() == 1 or age % LONGEST_GAP < 2
+
+    def may_wait_for(self, tensor: Tensor) -> bool:
+        synchronous = self._settings.synchronous
+        return self.is_due or (tensor.is_cpu if synchronous is None else synchronous)
+
+    def is_exact(self, watched: Watched) -> bool:
+        """Whether its numbers are read now, and not when the device has got to them."""
+        optimizer: Any = watched.reference()
+        firsts = (group["params"][0] for group in optimizer.param_groups if group["params"])
+        return all(map(self.may_wait_for, firsts))
 
     def _load(self, load: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         self._loaded_weights = True
@@ -51,18 +84,77 @@ class Survey:
         self._loaded_weights |= bool(getattr(model.config, "name_or_path", ""))
         return init(model, *args, **kw)
 
-    def note_graph(self, reached: list[Any]) -> None:
+    def note_graph(self, graph: GraphSurvey) -> None:
+        self._formats |= graph.formats
+        reached = graph.parameters
         for parameter, history in zip(reached, self.parameters.histories(reached), strict=True):
-            history.in_graph = True
-            self._reached[id(history)] = (history, weakref.ref(parameter))
+            if not history.in_graph:
+                history.in_graph = True
+                self._reached[id(history)] = (history, weakref.ref(parameter))
 
-    def note_step(self, watched: Watched, window: Window) -> None:
-        self._schedulers.note_step(watched)
+    def count_step(self, watched: Watched) -> None:
+        self.optimizers.count_step(watched)
+        if self._settings.run not in (None, watched.run):
+            self.age = LONGEST_GAP - 1  # not due
+        elif watched.steps == 1:
+            self.age = 1
+
+    def note_step(self, watched: Watched, backwards: int) -> None:
+        is_bounded = self._settings.steps is not None
+        self._averaging.note_step()
+        self.schedulers.note_step(watched, for_replay=is_bounded)
         if watched not in self._forwards:
             self._forwards[watched] = Forward(watched, self._code)
             self._describe(watched)
-            watched.note_movement()
-        self._forwards[watched].note_step(window.backwards)
+            watched.movement.note(watched.parameters(), 0)
+        if is_bounded:
+            self._forwards[watched].note_step(backwards)
+
+    def note_settled(self, step: MeasuredStep, is_late: bool) -> None:
+        """Called before the step is taken, unless its numbers came late."""
+        if self._settings.steps is not None:
+            self._forwards[step.watched].note_rates(step.entry["rates"])
+        if not step.is_finite:
+            self._note_non_finite(step.number, step.watched, step, is_late)
+        elif math.isfinite(step.entry["grad_norm"]):
+            self._last_grad_norm = step.entry["grad_norm"]
+
+    def after_step(self, step: MeasuredStep, is_last: bool) -> None:
+        watched, is_due = step.watched, self.is_due
+        self.age += 1
+        if watched.steps >= FIRST_MOVEMENT and watched.steps.bit_count() == 1:
+            watched.movement.note(watched.parameters(), watched.steps)
+        if not (is_due or is_last):
+            return
+        if not self.saw_non_finite and bad_weights(watched, self.parameters):
+            self._note_non_finite(step.number + 1, watched, None, is_late=False)
+        self._watch_usage()
+        self._look_around()
+        self.write()
+
+    def _note_non_finite(
+        self, number: int, watched: Watched, step: MeasuredStep | None, is_late: bool
+    ) -> None:
+        if not self.saw_non_finite:
+            self.saw_non_finite = True
+            batch_file = self._settings.batch if self._settings.scratch else None
+            facts = describe_non_finite(
+                watched, step, is_late, self.parameters, self._code, batch_file
+            )
+            self._log.write("non-finite", step=number, last_grad_norm=self._last_grad_norm, **facts)
+
+    def _watch_usage(self) -> None:
+        young = [watched for watched in self._forwards if watched.steps < USAGE_STEPS]
+        self._usage.watch(
+            {
+                id(parameter): history
+                for watched in young
+                for parameter, history in zip(watched.parameters(), watched.histories, strict=False)
+                if not (history.got_gradient or history.in_graph or history.was_read)
+                and parameter.requires_grad
+                and history.model is not None
+            }
+        )
 
     def _describe(self, watched: Watched) -> None:
         optimizer: Any = watched.reference()
@@ -73,25 +165,28 @@ class Survey:
             number=watched.number,
             run=watched.run,
             name=type(optimizer).__name__,
-            place=watched.place,
+            place=watched.place or self._code.here(),
             device=str(watched.parameters()[0].device),
             default_rate=_plain(getattr(optimizer, "defaults", {}).get("lr")),
             groups=[
                 {key: _plain(group[key]) for key in GROUP_SETTINGS if key in group}
                 for group in optimizer.param_groups
             ],
+            maximize=any(group.get("maximize") for group in optimizer.param_groups),
+            tf32=_uses_tf32(),
             trained_before=self._loaded_weights
+            or (watched.is_adopted and bool(optimizer.state))
             or not trained.isdisjoint(map(id, watched.histories)),
         )
 
-    def look_around(self) -> None:
+    def _look_around(self) -> None:
         """Read what needs the loop to be running: who holds what, and whose turn is to come."""
-        self._schedulers.look_for_turns()
+        self.schedulers.look_for_turns()
         alive = self.optimizers.alive()
         idle = [w for w in alive if not (w.steps or w.is_inner)]
         idle = [w for w in idle if turn_of(w.reference(), self._code) == "absent"]
         held = {id(p) for w in alive if w not in idle for p in w.parameters()}
-        idle_places = {id(p): w.place for w in idle for p in w.parameters()}
+        idle_places = {id(p): w.place for w in idle if not w.is_adopted for p in w.parameters()}
         trained_models = {history.model for w in alive for history in w.histories}
         for key, (history, reference) in self._reached.items():
             parameter = reference()
@@ -112,7 +207,7 @@ class Survey:
         starved = []
         for watched in self._forwards:
             if is_final:
-                watched.note_movement()
+                watched.movement.note(watched.parameters(), watched.steps)
             learning = {
                 history.library_model for history in watched.histories if history.got_gradient
             }
@@ -122,6 +217,7 @@ class Survey:
                     "optimizer": watched.number,
                     "in_graph": history.in_graph,
                     "spare_part": history.library_model in learning - {None},
+                    "never_called": history.was_read is False and bool(learning),
                 }
                 for history in watched.trainable.values()
                 if not history.got_gradient
@@ -130,43 +226,15 @@ class Survey:
             "survey",
             starved=starved,
             outside=list(self._outside.values()),
-            schedulers=self._schedulers.survey(),
+            schedulers=self.schedulers.survey(),
             backwards=self.backwards,
-            movement=[(watched.number, watched.movement) for watched in self._forwards if is_final],
-            unstepped=[w.place for w in self.optimizers.all if not (w.steps or w.is_inner)],
-        )
-
-    def check_weights(self, step: int, watched: Watched, window: Window) -> None:
-        if not self.saw_non_finite and self._bad_weights(watched):
-            self.note_non_finite(step + 1, watched, Window(window.number), [])
-
-    def _bad_weights(self, watched: Watched) -> list[str]:
-        weights = [parameter for parameter in watched.parameters() if parameter.requires_grad]
-        bad = [
-            p for p, norm in zip(weights, norms(weights), strict=True) if not math.isfinite(norm)
-        ]
-        return [history.name for history in self.parameters.histories(bad)]
-
-    def note_non_finite(self, step: int, watched: Watched, window: Window, bad: list[str]) -> None:
-        """Called before `step` is taken, so weights that are bad were left so by the one before."""
-        self.saw_non_finite = True
-        weights = [parameter for parameter in watched.parameters() if parameter.numel()]
-        sizes = [float(values_of(p).abs().nan_to_num(0.0, 0.0).max()) for p in weights]
-        largest = max(range(len(sizes)), key=sizes.__getitem__)
-        batch = window.bad_batch or current_batch(self._code)
-        if batch:
-            torch.save(batch, self._settings.batch)
-        self._log.write(
-            "non-finite",
-            step=step,
-            loss=window.loss,
-            gradients=bad,
-            weights=self._bad_weights(watched),
-            last_grad_norm=self.last_grad_norm,
-            largest_weight=sizes[largest],
-            largest_name=self.parameters.histories([weights[largest]])[0].name,
-            batch=sorted(batch),
-            place=window.bad_place or self._code.here(),
+            movement=[(w.number, w.movement.share) for w in self._forwards if is_final],
+            travel=[{"optimizer": w.number, **w.movement.describe()} for w in self._forwards],
+            formats=sorted(self._formats),
+            averaging=self._averaging.describe(),
+            unstepped=[
+                w.place for w in self.optimizers.all if not (w.steps or w.is_inner or w.is_adopted)
+            ],
         )
 
     def fast_forward(self) -> None:
@@ -178,12 +246,21 @@ class Survey:
             # Optimizers that take turns need not each step once in a pass of the loop.
             length, slack = forward.length() if len(running) == 1 else (None, 0)
             horizon = max(self._settings.horizon, length or 0)
-            curve = forward.curve(
-                self._schedulers.of(watched), horizon, self._settings.forward_seconds
-            )
+            with self.warnings.muted():
+                schedulers = self.schedulers.of(watched)
+                curve = forward.curve(schedulers, horizon, self._settings.forward_seconds)
             self._log.write(
                 "schedule", optimizer=watched.number, length=length, slack=slack, **curve
             )
+
+
+def _uses_tf32() -> bool:
+    """Whether NVIDIA GPUs may use it for matrix products."""
+    matmul = torch.backends.cuda.matmul
+    # Once the newer setting has been used, reading the older one raises.
+    return getattr(matmul, "fp32_precision", None) == "tf32" or (
+        not hasattr(matmul, "fp32_precision") and matmul.allow_tf32
+    )
 
 
 def _plain(value: Any) -> Any:

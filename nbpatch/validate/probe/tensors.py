@@ -16,7 +16,6 @@ from torch import Tensor, nn
 from .source import UserCode, names_in, stack
 
 LARGE = 50_000
-SAMPLE_SIZE = 256
 SEARCH_DEPTH = 3
 SEARCH_WIDTH = 256
 MAX_BATCH_BYTES = 256 << 20
@@ -27,8 +26,11 @@ FRAMEWORK_BATCH_NAMES = {
 }
 
 
-def values_of(tensor: Tensor) -> Tensor:
-    return tensor.detach().coalesce().values() if tensor.is_sparse else tensor.detach()
+def local(tensor: Tensor) -> Tensor:
+    """The values that this process holds: a sharded tensor's shard, a sparse one's entries."""
+    if type(tensor) is not Tensor:
+        tensor = getattr(tensor, "_local_tensor", tensor)
+    return tensor.detach().coalesce().values() if tensor.is_sparse else tensor
 
 
 def norms(tensors: Sequence[Tensor]) -> list[float]:
@@ -36,7 +38,7 @@ def norms(tensors: Sequence[Tensor]) -> list[float]:
     if not tensors:
         return []
     with torch.no_grad():
-        dense = [values_of(t) if t.is_sparse else t for t in tensors]
+        dense = [local(tensor) for tensor in tensors]
         # On the CPU a dot product is several times faster, once it is worth a call of its own.
         large = {i: t.view(-1) for i, t in enumerate(dense) if t.numel() > LARGE and _is_plain(t)}
         stand_in = dense[0].new_zeros(1)
@@ -60,38 +62,6 @@ def norms(tensors: Sequence[Tensor]) -> list[float]:
 
 def _is_plain(tensor: Tensor) -> bool:
     return tensor.is_cpu and tensor.dtype is torch.float32 and tensor.is_contiguous()
-
-
-def sample(tensor: Tensor) -> Tensor:
-    stride = max(1, tensor.numel() // SAMPLE_SIZE) | 1
-    return tensor.detach().flatten()[::stride].abs().float()
-
-
-def survey_graph(losses: Sequence[Tensor]) -> tuple[list[nn.Parameter], int | None]:
-    """The parameters that the losses depend on, and the classes of their one cross-entropy."""
-    nodes: list[Any] = [loss.grad_fn for loss in losses if loss.grad_fn is not None]
-    seen, parameters, classes = set(nodes), [], []
-    while nodes:
-        node = nodes.pop()
-        kind = type(node).__name__
-        if kind == "AccumulateGrad" and isinstance(node.variable, nn.Parameter):
-            parameters.append(node.variable)
-        elif kind.startswith("BinaryCrossEntropy"):
-            classes.append(2)
-        elif kind.startswith("NllLoss"):
-            classes.append(_classes(node))
-        for following, _ in node.next_functions:
-            if following is not None and following not in seen:
-                seen.add(following)
-                nodes.append(following)
-    return parameters, classes[0] or None if len(classes) == 1 else None
-
-
-def _classes(node: Any) -> int:
-    # The saved input would do too, but unpacking it makes a checkpointed model run again.
-    before, output = node.next_functions[0]
-    shapes = getattr(before, "_input_metadata", ())
-    return int(shapes[output].shape[:2][-1]) if shapes and shapes[output].shape else 0
 
 
 @dataclass

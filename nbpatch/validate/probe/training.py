@@ -2,240 +2,267 @@
 
 from __future__ import annotations
 
-import math
+import functools
+import gc
 import weakref
-from collections.abc import Callable, Sequence
+from collections import deque
+from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from .backwards import Backwards
 from .clipping import ClipWatcher
+from .cuda_graphs import CudaGraphs
 from .epochs import Epochs
-from .hooks import wrap_eagerly
+from .gradients import MAX_BACKWARDS_A_STEP, Ledger, stamp_of
+from .hooks import Observation, observe, untraced, wrap_eagerly
 from .log import Log
-from .losses import Smoothing, Window
-from .optimizers import Watched, rates_of
+from .optimizers import Watched
+from .readback import fetch
+from .scaling import Scaled, Scaling
 from .settings import ProbeSettings
 from .source import UserCode
+from .steps import MeasuredStep
 from .survey import Survey
-from .tensors import current_batch, survey_graph
-
-# More than any accumulation: past this, the optimizer is never going to step.
-MAX_BACKWARDS_A_STEP = 4096
-SURVEYED_BACKWARDS = 4
 
 
 class Recorder:
-    """`stop` is called with a reason when there is nothing more to learn, and does not return."""
+    """`stop` is called with a reason when there is nothing more to learn. It need not return."""
 
     def __init__(
         self, settings: ProbeSettings, code: UserCode, log: Log, stop: Callable[[str], None]
     ) -> None:
         self._settings, self._code, self._log, self._stop = settings, code, log, stop
         self.survey = Survey(settings, code, log)
+        # Asked before each step and backward call whether this process is on record.
+        self.is_recorded: Callable[[], bool] = lambda: log.in_kernel
         self._optimizers = self.survey.optimizers
         self._epochs = Epochs(self._optimizers)
-        self._smoothing = Smoothing()
-        self._window = Window(1)
+        self._scaling = Scaling()
+        self._clips = ClipWatcher(self.survey, self._scaling, code, log)
+        self._backwards = Backwards(self.survey, self._scaling, code)
+        self._graphs = CudaGraphs(self._on_capture)
+        self._unsettled: deque[MeasuredStep] = deque()
         self._steps = 0
-        self._scaled: tuple[Tensor, float] | None = None
         self._stepping: Watched | None = None
-        self._measured = False
-        self._in_backward = False
+        self._is_measured = self._in_backward = False
         self._wrapped_steps: weakref.WeakSet[Any] = weakref.WeakSet()
 
     def install(self) -> None:
-        wrap_eagerly(torch.autograd, "backward", self._backward)
+        observe(torch.autograd, "backward", self._backward)
+        observe(torch.amp.GradScaler, "step", self._scaler_step)
         wrap_eagerly(torch.optim.Optimizer, "__init__", self._create_optimizer)
-        wrap_eagerly(torch.amp.GradScaler, "scale", self._scale)
-        wrap_eagerly(torch.amp.GradScaler, "unscale_", self._unscale)
-        wrap_eagerly(torch.amp.GradScaler, "step", self._scaler_step)
-        ClipWatcher(self.survey, self._code, self._log).install()
-        self._epochs.install()
-        self.survey.install()
+        for part in (self._scaling, self._clips, self._graphs, self._epochs, self.survey):
+            part.install()
         if self._settings.watch_smoothing:
-            self._smoothing.install()
+            self._backwards.smoothing.install()
+
+    def adopt_existing(self) -> None:
+        """Follow the optimizers and schedulers that were made before the probe came."""
+        kinds = (torch.optim.Optimizer, torch.optim.lr_scheduler.LRScheduler)
+        found = [made for made in gc.get_objects() if issubclass(type(made), kinds)]
+        for made in found:
+            if isinstance(made, torch.optim.Optimizer) and "param_groups" in vars(made):
+                self.follow(made).is_adopted = True
+                if "step" in vars(made):  # a scheduler's wrapper, which bypasses the class
+                    observe(made, "step", functools.partial(self._step, made))
+        self.survey.schedulers.adopt([made for made in found if isinstance(made, kinds[1])])
+
+    def follow(self, optimizer: Any) -> Watched:
+        if type(optimizer).step not in self._wrapped_steps:
+            self._wrapped_steps.add(observe(type(optimizer), "step", self._class_step))
+        return self._optimizers.watch(optimizer)
+
+    def finish(self) -> None:
+        """Write what is still to be written."""
+        with self._log.guard():
+            self._write_settled(wait=True)
+        with self._log.guard():
+            self.survey.write(is_final=True)
 
     def _create_optimizer(self, init: Any, optimizer: Any, /, *args: Any, **kwargs: Any) -> None:
         init(optimizer, *args, **kwargs)
         with self._log.guard():
-            self._optimizers.watch(optimizer)
-            if type(optimizer).step not in self._wrapped_steps:
-                self._wrapped_steps.add(wrap_eagerly(type(optimizer), "step", self._step))
+            self.follow(optimizer)
 
-    def _scale(self, scale: Any, scaler: Any, outputs: Any) -> Any:
-        scaled = scale(scaler, outputs)
-        if scaler.is_enabled() and isinstance(outputs, Tensor) and outputs.requires_grad:
-            self._scaled = (outputs.detach(), scaler.get_scale())
-        return scaled
+    def _on_capture(self, begins: bool) -> None:
+        if begins:
+            with self._log.guard():
+                self._write_settled(wait=True)
+        else:
+            self._defer_clips()
+        self._clips.is_capturing = self.survey.is_capturing = begins
 
-    def _unscale(self, unscale: Any, scaler: Any, optimizer: Any) -> None:
-        unscale(scaler, optimizer)
-        with self._log.guard():
-            self._optimizers.watch(optimizer).scale = 1.0
+    def _defer_clips(self) -> None:
+        if clips := self._clips.in_graphs:
+            self._clips.in_graphs = ()
+            self._graphs.defer(lambda: setattr(self._clips, "in_graphs", clips))
 
-    def _backward(self, backward: Any, tensors: Any, /, *args: Any, **kwargs: Any) -> Any:
+    def _backward(self, tensors: Any, *args: Any, **kwargs: Any) -> Observation:
         # Checkpointing calls backward from backward, and LBFGS repeats it within a step.
-        if self._in_backward or self._measured or not self._log.in_kernel:
-            return backward(tensors, *args, **kwargs)
+        if self._in_backward or self._is_measured or not self.is_recorded():
+            yield None
+            return
         losses = [tensors] if isinstance(tensors, Tensor) else tensors
         losses = [loss for loss in losses if isinstance(loss, Tensor)]
+        scaled = self._scaling.take()
+        if self._graphs.is_capturing:
+            static = [loss.detach() for loss in losses]
+            scaled = scaled and (scaled[0].detach(), scaled[1])
+            self._graphs.defer(functools.partial(self._replay_backward, static, scaled))
+            yield None
+            return
+        call = self._backwards.begin()
         with self._log.guard():
-            self._before_backward(losses)
+            self._clips.note_those_in_graphs()
+            self._backwards.look_before(call, losses, scaled)
         self._in_backward = True
         try:
-            result = backward(tensors, *args, **kwargs)
+            yield None
         finally:
             self._in_backward = False
         with self._log.guard():
-            self._after_backward(losses)
-        if self._window.backwards >= MAX_BACKWARDS_A_STEP:
+            self._backwards.finish(call, losses, scaled)
+        if len(self._backwards.window) >= MAX_BACKWARDS_A_STEP and self._optimizers.alive():
             self._stop("no-steps")
-        return result
 
-    def _before_backward(self, losses: list[Tensor]) -> None:
-        if self._window.used:
-            self._window = Window(self._window.number + 1)
-        for watched in self._optimizers.alive():
-            watched.forget_cleared()
-        if _is_surveyed(self._steps + 1) and self._window.backwards < SURVEYED_BACKWARDS:
-            reached, self._window.classes = survey_graph(losses)
-            self.survey.note_graph(reached)
+    def _replay_backward(self, losses: list[Tensor], scaled: Scaled | None) -> None:
+        with self._log.guard():
+            self._backwards.finish(self._backwards.begin(), losses, scaled)
 
-    def _after_backward(self, losses: list[Tensor]) -> None:
-        window, scale = self._window, 1.0
-        if self._scaled is not None:
-            (unscaled, scale), self._scaled = self._scaled, None
-            losses = [unscaled]
-        for watched in self._optimizers.alive():
-            watched.scale = scale
-        window.backwards += 1
-        self.survey.backwards += 1
-        window.smoothing = sorted({*window.smoothing, *self._smoothing.take()})
-        window.losses += [loss.item() for loss in losses if loss.numel() == 1]
-        if window.bad_batch is None and not window.is_finite:
-            window.bad_batch, window.bad_place = current_batch(self._code), self._code.here()
+    def _scaler_step(self, scaler: Any, optimizer: Any, *args: Any, **kwargs: Any) -> Observation:
+        if scaler.is_enabled() and not self._stepping:
+            yield from self._observe(optimizer, (), {}, has_scaler=True)
+        else:
+            yield None
 
-    def _scaler_step(self, step: Any, scaler: Any, optimizer: Any, *args: Any, **kw: Any) -> Any:
-        if not scaler.is_enabled() or self._stepping:
-            return step(scaler, optimizer, *args, **kw)
-        return self._observe(optimizer, scaler, lambda _: step(scaler, optimizer, *args, **kw))
+    def _class_step(self, optimizer: Any, /, *args: Any, **kwargs: Any) -> Observation:
+        for changed in self._step(optimizer, *args, **kwargs):
+            yield changed and ((optimizer, *changed[0]), changed[1])
 
-    def _step(self, step: Any, optimizer: Any, /, *args: Any, **kwargs: Any) -> Any:
+    def _step(self, optimizer: Any, /, *args: Any, **kwargs: Any) -> Observation:
         if self._stepping:  # a subclass calling its base, a wrapper, or a scaler
             with self._log.guard():
                 inner = self._optimizers.watch(optimizer)
                 inner.is_inner |= inner is not self._stepping
-            return step(optimizer, *args, **kwargs)
-        closure = args[0] if args else kwargs.get("closure")
-        if not callable(closure):
-            return self._observe(optimizer, None, lambda _: step(optimizer, *args, **kwargs))
-
-        def call(measure: Callable[[], None]) -> Any:
-            def measured_closure() -> Any:
-                loss = closure()
-                measure()
-                return loss
-
-            if args:
-                return step(optimizer, measured_closure, *args[1:], **kwargs)
-            return step(optimizer, **{**kwargs, "closure": measured_closure})
-
-        return self._observe(optimizer, None, call, has_closure=True)
+            yield None
+        else:
+            yield from self._observe(optimizer, args, kwargs, has_scaler=False)
 
     def _observe(
-        self,
-        optimizer: Any,
-        scaler: Any,
-        call: Callable[[Callable[[], None]], Any],
-        has_closure: bool = False,
-    ) -> Any:
-        """Take one step. It is measured when its gradients are there: now, or after the closure."""
-        if not self._log.in_kernel:
-            return call(lambda: None)
+        self, optimizer: Any, args: tuple[Any, ...], kwargs: dict[str, Any], has_scaler: bool
+    ) -> Observation:
+        """One step. It is measured when its gradients are there: now, or after its closure."""
+        if not self.is_recorded():
+            yield None
+            return
         watched = self._optimizers.watch(optimizer)
-        record: dict[str, Any] = {}
+        measured: list[MeasuredStep] = []
 
         def measure() -> None:
-            if not self._measured:
-                self._measured = True
+            if not self._is_measured:
+                self._is_measured = True
                 with self._log.guard():
-                    record.update(self._measure(watched, optimizer, scaler))
-                self._window.used = True
-                watched.clips, watched.known_norm = [], (None, 0.0)
+                    measured.extend(self._measure(watched, has_scaler))
 
+        closure = args[0] if args else kwargs.get("closure")
         self._stepping = watched
         try:
-            if not has_closure:
+            if self._graphs.is_capturing:
+                yield None
+                self._defer_clips()
+                self._graphs.defer(functools.partial(self._replay_step, watched, has_scaler))
+                return
+            if callable(closure):
+                both = functools.partial(_call_then, closure, untraced(measure))
+                yield ((both, *args[1:]), kwargs) if args else ((), {**kwargs, "closure": both})
+            else:
                 measure()
-            result = call(measure)
+                yield None
             measure()
         finally:
-            self._stepping, self._measured = None, False
-        watched.remember_gradients()
-        if record:
-            self._finish_step(watched, record)
-        return result
+            self._stepping, self._is_measured = None, False
+        watched.ledger = Ledger.after_step(watched.gradients())
+        for step in measured:
+            self._finish_step(step)
 
-    def _measure(self, watched: Watched, optimizer: Any, scaler: Any) -> dict[str, Any]:
-        self._optimizers.count_step(watched)
-        held = watched.note_gradients(self.survey.parameters)
-        if self._settings.run not in (None, watched.run):
-            return {}
-        window = self._window
-        stamp, norm = watched.known_norm
-        bad: Sequence[str] = ()
-        if not watched.clips or _is_surveyed(self._steps + 1) or stamp != watched.stamp():
-            norm, bad = watched.gradient_norm(held, self.survey.parameters)
-        before, first_bad = watched.unclipped if watched.clips else (norm, bad)
-        skipped = scaler is not None and bool(bad)
-        carried = watched.carried()
-        self.survey.note_step(watched, window)
-        # A scaler's overflow ends when the scale is small enough; this one has not.
-        hopeless = skipped and scaler.get_scale() < 1
-        if not window.is_finite or hopeless or (bad and not skipped):
-            self.survey.note_non_finite(self._steps + 1, watched, window, [*(first_bad or bad)])
-        elif math.isfinite(before):
-            self.survey.last_grad_norm = before
-        return {
-            "optimizer": watched.number,
-            "window": window.number,
-            "loss": window.loss,
-            "backwards": window.backwards,
-            "classes": window.classes,
-            "smoothing": window.smoothing,
-            "rates": rates_of(optimizer),
-            "grad_norm": before,
-            "final_norm": norm,
-            "clips": [
-                {**vars(clip), "early": clip.after_backward < self.survey.backwards}
-                for clip in watched.clips
-            ],
-            "skipped": skipped,
-            "carried": carried,
-            "epoch": self._epochs.finished,
-            "batch_size": self._epochs.batch_size,
-            "place": self._code.here(),
-        }
-
-    def _finish_step(self, watched: Watched, record: dict[str, Any]) -> None:
-        self._steps += 1
-        self._log.write("step", step=self._steps, **record)
-        is_last = self._steps >= self._settings.steps
+    def _replay_step(self, watched: Watched, has_scaler: bool) -> None:
+        measured = []
         with self._log.guard():
-            if is_last or _is_surveyed(self._steps):
-                self.survey.check_weights(self._steps, watched, self._window)
-                self.survey.look_around()
-                self.survey.write()
+            measured = self._measure(watched, has_scaler, is_replayed=True)
+        watched.ledger = Ledger()
+        for step in measured:
+            self._finish_step(step)
+
+    def _measure(
+        self, watched: Watched, has_scaler: bool, is_replayed: bool = False
+    ) -> list[MeasuredStep]:
+        """Empty for a step of a run that was not chosen."""
+        survey, optimizer, ledger = self.survey, watched.reference(), watched.ledger
+        assert optimizer is not None
+        self._clips.note_those_in_graphs()
+        survey.count_step(watched)
+        backwards = self._backwards.feeding(watched)
+        gradients = watched.note_gradients(survey.parameters, survey.is_due)
+        if self._settings.run not in (None, watched.run):
+            return []
+        exact, norms = survey.is_exact(watched), None
+        if survey.is_due or not ledger.is_norm_known or ledger.stamp != stamp_of(gradients):
+            norms = watched.norms(survey.parameters, self._scaling.factor_of(optimizer), exact)
+        survey.note_step(watched, len(self._backwards.window))
+        rates = [group.get("lr") for group in optimizer.param_groups]  # Adafactor may have none
+        step = MeasuredStep(
+            self._steps + 1,
+            watched,
+            ledger,
+            backwards,
+            norms,
+            [fetch(rate) for rate in rates if rate is not None],
+            self._scaling.factor if has_scaler else None,
+            {index: watched.histories[index].name for index in ledger.suspects(gradients)},
+            survey.backwards,
+            {
+                "window": backwards[0].number if backwards else survey.backwards,
+                "replayed": is_replayed,
+                "epoch": self._epochs.finished,
+                "batch_size": self._epochs.batch_size,
+                "place": self._code.here(),
+            },
+        )
+        if exact:
+            self._write_settled(wait=True)
+            step.settle()
+            survey.note_settled(step, is_late=is_replayed)
+        return [step]
+
+    def _finish_step(self, step: MeasuredStep) -> None:
+        self._steps += 1
+        is_last = self._steps == self._settings.steps
+        with self._log.guard():
+            self._write_settled(wait=False)
+            self._unsettled.append(step)
+            if step.entry or is_last:
+                self._write_settled(wait=True)
+            self.survey.after_step(step, is_last)
         if self.survey.saw_non_finite:
             self._stop("non-finite")
-        if is_last:
+        if self._settings.steps is not None and self._steps >= self._settings.steps:
             with self._log.guard():
                 self.survey.fast_forward()
             self._stop("budget")
 
+    def _write_settled(self, wait: bool) -> None:
+        while self._unsettled and (wait or self._unsettled[0].fence.has_passed()):
+            step = self._unsettled.popleft()
+            if not step.entry:
+                step.settle()
+                self.survey.note_settled(step, is_late=True)
+            self._log.write("step", **step.entry)
 
-def _is_surveyed(step: int) -> bool:
-    """Steps 1 to 5, 8, 9, 16, 17 and so on: in pairs, for optimizers that take turns."""
-    return step.bit_count() == 1 or (step - 1).bit_count() == 1
+
+def _call_then(closure: Callable[[], Any], then: Callable[[], None]) -> Any:
+    loss = closure()
+    then()
+    return loss

@@ -1,0 +1,88 @@
+"""Follow each backward call: its loss, and the optimizers that it makes gradients for."""
+
+from __future__ import annotations
+
+import math
+from collections import deque
+from collections.abc import Sequence
+
+from torch import Tensor
+
+from .gradients import MAX_BACKWARDS_A_STEP, Stamp, stamp_of
+from .graph import survey_graph
+from .guessing import Guesses, guesses_for
+from .losses import Backward, Smoothing
+from .optimizers import Watched
+from .readback import fetch
+from .scaling import Scaled, Scaling
+from .source import UserCode
+from .survey import Survey
+from .tensors import current_batch, local
+
+SURVEYED_BACKWARDS = 4
+STEPS_BETWEEN_GUESSES = 4
+
+
+class Backwards:
+    """A window is the calls between two steps, of whichever optimizers."""
+
+    def __init__(self, survey: Survey, scaling: Scaling, code: UserCode) -> None:
+        self._survey, self._scaling, self._code = survey, scaling, code
+        self.smoothing = Smoothing()
+        self.window: deque[Backward] = deque(maxlen=MAX_BACKWARDS_A_STEP)
+        self._window_number = 1
+        self._is_window_used = self._has_bad_call = False
+        self._stamps: dict[Watched, Stamp] = {}
+
+    def begin(self) -> Backward:
+        if self._is_window_used:
+            self.window.clear()
+            self._window_number, self._is_window_used = self._window_number + 1, False
+        return Backward(self._survey.backwards + 1, self._window_number)
+
+    def look_before(self, call: Backward, losses: Sequence[Tensor], scaled: Scaled | None) -> None:
+        """Read the graph while it is there, and the gradients as they are without this call."""
+        survey = self._survey
+        alive, self._stamps = survey.optimizers.alive(), {}
+        for watched in alive:
+            gradients = watched.gradients()
+            watched.ledger.before_backward(gradients, survey.is_exact(watched))
+            if len(alive) > 1 or not watched.steps:
+                self._stamps[watched] = stamp_of(gradients)
+        if survey.is_due and len(self.window) < SURVEYED_BACKWARDS:
+            graph = survey_graph(losses)
+            call.classes = graph.classes
+            survey.note_graph(graph)
+        # Several steps in a row, for optimizers that take turns.
+        turn = survey.age % (STEPS_BETWEEN_GUESSES * len(alive) or 1)
+        if len(losses) == 1 and (survey.is_due or turn < len(alive)):
+            loss = losses[0] if scaled is None else scaled[0]
+            guesses = guesses_for(loss)
+            call.guesses = Guesses(fetch(guesses.uniform), fetch(guesses.constant))
+
+    def finish(self, call: Backward, losses: Sequence[Tensor], scaled: Scaled | None) -> None:
+        self._scaling.note_backward(scaled)
+        self._survey.backwards += 1
+        losses = losses if scaled is None else [scaled[0]]
+        call.losses = [fetch(loss) for loss in losses if loss.numel() == 1]
+        call.smoothing = self.smoothing.take()
+        self.window.append(call)
+        reached, stamps, self._stamps = [], self._stamps, {}
+        for watched in self._survey.optimizers.alive():
+            ledger = watched.ledger
+            ledger.stamp = stamp_of(watched.gradients()) if watched in stamps else None
+            ledger.is_norm_known = False
+            if ledger.stamp is None or ledger.stamp != stamps[watched]:
+                ledger.backwards.append(call)
+                reached.append(watched.number)
+        call.reached = frozenset(reached)
+        is_first_bad = not self._has_bad_call
+        readable = [x for x in losses if x.numel() == 1 and self._survey.may_wait_for(x)]
+        if is_first_bad and not all(math.isfinite(local(loss).item()) for loss in readable):
+            call.bad_batch, call.bad_place = current_batch(self._code), self._code.here()
+            self._has_bad_call = True
+
+    def feeding(self, watched: Watched) -> list[Backward]:
+        """The calls that an optimizer steps on. If none reached it, those that were meant to."""
+        self._is_window_used = True
+        return watched.ledger.own_backwards() or list(self.window)
