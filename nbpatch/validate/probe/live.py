@@ -38,7 +38,8 @@ def watching(
     """
     folder = Path.cwd()
     code, log = UserCode((folder,)), Log(on_event)
-    for filename, count in getattr(shell.compile, "_filename_map", {}).items():
+    before_version_8 = dict.fromkeys(getattr(linecache, "_ipython_cache", ()), cell)
+    for filename, count in getattr(shell.compile, "_filename_map", before_version_8).items():
         code.cell = number_of("".join(linecache.getlines(filename))) or count
         code.add_cell(filename)
     code.cell, code.line_offset = cell, line_offset

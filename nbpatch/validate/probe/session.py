@@ -40,9 +40,9 @@ class Session:
         self._mirror_root = str(mirror.root)
         self.code = UserCode((mirror.twin(folder), folder))
         self._recorder = Recorder(settings, self.code, self.log, self.stop)
-        if settings.steps != 0:
-            self._recorder.install()
-            self._recorder.survey.warnings.unsilence()
+        self._recorder.install()
+        self._recorder.survey.warnings.unsilence()
+        self.optimizers = self._recorder.survey.optimizers
         switch_off_trackers(scratch, self.code, self.log)
         if not settings.allow_shell:
             skip_shell(shell, self.code, self.log)

@@ -10,7 +10,7 @@ from pathlib import Path
 class ProbeSettings:
     """`folder` is the notebook's. `horizon` is how many steps to fast-forward at least.
 
-    With `steps` of 0 the training is not recorded, and with None it is never stopped.
+    With no `steps`, the run is never stopped.
     """
 
     scratch: str
