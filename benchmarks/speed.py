@@ -3,7 +3,8 @@
     python benchmarks/speed.py FOLDER [--repeat 3] [--scale 10] [--skip nbqa]
 
 The floor is `json.loads` of each notebook and `ast.parse` of each code cell. Every tool runs as a
-new process on a copy of the notebooks, with no cache. It needs `pip install ruff nbqa`, and Unix.
+new process on a copy of the notebooks, with no cache but in the warm run. One `apply` is also timed
+beside the imports that it needs. It needs `pip install ruff nbqa`, and Unix.
 """
 
 from __future__ import annotations
@@ -11,6 +12,7 @@ from __future__ import annotations
 import argparse
 import os
 import platform
+import shutil
 import statistics
 import subprocess
 import sys
@@ -77,9 +79,18 @@ TOOLS = {
     "floor": Tool("floor", ("-c", FLOOR, "FOLDER"), "parsed"),
     "ruff": Tool("ruff check --diff", module("ruff check --diff --no-cache FOLDER"), " fix"),
     "nbqa": Tool("nbQA with libcst", module("nbqa set_rate FOLDER --nbqa-diff"), "0.000777"),
-    "inspect": Tool("nbpatch inspect", module("nbpatch inspect FOLDER"), "training run"),
-    "set-lr": Tool("nbpatch apply set-lr --diff", module(SET_LR), "0.000777"),
+    "inspect": Tool("nbpatch inspect", module("nbpatch inspect FOLDER --no-cache"), "training run"),
+    "set-lr": Tool("nbpatch apply set-lr --diff", module(f"{SET_LR} --no-cache"), "0.000777"),
+    "warm": Tool("the same, from the cache", module(SET_LR), "0.000777"),
 }
+SAMPLE = Path(__file__).parents[1] / "sample_notebooks" / "pretrain.ipynb"
+LIBRARIES = "click, yaml, nbformat, libcst"
+IMPORTS = Tool(f"import {LIBRARIES}", ("-c", f"import {LIBRARIES}; print('done')"), "done")
+ONE_APPLY = Tool(
+    "nbpatch apply fix-stuck-loss, one notebook",
+    module("nbpatch apply fix-stuck-loss FOLDER -o patched.ipynb"),
+    "written to",
+)
 
 
 @dataclass(frozen=True)
@@ -137,7 +148,7 @@ def print_table(timings: dict[Tool, Timing], base: dict[Tool, float], heading: s
     print(f"\n| Tool | Seconds | CPU seconds | {heading} | Peak MB |\n" + "| --- " * 5 + "|")
     for tool, timing in timings.items():
         ratio = timing.seconds / base[tool]
-        figures = f"{timing.seconds:.2f} | {timing.cpu_seconds:.2f} | {ratio:.1f}"
+        figures = f"{timing.seconds:.2f} | {timing.cpu_seconds:.2f} | {ratio:.2f}"
         print(f"| {tool.name} | {figures} | {timing.peak_mb:.0f} |", flush=True)
 
 
@@ -159,9 +170,17 @@ def main() -> None:
     tools = [tool for key, tool in TOOLS.items() if key not in options.skip]
     with tempfile.TemporaryDirectory() as scratch:
         Path(scratch, "set_rate.py").write_text(CODEMOD)
-        timings = measure(tools, copy_notebooks(notebooks, Path(scratch, "one"), 1), options.repeat)
-        floor = timings[TOOLS["floor"]].seconds
-        print_table(timings, dict.fromkeys(tools, floor), "Times the floor")
+        ENVIRONMENT.update(dict.fromkeys(("XDG_CACHE_HOME", "XDG_STATE_HOME"), scratch))
+        folder = copy_notebooks(notebooks, Path(scratch, "one"), 1)
+        run_once(TOOLS["warm"], folder)
+        timings = measure(tools, folder, options.repeat)
+        baseline = "floor" if "ruff" in options.skip else "ruff"
+        print_table(
+            timings, dict.fromkeys(tools, timings[TOOLS[baseline]].seconds), f"Times {baseline}"
+        )
+        sample = Path(shutil.copy(SAMPLE, scratch))
+        single = measure([IMPORTS, ONE_APPLY], sample, 3 * options.repeat)
+        print_table(single, dict.fromkeys(single, single[IMPORTS].seconds), "Times the imports")
         if options.scale > 1:
             ours = [TOOLS["inspect"], TOOLS["set-lr"]]
             many = copy_notebooks(notebooks, Path(scratch, "many"), options.scale)

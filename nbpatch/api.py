@@ -6,7 +6,8 @@ from collections.abc import Mapping
 from os import PathLike
 from pathlib import Path
 
-from nbpatch.engine.batch import Job, draft_patch, inspect_files, patch_files
+from nbpatch.engine.batch import inspect_files, patch_files
+from nbpatch.engine.job import Job, draft_patch
 from nbpatch.model.errors import NbpatchError
 from nbpatch.model.outcomes import (
     CellChange,

@@ -14,7 +14,7 @@ PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*
 # Every other command exits 0. Here 1 is the answer: a stuck run, or two notebooks that differ.
 EXIT_1 = {
     "nbpatch validate sample_notebooks/stuck.ipynb",
-    "nbpatch compare lab/fixed.ipynb lab/finetune_groups.ipynb",
+    "nbpatch compare lab/fixed.ipynb lab/finetune_groups.ipynb --only lr,lr_groups,clipping",
 }
 
 

@@ -122,7 +122,11 @@ class Accumulator:
         )
         users = [
             self.loop.moment,
-            *(h.moment for h in hops if h.moment and not h.moment.unit.module),
+            *(
+                h.moment
+                for h in hops
+                if h.moment and self.editor.program.is_editable(h.moment.unit)
+            ),
         ]
         top = above_all([InsertionPoint.beside(moment, "before") for moment in users]).anchor
         earliest = replace(top, time=min(moment.time for moment in users))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import re
 from collections.abc import Iterable
+from dataclasses import replace
 
 from nbpatch.analysis.codegen import CodeWriter
 from nbpatch.analysis.moments import Moment
@@ -23,12 +24,16 @@ from nbpatch.edit.imports import ensure_import
 from nbpatch.model.errors import Refusal
 from nbpatch.model.place import Place
 from nbpatch.model.problem import Note
+from nbpatch.notebook.bindings import is_taken
+from nbpatch.notebook.other_files import other_document
 from nbpatch.training.known.functions import only_reports
 from nbpatch.training.program import Program
 from nbpatch.training.schedule.scheduler import Scheduler
 from nbpatch.training.setting import origin, why_unknown
 
 SLIDER = re.compile(r"#\s*@param.*\bmin\W+?(-?[\d.e-]+).*\bmax\W+?(-?[\d.e-]+)")
+_FOLLOW = "Add --follow to let nbpatch edit it."
+_CUT_OFF = "this value no longer reaches the run. To change it here instead, use --follow."
 Mark = tuple[list[Edit], list[Note], dict[Value, str], set[str]]
 
 
@@ -47,9 +52,15 @@ class Editor:
         self._taken: set[str] = set()
 
     def add(self, moment: Moment, edit: Edit) -> None:
-        _need_own_file(moment)
+        self._need_editable(moment)
+        edit = replace(edit, span=replace(edit.span, module=moment.unit.module))
         if edit not in self.edits:
             self.edits.append(edit)
+
+    def _need_editable(self, moment: Moment) -> None:
+        if not self.program.is_editable(moment.unit):
+            what = f"the change belongs in {moment.unit.module}, not in this file"
+            raise Refusal(what, moment.place, "this is the code that has to change", _FOLLOW)
 
     def warn(self, place: Place | None, message: str) -> None:
         self.warnings.append(Note(message, place))
@@ -84,8 +95,10 @@ class Editor:
 
     def require_imports(self, writer: CodeWriter) -> None:
         for statement in sorted(writer.imports):
-            _need_own_file(writer.moment)
-            for edit in ensure_import(self.program.document, statement, writer.moment.span):
+            self._need_editable(writer.moment)
+            document, module = self.program.document, writer.moment.unit.module
+            holder = (module and other_document(document, module)) or document
+            for edit in ensure_import(holder, statement, replace(writer.moment.span, module="")):
                 self.add(writer.moment, edit)
 
     def fresh_name(self, *preferred: str) -> str:
@@ -98,18 +111,8 @@ class Editor:
         raise Refusal(f"found no free name for {preferred[0]}")
 
     def _is_variable(self, name: str) -> bool:
-        units = [unit for unit in self.program.trace.units if name in unit.source]
-        return any(
-            name
-            in (
-                getattr(node, "id", None),
-                getattr(node, "name", None),
-                getattr(node, "asname", None),
-            )
-            or (isinstance(node, ast.arg) and node.arg == name)
-            for unit in units
-            for node in unit.parents
-        )
+        units = self.program.trace.units
+        return is_taken(name, (unit.tree for unit in units if name in unit.source))
 
     def constant(self, number: NewLiteral, used_at: Moment) -> str | None:
         """Define a number beside the other settings, if they stand where `used_at` sees them."""
@@ -137,12 +140,12 @@ class Editor:
         """Make `value` come to `new`: at its origin, or as near to it as nothing else depends."""
         if not self.try_set(value, new, mine, everything_follows):
             module = next((hop.moment.unit.module for hop in value.hops() if hop.moment), "")
-            if module:
+            if module and not self.program.document.follow:
                 raise Refusal(
                     f"the setting is in {module}, and this file does not pass it in",
                     origin(value),
                     "this is the code that has to change",
-                    f"Patch {module} itself.",
+                    _FOLLOW,
                 )
             why = why_unknown(value) if value.number is None else "other code shares it"
             place = origin(value) or (value.moment.place if value.moment else None)
@@ -170,17 +173,22 @@ class Editor:
                 return True
             return use.value not in self.foreign and (everything_follows or self._follows(use, own))
 
-        hops = _hops(value)
+        hops, cut_off = _hops(value), None
         for hop in reversed(hops):
             node, moment = _written_at(hop)
             if not (moment and isinstance(node, ast.expr)):
                 continue
-            if moment.unit.module or not all(map(is_harmless, self.program.uses.of(hop))):
+            if not self.program.is_editable(moment.unit):
+                cut_off = cut_off or hop
+                continue
+            if not all(map(is_harmless, self.program.uses.of(hop))):
                 continue
             readers = (
                 each for each in reversed(hops) if each is not hop and each.text.isidentifier()
             )
             if self._write(hop, moment, new, next((each.text for each in readers), "")):
+                if cut_off is hops[-1] and not isinstance(hop, Default | Omitted):
+                    self.warn(hops[-1].place, _CUT_OFF)
                 return True
         return False
 
@@ -227,16 +235,6 @@ class Editor:
     @property
     def _schedulers(self) -> Iterable[Scheduler]:
         return self.program.library.schedulers.values()
-
-
-def _need_own_file(moment: Moment) -> None:
-    if module := moment.unit.module:
-        raise Refusal(
-            f"the change belongs in {module}, not in this file",
-            moment.place,
-            "this is the code that has to change",
-            f"Patch {module} itself.",
-        )
 
 
 def assignment(name: str, number: NewLiteral) -> str:

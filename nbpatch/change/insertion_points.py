@@ -83,7 +83,7 @@ def after_imports(run: Run, packages: Sequence[str]) -> InsertionPoint | None:
     """Below the first group of top-level imports that has one of these packages."""
     top = run.moment.at_depth(0)
     for unit in run.program.trace.units:
-        if unit.module or unit.cell > top.unit.cell:
+        if not run.program.is_editable(unit) or unit.cell > top.unit.cell:
             continue
         last = None
         for node in unit.tree.body:
@@ -93,7 +93,7 @@ def after_imports(run: Run, packages: Sequence[str]) -> InsertionPoint | None:
                 last = node if last or set(packages) & _packages(node) else None
             elif last:
                 break
-        if last and same_module(run, unit, top.unit):
+        if last and same_module(unit, top.unit):
             moment = Moment(unit, last, top.scope, (), top.time, live=True)
             return InsertionPoint(moment, "after", replace(moment, time=_imported_at(moment)))
     return None
@@ -109,10 +109,9 @@ def _imported_at(imports: Moment) -> int:
     )
 
 
-def same_module(run: Run, first: Unit, second: Unit) -> bool:
+def same_module(first: Unit, second: Unit) -> bool:
     """A `%%writefile` cell does not see the notebook's names, nor the notebook its names."""
-    cell = run.program.document.cell
-    return len({parse_cell(cell(unit.cell).source).written_file for unit in (first, second)}) == 1
+    return len({(u.module, parse_cell(u.source).written_file) for u in (first, second)}) == 1
 
 
 def _packages(node: ast.Import | ast.ImportFrom) -> set[str]:

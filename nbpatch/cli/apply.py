@@ -14,31 +14,33 @@ from nbpatch.engine.policy import Planner
 from nbpatch.model.outcomes import RunChoice
 from nbpatch.project.config import Configs, Policy
 from nbpatch.project.discovery import discover, is_folder
-from nbpatch.report.formats import format_names
+from nbpatch.report.formats import FORMATS
 from nbpatch.report.view import View
 from nbpatch.validate.options import Options
 
 
-@click.command()
+@click.command(cls=options.GroupedHelp)
 @click.argument("recipe", shell_complete=options.complete_recipe)
 @click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=options.ANY_PATH)
 @options.set_option
 @options.run_option
+@options.follow_option
 @options.diff_option
-@click.option("--check", is_flag=True, help="Write nothing, and exit 1 if a file would change.")
+@options.check_option
 @click.option(
     "-o",
     "--output",
     type=click.Path(dir_okay=False, readable=False, path_type=Path),
     help="Write the result here, and leave the original as it is.",
 )
-@click.option("-i", "--interactive", is_flag=True, help="Show each file's diff, and ask.")
-@options.format_option(format_names())
+@options.interactive_option
+@options.format_option(list(FORMATS))
 @options.jobs_option
+@options.cache_option
 @click.option(
     "--validate",
     is_flag=True,
-    help="Run the patched code, and write only on a pass. The options below are for that run.",
+    help="Run the patched code, and write only on a pass.",
 )
 @run_options
 def command(
@@ -46,6 +48,7 @@ def command(
     paths: tuple[Path, ...],
     arguments: dict[str, str],
     run: RunChoice,
+    follow: bool | None,
     diff: bool,
     check: bool,
     output: Path | None,
@@ -54,6 +57,7 @@ def command(
     running: Options,
     format_name: str,
     processes: int | None,
+    use_cache: bool,
 ) -> None:
     """Patch notebooks with a recipe.
 
@@ -67,6 +71,8 @@ def command(
     """
     if output:
         _check_output(output, paths)
+    if output and follow:
+        raise click.UsageError("-o leaves the originals as they are. Leave out --follow.")
     if interactive and (diff or check):
         raise click.UsageError("--interactive asks before it writes. Leave out --diff and --check.")
     if not validate and replace(running, progress=False) != Options():
@@ -75,14 +81,14 @@ def command(
         )
     configs = Configs()
     files = discover(paths, configs)
-    planner = Planner(Policy((recipe,), arguments, run), configs)
+    planner = Planner(Policy((recipe,), arguments, run, follow), configs)
     planner.check_names(files)
     jobs = [replace(planner.job(file), output=output) for file in files]
     gates: list[Gate] = []
     if interactive or validate:
         from nbpatch.cli.gates import AskUser, RequirePass
 
-        gates += [AskUser()] * interactive + [RequirePass(running)] * validate
+        gates += [RequirePass(running)] * validate + [AskUser()] * interactive
     view = View(
         dry_run=diff or check,
         diff=diff,
@@ -90,7 +96,15 @@ def command(
         title=f"nbpatch apply {recipe}",
     )
     raise SystemExit(
-        run_jobs(jobs, view, format_name, fail_on_change=check, gates=gates, processes=processes)
+        run_jobs(
+            jobs,
+            view,
+            format_name,
+            fail_on_change=check,
+            gates=gates,
+            processes=processes,
+            use_cache=use_cache,
+        )
     )
 
 

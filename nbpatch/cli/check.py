@@ -3,23 +3,23 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 import click
 
 from nbpatch.cli import options
 from nbpatch.cli.patching import run_jobs
-from nbpatch.engine.batch import Job
+from nbpatch.engine.helper_modules import without_helper_runs
+from nbpatch.engine.job import Job
 from nbpatch.engine.policy import Planner
 from nbpatch.model.outcomes import RunChoice
 from nbpatch.project.config import Configs, Policy
 from nbpatch.project.discovery import discover, is_folder, only_changed
-from nbpatch.report.formats import format_names
+from nbpatch.report.formats import FORMATS
 from nbpatch.report.view import View
 
 
-@click.command()
+@click.command(cls=options.GroupedHelp)
 @click.argument("paths", metavar="[PATH...]", nargs=-1, type=options.ANY_PATH)
 @click.option("--fix", is_flag=True, help="Patch the files that drift.")
 @click.option("--since", metavar="REF", help="Check only what has changed since this git revision.")
@@ -33,13 +33,15 @@ from nbpatch.report.view import View
 )
 @options.set_option
 @options.run_option
+@options.follow_option
 @click.option(
     "--diff/--no-diff",
     default=None,
     help="Show the changes, and write nothing.  [default: shown, unless --fix]",
 )
-@options.format_option(format_names())
+@options.format_option(list(FORMATS))
 @options.jobs_option
+@options.cache_option
 def command(
     paths: tuple[Path, ...],
     fix: bool,
@@ -47,9 +49,11 @@ def command(
     recipes: tuple[str, ...],
     arguments: dict[str, str],
     run: RunChoice,
+    follow: bool | None,
     diff: bool | None,
     format_name: str,
     processes: int | None,
+    use_cache: bool,
 ) -> None:
     """Find the notebooks that drift from the project's policy, and exit 1 if any does.
 
@@ -65,7 +69,7 @@ def command(
     paths = paths or (Path(),)
     configs = Configs()
     files = discover(paths, configs)
-    planner = Planner(Policy(recipes or None, arguments, run), configs)
+    planner = Planner(Policy(recipes or None, arguments, run, follow), configs)
     planner.check_names([*paths, *files])
     if since is not None:
         files = only_changed(files, since, paths[0])
@@ -73,7 +77,7 @@ def command(
     jobs = [
         Job(file, (), skip="the config excludes it.")
         if configs.of(file).excludes(file)
-        else _with_exemptions(planner.job(file))
+        else replace(planner.job(file), exemptions=True)
         for file in files
     ]
     diff = not fix if diff is None else diff
@@ -86,17 +90,12 @@ def command(
     )
     raise SystemExit(
         run_jobs(
-            jobs,
+            without_helper_runs(jobs),
             view,
             format_name,
             fail_on_change=True,
             must_match=since is None and all(map(is_folder, paths)),
             processes=processes,
+            use_cache=use_cache,
         )
     )
-
-
-def _with_exemptions(job: Job) -> Job:
-    from nbpatch.engine.exempt import patch_unless_exempt
-
-    return replace(job, patcher=partial(patch_unless_exempt, job.steps))

@@ -11,7 +11,7 @@ import click
 from nbpatch.cli import exits
 from nbpatch.cli.patching import Veto
 from nbpatch.cli.terminal import say
-from nbpatch.engine.batch import Draft
+from nbpatch.engine.job import Draft
 from nbpatch.model.wording import counted
 from nbpatch.report.formats import text
 from nbpatch.report.safe import one_line

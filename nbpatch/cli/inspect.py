@@ -16,13 +16,18 @@ from nbpatch.project.discovery import discover, is_folder
 from nbpatch.report.inspection import RENDERERS, error_text
 
 
-@click.command()
+@click.command(cls=options.GroupedHelp)
 @click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=options.ANY_PATH)
 @options.run_option
 @options.format_option(list(RENDERERS))
 @options.jobs_option
+@options.cache_option
 def command(
-    paths: tuple[Path, ...], run: RunChoice, format_name: str, processes: int | None
+    paths: tuple[Path, ...],
+    run: RunChoice,
+    format_name: str,
+    processes: int | None,
+    use_cache: bool,
 ) -> None:
     """Show each training run and where its settings come from. Nothing is run or written.
 
@@ -36,7 +41,7 @@ def command(
     files = discover(paths)
     overview = len(files) != 1 or any(map(is_folder, paths))
     progress = Progress(len(files))
-    inspections = list(progress.over(inspect_files(files, processes)))
+    inspections = list(progress.over(inspect_files(files, processes, use_cache)))
     if isinstance(run, int):
         inspections = [_only_run(each, run, required=not overview) for each in inspections]
     report = RENDERERS[format_name](inspections, overview=overview)

@@ -12,8 +12,9 @@ from nbpatch.cli.terminal import say, show
 from nbpatch.model.errors import NbpatchError, Refusal
 from nbpatch.model.outcomes import RunChoice
 from nbpatch.notebook.files import parse_document, read_document
+from nbpatch.project.failures import explain
 from nbpatch.project.git import content_at
-from nbpatch.report.lesson import RENDERERS, Names
+from nbpatch.report.lesson import RENDERERS, LessonFiles
 from nbpatch.transfer.authoring import check_recipe_path, save_recipe
 from nbpatch.transfer.learn.lesson import learn
 
@@ -62,15 +63,15 @@ def command(
         try:
             before = parse_document(first, data)
         except NbpatchError as error:
-            raise NbpatchError(f"{name}:{str(error).removeprefix(f'{first}:')}") from None
+            raise NbpatchError(explain(first, error).under(name)) from None
     try:
         lesson = learn(before, after, run or configured_run(after.path))
     except (Refusal, NbpatchError) as error:
-        raise type(error)(f"{after.path}: {error}") from None
+        raise type(error)(error.problem.under(after.path)) from None
     written = output if lesson.recipe else None
     if written:
         save_recipe(written, lesson.recipe)
-    report = RENDERERS[format_name](lesson, Names(name, str(after.path), written))
+    report = RENDERERS[format_name](lesson, LessonFiles(name, str(after.path), written))
     if output or format_name != "text":
         show(report, for_terminal=format_name == "text")
     else:

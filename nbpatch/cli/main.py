@@ -13,17 +13,20 @@ import click
 from nbpatch.cli.exits import EXIT_BAD_INPUT, EXIT_INTERRUPTED, EXIT_REFUSED
 from nbpatch.model.errors import NbpatchError, Refusal
 
-# Each name is a module beside this one that defines a click command called `command`.
+# For each name, the module that defines its click `command`, and its line in the help.
 COMMANDS = {
-    "apply": "Patch notebooks with a recipe.",
-    "inspect": "Show each training run and where its settings come from.",
-    "check": "Find the notebooks that drift from the project's policy.",
-    "recipes": "List, show, start and test recipes.",
-    "validate": "Run notebooks for a few steps, and say whether they train.",
-    "learn": "Turn a hand edit into a recipe.",
-    "compare": "Show two experiments' settings side by side.",
-    "migrate": "Give notebooks another one's optimisation set-up.",
-    "undo": "Take back the last write of a file.",
+    "apply": ("nbpatch.cli.apply", "Patch notebooks with a recipe."),
+    "inspect": ("nbpatch.cli.inspect", "Show each training run and where its settings come from."),
+    "check": ("nbpatch.cli.check", "Find the notebooks that drift from the project's policy."),
+    "recipes": ("nbpatch.cli.recipes", "List, show, start and test recipes."),
+    "validate": (
+        "nbpatch.cli.validate",
+        "Run notebooks for a few steps, and say whether they train.",
+    ),
+    "learn": ("nbpatch.cli.learn", "Turn a hand edit into a recipe."),
+    "compare": ("nbpatch.cli.compare", "Show two experiments' settings side by side."),
+    "migrate": ("nbpatch.cli.migrate", "Give notebooks another one's optimisation set-up."),
+    "undo": ("nbpatch.cli.undo", "Take back the last write of a file."),
 }
 
 
@@ -34,13 +37,14 @@ class LazyGroup(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
-        command: click.Command = importlib.import_module(f"nbpatch.cli.{cmd_name}").command
-        command.name, command.short_help = cmd_name, COMMANDS[cmd_name]
+        module, summary = COMMANDS[cmd_name]
+        command: click.Command = importlib.import_module(module).command
+        command.name, command.short_help = cmd_name, summary
         return command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):
-            formatter.write_dl(list(COMMANDS.items()))
+            formatter.write_dl([(name, summary) for name, (_, summary) in COMMANDS.items()])
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
@@ -79,6 +83,7 @@ def main() -> None:
         # A terminal that cannot show a character gets its escape, and not a traceback.
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
+    gc.set_threshold(100_000)  # importing makes many objects, and little garbage
     try:
         cli(prog_name="nbpatch")
     except OSError as error:

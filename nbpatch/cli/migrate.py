@@ -14,20 +14,23 @@ from nbpatch.cli.gates import AskUser
 from nbpatch.cli.patching import run_jobs
 from nbpatch.cli.selection import configured_run, select, selection_options
 from nbpatch.cli.terminal import say
-from nbpatch.engine.batch import Job, explain
+from nbpatch.engine.job import Job
 from nbpatch.model.errors import NbpatchError, Refusal
 from nbpatch.model.outcomes import RunChoice
+from nbpatch.notebook.disk import Disk
 from nbpatch.notebook.files import read_document
-from nbpatch.project.config import Configs
+from nbpatch.notebook.other_files import open_document
+from nbpatch.project.config import Configs, Policy
 from nbpatch.project.discovery import discover
-from nbpatch.report.formats import format_names
+from nbpatch.project.failures import explain
+from nbpatch.report.formats import FORMATS
 from nbpatch.report.safe import one_line, readable
 from nbpatch.report.view import View
 from nbpatch.transfer.authoring import check_recipe_path, save_recipe
 from nbpatch.transfer.migrate import MIGRATED, Migration, Scaling, read_source
 
 
-@click.command()
+@click.command(cls=options.GroupedHelp)
 @click.argument("source", type=options.ANY_PATH)
 @click.argument("targets", metavar="TARGET...", nargs=-1, type=options.ANY_PATH)
 @selection_options
@@ -39,12 +42,19 @@ from nbpatch.transfer.migrate import MIGRATED, Migration, Scaling, read_source
 )
 @options.set_option
 @options.run_option
-@click.option("--source-run", type=click.IntRange(min=1), metavar="N", help="The source's run.")
+@options.follow_option
+@click.option(
+    "--source-run",
+    cls=options.RareOption,
+    type=click.IntRange(min=1),
+    metavar="N",
+    help="The source's run.",
+)
 @click.option("--save", metavar="FILE", type=options.ANY_PATH, help="Write the recipe here too.")
 @options.diff_option
-@click.option("--check", is_flag=True, help="Write nothing, and exit 1 if a file would change.")
-@click.option("-i", "--interactive", is_flag=True, help="Show each file's diff, and ask.")
-@options.format_option(format_names())
+@options.check_option
+@options.interactive_option
+@options.format_option(list(FORMATS))
 @options.jobs_option
 def command(
     source: Path,
@@ -54,6 +64,7 @@ def command(
     scaling: Scaling | None,
     arguments: dict[str, str],
     run: RunChoice,
+    follow: bool | None,
     source_run: int | None,
     save: Path | None,
     diff: bool,
@@ -85,8 +96,8 @@ def command(
         chosen = source_run or configured_run(source)
         migration = read_source(read_document(source), chosen, names, arguments, scaling, run)
     except (Refusal, NbpatchError) as error:
-        raise type(error)(f"{source}: {explain(source, error)}") from None
-    jobs = _jobs(migration, source, targets, run)
+        raise type(error)(explain(source, error).under(source)) from None
+    jobs = _jobs(migration, source, targets, Policy(run=run, follow=follow))
     if save:
         _save(migration, source, jobs, save)
     if targets:
@@ -99,23 +110,15 @@ def command(
         )
 
 
-def _jobs(migration: Migration, source: Path, targets: Sequence[Path], run: RunChoice) -> list[Job]:
-    configs = Configs()
-    return [
-        Job(
-            file,
-            (),
-            run or configs.of(file).policy_for(file).run,
-            # Naming a run carries one run's set-up to another in the same file.
-            skip="it is the source." if _is_same_file(file, source) and not run else "",
-            patcher=migration.patch,
-        )
-        for file in discover(targets, configs)
-    ]
-
-
-def _is_same_file(first: Path, second: Path) -> bool:
-    return os.path.realpath(first) == os.path.realpath(second)
+def _jobs(migration: Migration, source: Path, targets: Sequence[Path], flags: Policy) -> list[Job]:
+    configs, jobs = Configs(), []
+    for file in discover(targets, configs):
+        policy = configs.of(file).policy_for(file).overridden_by(flags)
+        # Naming a run carries one run's set-up to another in the same file.
+        is_source = os.path.realpath(file) == os.path.realpath(source) and not flags.run
+        skip = "it is the source." if is_source else ""
+        jobs.append(Job(file, (), policy.run, None, skip, migration.patch, bool(policy.follow)))
+    return jobs
 
 
 def _save(migration: Migration, source: Path, jobs: Sequence[Job], path: Path) -> None:
@@ -123,11 +126,15 @@ def _save(migration: Migration, source: Path, jobs: Sequence[Job], path: Path) -
     fitted: list[Mapping[str, str]] = []
     for job in (job for job in jobs if not job.skip):
         with suppress(Refusal, NbpatchError):  # the report tells of these
-            fitted.append(migration.fit(read_document(job.path), job.run).values)
+            fitted.append(
+                migration.fit(open_document(job.path, Disk(), job.follow), job.run).values
+            )
     agree = all(values == fitted[0] for values in fitted)
     values = fitted[0] if fitted and agree and fitted[0] else migration.source.values
     if not values:
-        raise Refusal(f"{source}: none of the chosen settings carries over, so there is no recipe.")
+        raise Refusal(
+            "none of the chosen settings carries over, so there is no recipe", file=source
+        )
     description = f"The optimisation set-up of {readable(source.name)}."
     save_recipe(path, migration.outline(values).text(description))
     remark = "" if agree else " The targets get different values, so it holds the source's own."

@@ -21,6 +21,21 @@ Command = TypeVar("Command", bound=Callable[..., Any])
 ANY_PATH = click.Path(path_type=Path, readable=False)
 
 
+class RareOption(click.Option):
+    """An option that `--help` lists apart. Declare it with `cls=RareOption`."""
+
+
+class GroupedHelp(click.Command):
+    """A command whose help lists the usual options first, and then the rare ones."""
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for title, is_rare in (("Options", False), ("Rarely needed", True)):
+            chosen = (p for p in self.get_params(ctx) if isinstance(p, RareOption) == is_rare)
+            if rows := list(filter(None, (p.get_help_record(ctx) for p in chosen))):
+                with formatter.section(title):
+                    formatter.write_dl(rows)
+
+
 def _read_assignments(
     _: click.Context, __: click.Parameter, pairs: Sequence[str]
 ) -> dict[str, str]:
@@ -72,10 +87,30 @@ run_option = click.option(
 diff_option = click.option(
     "--diff", "--dry-run", "diff", is_flag=True, help="Show the changes, and write nothing."
 )
+check_option = click.option(
+    "--check", is_flag=True, help="Write nothing, and exit 1 if a file would change."
+)
+interactive_option = click.option(
+    "-i", "--interactive", is_flag=True, help="Show each file's diff, and ask."
+)
+follow_option = click.option(
+    "--follow/--no-follow",
+    default=None,
+    help="Let edits land in the config files and modules that a file reads.",
+)
+cache_option = click.option(
+    "--no-cache",
+    "use_cache",
+    cls=RareOption,
+    flag_value=False,
+    default=True,
+    help="Work everything out afresh, and store nothing.",
+)
 jobs_option = click.option(
     "-j",
     "--jobs",
     "processes",
+    cls=RareOption,
     type=click.IntRange(min=1),
     metavar="N",
     help="The number of processes.  [default: one for each core, given enough files]",

@@ -7,11 +7,12 @@ from dataclasses import dataclass, replace
 
 from nbpatch.cli import exits
 from nbpatch.cli.terminal import Progress, say, show
-from nbpatch.engine.batch import Draft, FileResult, Job, draft_patch, patch_files, write_draft
-from nbpatch.model.outcomes import Status
+from nbpatch.engine.batch import patch_files
+from nbpatch.engine.job import Draft, Job, draft_patch, write_draft
+from nbpatch.model.outcomes import FileResult, Status
 from nbpatch.project import journal
 from nbpatch.project.processes import deferred_interrupt
-from nbpatch.report.formats import load_format, text
+from nbpatch.report.formats import FORMATS, text
 from nbpatch.report.view import View
 
 
@@ -24,8 +25,8 @@ class Veto:
     exit_code: int
 
 
-# Is shown each patch before it is written.
-Gate = Callable[[Draft], Veto | None]
+# Is shown each patch before it is written, and may give another to take its place.
+Gate = Callable[[Draft], Veto | Draft | None]
 
 _EXIT_CODES: dict[Status, int] = {"error": exits.EXIT_BAD_INPUT, "refused": exits.EXIT_REFUSED}
 
@@ -39,11 +40,10 @@ def run_jobs(
     must_match: bool = True,
     gates: Sequence[Gate] = (),
     processes: int | None = None,
+    use_cache: bool = False,
 ) -> int:
     """Writes unless `view.dry_run`. With `must_match`, it fails if every file is skipped."""
-    report_format = load_format(format_name)
-    keep_contents = getattr(report_format, "NEEDS_CONTENTS", False)
-    locate = getattr(report_format, "NEEDS_FILE_LINES", False)
+    render, keep_contents, locate = FORMATS[format_name]
     if keep_contents:
         view = replace(view, dry_run=True)
     fail_on_change = fail_on_change and view.dry_run
@@ -66,12 +66,13 @@ def run_jobs(
             keep_contents=keep_contents,
             locate=locate,
             processes=processes,
+            use_cache=use_cache,
         )
         results = ((result, None) for result in batch)
     progress = Progress(len(jobs), bar=not gates)
     # Shown only when all is done, so that a closed pipe cannot stop a batch half way.
     done = list(judged(progress.over(results)))
-    report = report_format.render(done, view)
+    report = render(done, view)
     show(report, for_terminal=format_name == "text", results=[view, *done])
     if progress.interrupted:
         return exits.EXIT_INTERRUPTED
@@ -102,9 +103,12 @@ def _through_gates(
 ) -> Iterator[tuple[FileResult, Veto | None]]:
     try:
         for job in jobs:
-            draft = draft_patch(job, **needs)
-            vetoes = (gate(draft) for gate in gates if draft.result.outcome.status == "changed")
-            if veto := next(filter(None, vetoes), None):
+            draft, veto = draft_patch(job, **needs), None
+            for gate in gates:
+                if draft.result.outcome.status in ("changed", "unchanged") and not veto:
+                    answer = gate(draft) or draft
+                    draft, veto = (draft, answer) if isinstance(answer, Veto) else (answer, None)
+            if veto:
                 outcome = replace(draft.result.outcome, status=veto.status, reason=veto.reason)
                 yield FileResult(replace(outcome, steps=(), changes=())), veto
             else:

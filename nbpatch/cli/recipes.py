@@ -88,7 +88,9 @@ def new_recipe(name: str) -> None:
     """
     path = Path(name if name.endswith(SUFFIXES) else f"{name}.yaml")
     if not NAME.fullmatch(path.stem):
-        raise NbpatchError(f"{name!r} cannot name a recipe. Use letters, digits, '-' and '_'.")
+        raise NbpatchError(
+            f"{name!r} cannot name a recipe", advice="Use letters, digits, '-' and '_'."
+        )
     if name == path.stem and (folders := _local_folders()):
         path = Path(os.path.relpath(folders[0] / path))
     try:
@@ -97,7 +99,7 @@ def new_recipe(name: str) -> None:
             file.write(files("nbpatch.recipe").joinpath("starter.yaml").read_bytes())
     except OSError as error:
         raise NbpatchError(
-            f"cannot create {path}: {error.strerror}. Choose another name."
+            f"cannot create {path}: {error.strerror}", advice="Choose another name."
         ) from None
     show(printable(f"Wrote {path}. Edit it, then run: nbpatch recipes test {path}\n"))
 
@@ -153,7 +155,9 @@ def _named(path: str) -> list[Listing]:
         return [listing_of(path, "", _search_paths())]
     found = [file for file in _files_under(Path(path)) if may_be_recipe(file)]
     if not found:
-        raise NbpatchError(f"{path} holds no recipe. Start one with `nbpatch recipes new NAME`.")
+        raise NbpatchError(
+            f"{path} holds no recipe", advice="Start one with `nbpatch recipes new NAME`."
+        )
     return [listing_of(file, path, _search_paths()) for file in found]
 
 

@@ -9,19 +9,11 @@ import click
 
 from nbpatch.cli.options import Command
 from nbpatch.model.outcomes import RunChoice
+from nbpatch.model.settings import SETTINGS
 from nbpatch.model.wording import unknown
 from nbpatch.project.config import find_config
 
-_SHORT_NAMES = {
-    "rate": "lr",
-    "learning_rate": "lr",
-    "clip": "max_grad_norm",
-    "clipping": "max_grad_norm",
-    "warmup": "warmup_steps",
-    "smoothing": "label_smoothing",
-    "batch": "batch_size",
-    "steps": "total_steps",
-}
+_SHORT_NAMES = {alias: name for name, kind in SETTINGS.items() for alias in kind.aliases}
 _PART_OF = {"min_lr_ratio": "schedule"}
 
 

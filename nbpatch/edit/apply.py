@@ -100,7 +100,7 @@ def _check_not_ignored(document: Document, draft: Draft, edit: Edit) -> None:
         else:
             continue
         raise Refusal(
-            f"{Place(span.cell, line)}: {mark}. Remove the mark, or make the change by hand."
+            mark, Place(span.cell, line), advice="Remove the mark, or make the change by hand."
         )
 
 

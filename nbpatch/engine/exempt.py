@@ -10,12 +10,13 @@ from nbpatch.model.outcomes import FileOutcome, RunChoice, StepOutcome
 from nbpatch.model.place import Place
 from nbpatch.model.settings import SCHEDULE_SETTINGS
 from nbpatch.notebook.document import Document
+from nbpatch.notebook.other_files import other_document
 from nbpatch.recipe.model import SetStep, Step
 from nbpatch.steps.context import Context
 
 
 def patch_unless_exempt(
-    steps: Sequence[Step], document: Document, run: RunChoice
+    document: Document, steps: Sequence[Step], run: RunChoice
 ) -> tuple[FileOutcome, Document]:
     """As `patch_document`, but a step that an ignored place would refuse is left out."""
     outcome, patched = patch_document(document, steps, run)
@@ -26,8 +27,8 @@ def patch_unless_exempt(
     for step in (part for whole in steps for part in _parts(whole)):
         if place := _ignored_place(patch_document(document, [step], run)[0], document):
             name = ", ".join(step.settings) if isinstance(step, SetStep) else step.recipe
-            detail = f"exempt: {place} is marked to be ignored"
-            exempt.append(StepOutcome(name, "skipped", detail=detail, recipe=step.recipe))
+            detail = "exempt: it is marked to be ignored"
+            exempt.append(StepOutcome(name, "skipped", "", "", detail, place, recipe=step.recipe))
         else:
             enforced.append(step)
     if enforced:
@@ -39,10 +40,11 @@ def patch_unless_exempt(
 
 def _ignored_place(outcome: FileOutcome, document: Document) -> Place | None:
     place = outcome.place
-    if outcome.status != "refused" or place is None or place.module:
+    if outcome.status != "refused" or place is None:
         return None
-    is_code = any(cell.number == place.cell for cell in document.cells)
-    return place if is_code and document.is_ignored(place.cell, place.line) else None
+    holder = other_document(document, place.module) if place.module else document
+    is_code = holder and any(cell.number == place.cell for cell in holder.cells)
+    return place if holder and is_code and holder.is_ignored(place.cell, place.line) else None
 
 
 def _has_several_runs(document: Document, run: RunChoice) -> bool:

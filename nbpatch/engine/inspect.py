@@ -37,6 +37,7 @@ def _describe(document: Document, curves: bool) -> Inspection:
             {name: run.setting(name).reading() for name in READ_SETTINGS},
             (*run.notes(), *(idle if run is runs[0] else ()), *gaps(run)),
             run.rate_curve(CURVE_POINTS) if curves else (),
+            run.pretrained.moment.place if run.pretrained else None,
         )
         for run in runs
     )

@@ -2,31 +2,36 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from nbpatch.engine.places import move_place
-from nbpatch.engine.resumption import left_out_of_checkpoints
-from nbpatch.engine.review import check_readable, check_result, leftovers, refusing_deep_formulas
+from nbpatch.engine.follow import apply_across
+from nbpatch.engine.places import cell_changes, move_place
+from nbpatch.engine.review import (
+    check_readable,
+    check_result,
+    check_runs,
+    left_out_of_checkpoints,
+    leftovers,
+    refusing_deep_formulas,
+)
 from nbpatch.model.errors import NbpatchError, NoMatch, Refusal
 from nbpatch.model.outcomes import (
     NOT_FOR_THIS_RUN,
-    CellChange,
     FileOutcome,
     RunChoice,
     Status,
     StepOutcome,
 )
 from nbpatch.model.place import Place
+from nbpatch.model.problem import Note, Problem
 from nbpatch.notebook.document import Document
 from nbpatch.recipe.model import SetStep, Step
 from nbpatch.steps.context import Context
 from nbpatch.steps.plan import Plan
-from nbpatch.steps.registry import plan_step, step_name
+from nbpatch.steps.registry import plan_step, step_name, uses_runs
 
 MOST_ROUNDS = 8  # for each run
-PLACE = re.compile(r"(?:cell (\d+), )?line (\d+)")
 
 
 def patch_document(
@@ -40,10 +45,9 @@ def patch_document(
     except (Refusal, NbpatchError) as stop:
         status: Status = "refused" if isinstance(stop, Refusal) else "error"
         status = "skipped" if isinstance(stop, NoMatch) and not patch.matched else status
-        reason = patch.as_read(str(stop))
-        named = PLACE.search(reason)
-        place = Place(int(named[1] or 0), int(named[2])) if named else None
-        return FileOutcome(document.path, status, reason, place), document
+        return FileOutcome.stopped(
+            document.path, status, stop.problem.moved(patch.as_read)
+        ), document
 
 
 def _join_settings(steps: Sequence[Step]) -> list[Step]:
@@ -67,7 +71,7 @@ def _go_together(first: Step, second: Step) -> bool:
 class _Patch:
     context: Context
     outcomes: list[StepOutcome] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
+    notes: list[Note] = field(default_factory=list)
     matched: bool = False
 
     def __post_init__(self) -> None:
@@ -83,23 +87,21 @@ class _Patch:
             except NoMatch as miss:
                 self.context = before
                 unmatched = unmatched or (None if step.optional else miss)
-                why = str(miss).partition("\n")[0]
+                why = str(Problem(miss.problem.what))
                 self.outcomes.append(
                     StepOutcome(step_name(step), "skipped", detail=why, recipe=step.recipe)
                 )
         if unmatched or not self.matched:
             raise unmatched or NoMatch("found nothing for the recipe to match.")
         original, patched = self.original.document, self.context.document
-        changes = tuple(
-            CellChange(old.number, old.source, new.source)
-            for old, new in zip(original.cells, patched.cells, strict=True)
-            if old.source != new.source
-        )
+        changes = tuple(cell_changes(original, patched))
         if changes:
             self._check_settled(done[:-1])
-            check_result(self.original, self.context, changes)
-            self.warnings += leftovers(original, patched, changes)
-            self.warnings += left_out_of_checkpoints(self.original, self.context)
+            check_result(original, patched, changes)
+            self.notes += (note.moved(self.as_read) for note in leftovers(patched, changes))
+        if changes and any(map(uses_runs, done)):
+            check_runs(self.original, self.context)
+            self.notes += left_out_of_checkpoints(self.original, self.context)
         outcomes = tuple(
             replace(each, place=move_place(each.original_place, original, patched))
             if not each.place
@@ -107,9 +109,8 @@ class _Patch:
             for each in self.outcomes
         )
         status: Status = "changed" if changes else "unchanged"
-        return FileOutcome(
-            original.path, status, "", None, outcomes, tuple(dict.fromkeys(self.warnings)), changes
-        )
+        outcome = FileOutcome(original.path, status, steps=outcomes, changes=changes)
+        return outcome.with_notes(*self.notes)
 
     def _plan(self, step: Step) -> Plan:
         self.context.when = step.when
@@ -137,17 +138,17 @@ class _Patch:
                         "the patch would hide the training run, so it was not made."
                     ) from None
                 plans.append(plan := Plan())
-            if len(plans) == 1:
+            if len(plans) == 1 and uses_runs(step):
                 check_readable(self.context)
-            self.warnings += map(self.as_read, map(str, plan.warnings))
+            self.notes += (note.moved(self.as_read) for note in plan.warnings)
             if not plan.edits:
                 return self._summarise(plans, start)
-            runs = len(self.context.all_runs) if self.context.is_traced else 0
+            runs = len(self.context.all_runs) if uses_runs(step) else 0
             if len(plans) > MOST_ROUNDS + 2 * runs:
-                raise Refusal(_unsettled(step))
-            from nbpatch.edit.apply import apply_edits
-
-            self.context = Context(apply_edits(self.context.document, plan.edits), self.context.run)
+                raise _unsettled(step)
+            self.context = Context(
+                apply_across(self.context.document, plan.edits), self.context.run
+            )
 
     def _summarise(self, plans: list[Plan], start: Document) -> list[StepOutcome]:
         """Each outcome's old value is from the first plan; a setting's new one is from the last."""
@@ -165,15 +166,14 @@ class _Patch:
                 continue
             last, every = later[-1], (first, *later)
             changed = last.new != first.old or any(each.status == "changed" for each in every)
-            detail = self.as_read(next((each.detail for each in every if each.detail), ""), start)
+            detail = next((each.detail for each in every if each.detail), "")
             summaries.append(
                 replace(
                     last,
                     status="changed" if changed else last.status,
                     old=first.old,
                     detail=detail,
-                    original_place=original_place
-                    or move_place(last.place, self.context.document, self.original.document),
+                    original_place=original_place or self.as_read(last.place),
                 )
             )
         return summaries
@@ -183,25 +183,19 @@ class _Patch:
         for step in steps:
             try:
                 if self._plan(step).edits:
-                    raise Refusal(_unsettled(step))
+                    raise _unsettled(step)
             except NoMatch:
                 continue
 
-    def as_read(self, message: str, document: Document | None = None) -> str:
-        """A message with its places moved to where they are in the file as it was read."""
-        source, original = document or self.context.document, self.original.document
-
-        def move(match: re.Match[str]) -> str:
-            if message[: match.start()].endswith((".py, ", ".ipynb, ")):
-                return match[0]
-            return str(move_place(Place(int(match[1] or 0), int(match[2])), source, original))
-
-        return message if source is original else PLACE.sub(move, message)
+    def as_read(self, place: Place | None) -> Place | None:
+        """Where a place of the document as it now stands was when the file was read."""
+        return move_place(place, self.context.document, self.original.document)
 
 
-def _unsettled(step: Step) -> str:
-    return (
-        f"the `{step_name(step)}` step of {step.recipe} does not settle: its result would be "
-        "changed again by a second run.\nCheck that no step undoes another, or matches its own "
-        "result. If the runs share code, patch one at a time with --run."
+def _unsettled(step: Step) -> Refusal:
+    return Refusal(
+        f"the `{step_name(step)}` step of {step.recipe} does not settle",
+        why="a second run would change its result again",
+        advice="Check that no step undoes another, or matches its own result. "
+        "If the runs share code, patch one at a time with --run.",
     )

@@ -1,24 +1,38 @@
-"""Follow a line from one version of a document to another."""
+"""Two versions of a document: the cells that differ, and where each line went."""
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from dataclasses import replace
 from difflib import SequenceMatcher
 from functools import lru_cache
 
+from nbpatch.model.outcomes import CellChange
 from nbpatch.model.place import Place
 from nbpatch.notebook.document import Document
+from nbpatch.notebook.other_files import other_document
+
+
+def cell_changes(original: Document, patched: Document) -> Iterator[CellChange]:
+    for module, document in {"": patched, **patched.others}.items():
+        before = other_document(original, module) if module else original
+        for old, new in zip(before.cells if before else (), document.cells, strict=True):
+            if old.source != new.source:
+                yield CellChange(old.number, old.source, new.source, module)
 
 
 def move_place(place: Place | None, source: Document, target: Document) -> Place | None:
     """A line that is new or gone maps to the nearest one that both have."""
-    if not place or place.module or source is target:
+    if not place or source is target:
         return place
-    try:
-        before, after = source.cell(place.cell).source, target.cell(place.cell).source
-    except LookupError:
+    if place.module and not any(place.module in each.others for each in (source, target)):
         return place
+    old, new = (other_document(d, place.module) if place.module else d for d in (source, target))
+    if not (old and new and any(cell.number == place.cell for cell in old.cells)):
+        return place
+    before, after = old.cell(place.cell).source, new.cell(place.cell).source
     lines = _line_map(before, after) if before != after else []
-    return Place(place.cell, lines[place.line - 1]) if 0 < place.line <= len(lines) else place
+    return replace(place, line=lines[place.line - 1]) if 0 < place.line <= len(lines) else place
 
 
 @lru_cache(maxsize=64)

@@ -4,15 +4,21 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
-from nbpatch.engine.batch import Job
+from nbpatch.engine.job import Job
 from nbpatch.model.errors import NbpatchError
 from nbpatch.model.wording import unknown
-from nbpatch.project.config import Config, Configs, Policy
+from nbpatch.project.config import Config, Configs, Policy, find_config
 from nbpatch.recipe.bind import bind
 from nbpatch.recipe.find import Recipe, find_recipe
 from nbpatch.recipe.model import Step
+
+
+def follows(file: Path, flag: bool | None) -> bool:
+    """Whether edits may land in the files that `file` reads: as --follow says, or its config."""
+    return bool(find_config(file).policy_for(file).follow) if flag is None else flag
 
 
 class Planner:
@@ -32,7 +38,7 @@ class Planner:
         key = (config.path, policy.recipes, *policy.arguments.items())
         if key not in self._steps:
             self._steps[key] = tuple(self._bind(policy, config))
-        return Job(file, self._steps[key], policy.run)
+        return Job(file, self._steps[key], policy.run, follow=bool(policy.follow))
 
     def check_names(self, files: Sequence[Path]) -> None:
         """Raises for a recipe that does not exist, or a parameter that no recipe would take."""
@@ -40,8 +46,9 @@ class Planner:
         recipes = [r for config in configs.values() for r in self._named_recipes(config)]
         if not recipes:
             raise NbpatchError(
-                'no recipe to check. Put recipes = ["clip-grad-norm"] in nbpatch.toml or under '
-                "[tool.nbpatch] in pyproject.toml, or give --recipe NAME."
+                "no recipe to check",
+                advice='Put recipes = ["clip-grad-norm"] in nbpatch.toml or under '
+                "[tool.nbpatch] in pyproject.toml, or give --recipe NAME.",
             )
         taken = {name for recipe in recipes for name in recipe.params}
         names = ", ".join(dict.fromkeys(recipe.name for recipe in recipes))
@@ -57,7 +64,9 @@ class Planner:
         taken = sorted({name for recipe in recipes for name in recipe.params})
         for name in (name for policy in policies for name in policy.arguments):
             if recipes and name not in taken:
-                raise NbpatchError(f"{config.path}: in `set`: {unknown('parameter', name, taken)}")
+                raise NbpatchError(
+                    f"in `set`: {unknown('parameter', name, taken)}", file=config.path
+                )
         return recipes
 
     def _bind(self, policy: Policy, config: Config) -> Iterator[Step]:
@@ -69,7 +78,8 @@ class Planner:
             except NbpatchError as error:
                 if self._flags.recipes and arguments.keys() <= self._flags.arguments.keys():
                     raise
-                raise NbpatchError(f"{error}\n  The config is {config.path}.") from None
+                advice = f"{error.problem.advice} The config is {config.path}.".lstrip()
+                raise NbpatchError(replace(error.problem, advice=advice)) from None
 
     def _recipe(self, name: str, config: Config) -> Recipe:
         key = (name, config.path)
@@ -87,4 +97,4 @@ class Planner:
             is_file = os.path.isfile(beside)  # noqa: PTH113 - pathlib raises for a long name
             return find_recipe(beside if is_file else name, config.recipe_paths)
         except NbpatchError as error:
-            raise NbpatchError(f"{config.path}: in `recipes`: {error}") from None
+            raise NbpatchError(error.problem.under(f"{config.path}: in `recipes`")) from None

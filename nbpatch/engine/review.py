@@ -4,18 +4,24 @@ from __future__ import annotations
 
 import ast
 import builtins
+import keyword
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 
-from nbpatch.engine.places import move_place
+from nbpatch.frameworks.discovery import TRAINS
 from nbpatch.model.errors import Refusal
 from nbpatch.model.outcomes import CellChange
 from nbpatch.model.place import Place
+from nbpatch.model.problem import Note
+from nbpatch.model.settings import READ_SETTINGS
 from nbpatch.notebook.code import parse_cell
 from nbpatch.notebook.document import Document
+from nbpatch.notebook.other_files import CODE_SUFFIXES, other_document
+from nbpatch.notebook.syntax import try_parse
 from nbpatch.steps.context import Context
+from nbpatch.training.habits import unrestored
 
 WORD = re.compile(r"\b[^\W\d]\w*")
 
@@ -26,17 +32,16 @@ def refusing_deep_formulas() -> Iterator[None]:
         yield
     except RecursionError:
         raise Refusal(
-            "a setting is too deeply derived to trace: it goes through hundreds of steps.\n"
-            "Give it as a number, and try again."
+            "a setting is too deeply derived to trace: it goes through hundreds of steps",
+            advice="Give it as a number, and try again.",
         ) from None
 
 
 def check_readable(context: Context) -> None:
     """A cell that is not Python blocks a patch only if it could matter to a run."""
-    program = context.analysis[0] if context.is_traced else None
-    if not (program and program.trace.unreadable):
+    program = context.analysis[0]
+    if not (program and program.trace.unreadable and context.all_runs):
         return
-    from nbpatch.frameworks.discovery import TRAINS
 
     hops = [hop for run in context.chosen for value in run.traced_values() for hop in value.hops()]
     names = {word for hop in hops if hop is not hop.root for word in WORD.findall(hop.text)[-1:]}
@@ -46,65 +51,64 @@ def check_readable(context: Context) -> None:
             re.findall(r"(?m)^[ \t]*(?:\w+[.\[][\"']?)?(\w+)[\"']?\]?[ \t]*=[^=]", cell.source)
         )
         if cell.cell <= last and (names & assigned or TRAINS.search(cell.source)):
-            raise Refusal(
-                "a cell that may affect the run cannot be read.\n"
-                f"{Place(cell.cell, cell.line)}: {cell.error}.\nMend or remove it, and try again."
-            )
+            what, at = "a cell that may affect the run cannot be read", Place(cell.cell, cell.line)
+            raise Refusal(what, at, cell.error, "Mend or remove it, and try again.")
 
 
-def check_result(original: Context, patched: Context, changes: Sequence[CellChange]) -> None:
-    for change in changes:
-        code = parse_cell(change.after)
-        if code.tree is None and parse_cell(change.before).tree is not None:
-            raise _fault(f"{Place(change.cell, code.error_line)} would not parse: {code.error}")
-    if missing := _newly_undefined(original, patched, changes):
+def check_result(original: Document, patched: Document, changes: Sequence[CellChange]) -> None:
+    """Each edited cell must still parse, and no name may be newly undefined."""
+    for module, after in {"": patched, **patched.others}.items():
+        if module and after.path.suffix.lower() not in CODE_SUFFIXES:
+            continue
+        touched: set[str] = set()
+        for change in (change for change in changes if change.module == module):
+            code = parse_cell(change.after)
+            if code.tree is None and parse_cell(change.before).tree is not None:
+                at = Place(change.cell, code.error_line, module)
+                raise _fault(f"this would not parse: {code.error}", at)
+            old, new = (Counter(WORD.findall(source)) for source in (change.before, change.after))
+            touched |= {word for word in old | new if old[word] != new[word]}
+        if missing := _undefined(after, touched - {*dir(builtins), *keyword.kwlist}):
+            before = other_document(original, module) if module else original
+            _require_defined(missing - _undefined(before or after, missing))
+
+
+def _undefined(document: Document, names: set[str]) -> set[str]:
+    """Those of these names that pyflakes finds undefined. It reads only the cells that have one."""
+    files: dict[str | None, list[ast.stmt]] = {}
+    for cell in document.cells if names else ():
+        code = parse_cell(cell.source)
+        if code.tree and any(name in cell.source for name in names):
+            # pyflakes marks the nodes, so it gets a tree of its own.
+            tree = try_parse(code.python)
+            files.setdefault(code.written_file, []).extend(getattr(tree, "body", ()))
+    if not files:
+        return set()
+    from pyflakes import checker, messages
+
+    kinds = (messages.UndefinedName, messages.ImportStarUsage)
+    said = (
+        each for body in files.values() for each in checker.Checker(ast.Module(body, [])).messages
+    )
+    return names & {each.message_args[0] for each in said if isinstance(each, kinds)}
+
+
+def _require_defined(missing: Collection[str]) -> None:
+    if missing:
         raise _fault(f"{', '.join(sorted(missing))} would be undefined")
-    if original.is_traced and isinstance(original.run, int):
-        _check_other_runs(original, patched)
 
 
-def _fault(what: str) -> Refusal:
-    return Refusal(f"the patch would break the code, so it was not made.\n{what}.")
+def _fault(why: str, at: Place | None = None) -> Refusal:
+    return Refusal("the patch would break the code, so it was not made", at, why)
 
 
-def _newly_undefined(
-    original: Context, patched: Context, changes: Sequence[CellChange]
-) -> set[str]:
-    touched: set[str] = set()
-    for change in changes:
-        old, new = (Counter(WORD.findall(source)) for source in (change.before, change.after))
-        touched |= {word for word in old | new if old[word] != new[word]}
-    touched -= set(dir(builtins))
-    missing = _unbound(patched.document, touched)
-    missing = missing and missing - _unbound(original.document, missing)
-    before, after = (each.analysis[0] if each.is_traced else None for each in (original, patched))
-    return missing | (after.trace.undefined - before.trace.undefined if before and after else set())
-
-
-def _unbound(document: Document, names: set[str]) -> set[str]:
-    """Those of these names that are read somewhere and bound nowhere."""
-    read: set[object] = set()
-    bound: set[object] = set()
-    for cell in document.cells:
-        mentions = names and not names.isdisjoint(WORD.findall(cell.source))
-        tree = parse_cell(cell.source).tree if mentions else None
-        for node in ast.walk(tree) if tree else ():
-            if isinstance(node, ast.Name):
-                (read if isinstance(node.ctx, ast.Load) else bound).add(node.id)
-            elif isinstance(node, ast.alias):
-                bound.add(node.asname or node.name.partition(".")[0])
-            elif isinstance(node, ast.arg):
-                bound.add(node.arg)
-            elif isinstance(
-                node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef | ast.ExceptHandler
-            ):
-                bound.add(node.name)
-    return {name for name in names if name in read and name not in bound}
-
-
-def _check_other_runs(original: Context, patched: Context) -> None:
-    from nbpatch.model.settings import READ_SETTINGS
-
+def check_runs(original: Context, patched: Context) -> None:
+    """No name may be read before it is set, and runs that were not chosen must read as before."""
+    before, after = original.analysis[0], patched.analysis[0]
+    if before and after:
+        _require_defined(after.trace.undefined - before.trace.undefined)
+    if not isinstance(original.run, int):
+        return
     if len(original.all_runs) != len(patched.all_runs):
         raise _fault("the number of training runs would change")
     for old, new in zip(original.all_runs, patched.all_runs, strict=True):
@@ -113,14 +117,25 @@ def _check_other_runs(original: Context, patched: Context) -> None:
             if (was.status, was.value) != (now.status, now.value):
                 raise Refusal(
                     f"run {original.run} shares its code with run {old.number}, whose {name} would "
-                    f"change too.\n{new.place}: this is where run {old.number} starts.\n"
-                    "Patch both with --run all, or give each its own code."
+                    "change too",
+                    new.place,
+                    f"this is where run {old.number} starts",
+                    "Patch both with --run all, or give each its own code.",
                 )
 
 
-def leftovers(
-    original: Document, patched: Document, changes: Sequence[CellChange]
-) -> Iterator[str]:
+def left_out_of_checkpoints(original: Context, patched: Context) -> Iterator[Note]:
+    """What a patch adds to a run should survive the run's resuming."""
+    for old, new in zip(original.all_runs, patched.all_runs, strict=False):
+        for role in sorted(unrestored(new) - unrestored(old)):
+            yield Note(
+                f"the checkpoint does not hold the new {role}, so a resumed run starts that "
+                "afresh. Add it; if checkpoint-resume wrote this, apply that again.",
+                old.resumes(),
+            )
+
+
+def leftovers(patched: Document, changes: Sequence[CellChange]) -> Iterator[Note]:
     """Names that the patch leaves defined, with nothing reading them."""
     lost = Counter(word for change in changes for word in WORD.findall(change.before))
     lost.subtract(word for change in changes for word in WORD.findall(change.after))
@@ -136,5 +151,4 @@ def leftovers(
         if len(lines) == 1 and re.match(
             rf"\s*((def|class) {name}\b|[\"']?{name}[\"']?\s*[:=][^=])", lines[0][1]
         ):
-            place = move_place(lines[0][0], patched, original)
-            yield f"{place}: {name} is no longer used, and can be removed."
+            yield Note(f"{name} is no longer used, and can be removed.", lines[0][0])

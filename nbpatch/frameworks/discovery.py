@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import os
 import re
+from pathlib import Path
 
 from nbpatch.analysis.interpreter import call_entry_points, run_unused_files, trace_document
 from nbpatch.frameworks.registry import frameworks
@@ -27,7 +27,7 @@ def may_train(document: Document) -> bool:
     if RUNS_OTHER_FILES.search(code) or any(each.may_train(code) for each in frameworks()):
         return True
     beside = (document.path.parent / name for name in set(IMPORTED.findall(code)))
-    return any(os.path.exists(f"{stem}{suffix}") for stem in beside for suffix in ("", ".py"))  # noqa: PTH110
+    return any(document.disk.kind(Path(f"{stem}{end}")) for stem in beside for end in ("", ".py"))
 
 
 def analyse(document: Document) -> tuple[Program, list[Run]]:

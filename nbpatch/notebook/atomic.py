@@ -15,14 +15,21 @@ from nbpatch.model.errors import NbpatchError
 
 def write_bytes(path: Path, data: bytes, expected: bytes | None = None) -> None:
     """Make `data` the content of `path`, provided that it still holds `expected`, if given."""
+    with staged(path, data, expected) as (temporary, target):
+        temporary.replace(target)
+
+
+@contextmanager
+def staged(path: Path, data: bytes, expected: bytes | None) -> Iterator[tuple[Path, Path]]:
+    """A synced file that holds `data`, and the locked file that the block is to rename it to."""
     target = Path(os.path.realpath(path))
     try:
         if target.exists() or expected is not None:
             _check_writable(path, target)
             with _locked(target):
-                _replace(path, target, data, expected, target.stat())
+                yield from _stage(path, target, data, expected, target.stat())
         else:
-            _replace(path, target, data, None, None)
+            yield from _stage(path, target, data, None, None)
     except OSError as error:
         raise _failed(path, target, error) from None
 
@@ -57,9 +64,9 @@ def _locked(target: Path) -> Iterator[None]:
                 return
 
 
-def _replace(
+def _stage(
     path: Path, target: Path, data: bytes, expected: bytes | None, old: os.stat_result | None
-) -> None:
+) -> Iterator[tuple[Path, Path]]:
     # Under the lock the name can be fixed, so that a write clears up after one that was killed.
     digest = hashlib.sha256(os.fsencode(target.name)).hexdigest()[:12]
     temporary = target.with_name(f".nbpatch-{digest}{'' if old else os.getpid()}.tmp")
@@ -76,7 +83,7 @@ def _replace(
             raise _changed(path)
         if old and expected is not None and _signature(target.stat()) != _signature(old):
             raise _changed(path)
-        temporary.replace(target)
+        yield temporary, target
     finally:
         temporary.unlink(missing_ok=True)
     with suppress(OSError):  # not every system can sync a folder

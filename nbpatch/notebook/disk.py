@@ -42,6 +42,11 @@ class Disk:
             return content
         raise NbpatchError(f"cannot read it: {content}", file=path)
 
+    def remember(self, path: Path, data: bytes) -> None:
+        """For a file that was read in some other way."""
+        for lookup, answer in (("kind", "file"), ("size", len(data)), ("content", data)):
+            self.answers[lookup, os.fspath(path)] = answer
+
     def ask(self, lookup: str, path: Path | str) -> Any:
         question = lookup, os.fspath(path)
         if question not in self.answers:

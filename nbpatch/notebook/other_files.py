@@ -12,8 +12,9 @@ from pathlib import Path
 
 from nbpatch.model.errors import NbpatchError
 from nbpatch.model.place import SCRIPT_CELL
+from nbpatch.notebook.disk import Disk
 from nbpatch.notebook.document import Cell, Document
-from nbpatch.notebook.files import parse_document
+from nbpatch.notebook.files import parse_document, read_document
 from nbpatch.notebook.limits import MAX_FILE_BYTES
 from nbpatch.notebook.text import splice, splices_between, with_newlines
 
@@ -42,6 +43,14 @@ class TextFile:
 
     def file_line(self, cell: int, line: int) -> int:
         return line
+
+
+def open_document(path: Path, disk: Disk, follow: bool = False) -> Document:
+    """Reads a file, and leaves `disk` knowing what it held."""
+    data = disk.unwritten.get(disk.real(path))
+    document = read_document(path) if data is None else parse_document(path, data)
+    disk.remember(path, document.data)
+    return replace(document, follow=follow, disk=disk)
 
 
 def other_document(document: Document, name: str, limit: int = MAX_FILE_BYTES) -> Document | None:

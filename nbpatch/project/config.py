@@ -20,7 +20,7 @@ from nbpatch.project.patterns import Patterns, absolute
 
 VERSION = 1
 MAX_BYTES = 1_000_000
-_POLICY_KEYS = ("recipes", "set", "run")
+_POLICY_KEYS = ("recipes", "set", "run", "follow")
 _TOP_KEYS = (*_POLICY_KEYS, "recipe-paths", "exclude", "overrides", "version")
 
 
@@ -31,12 +31,14 @@ class Policy:
     recipes: tuple[str, ...] | None = None
     arguments: Mapping[str, str] = field(default_factory=dict)
     run: RunChoice = None
+    follow: bool | None = None
 
     def overridden_by(self, other: Policy) -> Policy:
         return Policy(
             self.recipes if other.recipes is None else other.recipes,
             {**self.arguments, **other.arguments},
             other.run or self.run,
+            self.follow if other.follow is None else other.follow,
         )
 
 
@@ -101,7 +103,7 @@ def _config_in(folder: Path) -> Config | None:
     for name in ("nbpatch.toml", "pyproject.toml"):
         path = folder / name
         if os.path.isfile(path) and (table := _read_table(path)) is not None:
-            return _Reader(path).config(table)
+            return _TableChecker(path).config(table)
     return None
 
 
@@ -110,21 +112,25 @@ def _read_table(path: Path) -> object:
         with path.open("rb") as file:
             data = file.read(MAX_BYTES + 1)
     except OSError as error:
-        raise NbpatchError(f"{path}: cannot read the config: {error.strerror}.") from None
+        raise NbpatchError(f"cannot read the config: {error.strerror}", file=path) from None
     is_shared = path.name == "pyproject.toml"
     utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     encoding = "utf-16" if utf16 else "utf-8-sig"
     if is_shared and "nbpatch" not in data.decode(encoding, "replace"):
         return None  # Another tool's trouble in this file is none of ours.
     if len(data) > MAX_BYTES:
-        raise NbpatchError(f"{path}: a config may have at most {MAX_BYTES:,} bytes. Shorten it.")
+        raise NbpatchError(
+            f"a config may have at most {MAX_BYTES:,} bytes", advice="Shorten it.", file=path
+        )
     document = _parse(path, data, encoding)
     tool = document.get("tool")
     table = tool.get("nbpatch") if isinstance(tool, dict) else None
     if is_shared:
         return table
     if table is not None:
-        raise NbpatchError(f"{path}: keys stand at the top level here. Remove `tool.nbpatch`.")
+        raise NbpatchError(
+            "keys stand at the top level here", advice="Remove `tool.nbpatch`.", file=path
+        )
     return document
 
 
@@ -142,12 +148,16 @@ def _parse(path: Path, data: bytes, encoding: str) -> dict[str, Any]:
         return tomllib.loads(data.decode(encoding), parse_float=_Float)
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
-        raise NbpatchError(f"{path}: line {line} is not UTF-8. Save the file as UTF-8.") from None
+        raise NbpatchError(
+            f"line {line} is not UTF-8", advice="Save the file as UTF-8.", file=path
+        ) from None
     except RecursionError:
-        raise NbpatchError(f"{path}: the TOML is nested too deeply. Flatten it.") from None
+        raise NbpatchError(
+            "the TOML is nested too deeply", advice="Flatten it.", file=path
+        ) from None
     except ValueError as error:
         raise NbpatchError(
-            f"{path}: not valid TOML: {error}.{_typing_hint(data.decode(encoding))}"
+            f"not valid TOML: {error}", advice=_typing_hint(data.decode(encoding)), file=path
         ) from None
 
 
@@ -162,15 +172,15 @@ def _typing_hint(text: str) -> str:
     }
     for characters, cause in causes.items():
         if any(character in text for character in characters):
-            return f" The file has {cause}."
+            return f"The file has {cause}."
     if text.lstrip().startswith("```"):
-        return " The file starts with a Markdown fence; remove it."
+        return "The file starts with a Markdown fence; remove it."
     if "\r" in text.replace("\r\n", ""):
-        return " The file has bare CR line ends; save it with LF or CRLF."
+        return "The file has bare CR line ends; save it with LF or CRLF."
     return ""
 
 
-class _Reader:
+class _TableChecker:
     """Checks the shape of a config's table, and names the key of whatever is wrong."""
 
     def __init__(self, path: Path) -> None:
@@ -210,7 +220,9 @@ class _Reader:
         run = parse_run(self.argument(table.get("run", ""), f"{prefix}run"))
         if "run" in table and run is None:
             self.fail(f"{prefix}run", 'must be a number from 1, or "all".')
-        return Policy(recipes, arguments, run)
+        if not isinstance(table.get("follow", False), bool):
+            self.fail(f"{prefix}follow", "must be true or false.")
+        return Policy(recipes, arguments, run, table.get("follow"))
 
     def argument(self, value: object, key: str) -> str:
         """The value as it would be typed after `--set`."""
@@ -255,7 +267,7 @@ class _Reader:
         for key in table:
             if key not in known:
                 place = f"in `{prefix.rstrip('.')}`: " if prefix else ""
-                raise NbpatchError(f"{self.path}: {place}{unknown('key', key, known)}")
+                raise NbpatchError(f"{place}{unknown('key', key, known)}", file=self.path)
 
     def fail(self, key: str, problem: str) -> NoReturn:
-        raise NbpatchError(f"{self.path}: `{key}` {problem}")
+        raise NbpatchError(f"`{key}` {problem}", file=self.path)

@@ -26,8 +26,7 @@ def discover(paths: Iterable[Path], configs: Configs | None = None) -> list[Path
     for path in paths:
         found: Iterable[Path] = [path]
         if is_folder(path):
-            walked = _walk(path, _ignores_above(absolute(path)))
-            found = (file for file in walked if not configs.of(file).excludes(file))
+            found = (file for file in walk(path) if not configs.of(file).excludes(file))
         for file in found:
             files.setdefault(os.path.realpath(file), file)
     return list(files.values())
@@ -48,8 +47,9 @@ def is_folder(path: Path) -> bool:
     return os.path.isdir(path)  # noqa: PTH112 - pathlib raises for a path that is out of reach
 
 
-def _walk(top: Path, ignores: tuple[Patterns, ...]) -> Iterator[Path]:
-    pending = [(top, ignores)]
+def walk(top: Path) -> Iterator[Path]:
+    """A folder's notebooks and scripts, less those that git ignores."""
+    pending = [(top, _ignores_above(absolute(top)))]
     while pending:
         folder, ignores = pending.pop()
         try:

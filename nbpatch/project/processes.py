@@ -1,4 +1,4 @@
-"""Do the same work on many files: on all cores, in order, and through a crash or a Ctrl-C."""
+"""The one process pool. A crash costs only its own item, and no worker outlives its parent."""
 
 from __future__ import annotations
 
@@ -6,24 +6,32 @@ import gc
 import os
 import signal
 import threading
+import time
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 if TYPE_CHECKING:
-    from concurrent.futures import Future, ProcessPoolExecutor
+    from multiprocessing.connection import Connection
+    from multiprocessing.process import BaseProcess
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 # A process takes about as long to start as this many notebooks take to analyse.
 ITEMS_PER_PROCESS = 6
-# Enough to keep a process busy behind a slow file, and few enough to bound the memory.
-QUEUED_PER_PROCESS = 16
 MAX_PROCESSES = 61  # the most that Windows allows
-# At Python's usual pace, a quarter of a batch's time goes on scanning live trees for garbage.
-_GC_THRESHOLDS = (100_000, 5, 3)
+SECONDS_TO_CLEAN_UP = 15
+# Traces are cyclic, and collecting them at Python's usual pace takes a third of a batch's time.
+# So garbage is left until there are this many objects. A worker retires before that, for free.
+MOST_OBJECTS = 1_200_000
+_RETIRING_OBJECTS = 900_000
+
+
+class _Worker(NamedTuple):
+    process: BaseProcess
+    environment: Mapping[str, str]
 
 
 @contextmanager
@@ -52,6 +60,22 @@ def deferred_interrupt() -> Iterator[threading.Event]:
         raise KeyboardInterrupt
 
 
+@contextmanager
+def rare_collections() -> Iterator[None]:
+    usual = gc.get_threshold()
+    gc.set_threshold(MOST_OBJECTS, 1, 1)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
+
+
+def cores() -> int:
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
 def map_in_order(
     work: Callable[[Item], Result],
     items: Sequence[Item],
@@ -62,99 +86,118 @@ def map_in_order(
 
     After Ctrl-C, work that has begun is finished and yielded, and then KeyboardInterrupt is raised.
     """
-    processes = processes or min(_cores(), len(items) // ITEMS_PER_PROCESS)
+    processes = processes or min(cores(), len(items) // ITEMS_PER_PROCESS)
     processes = min(processes, len(items), MAX_PROCESSES)
-    waiting = deque(items)
-    with deferred_interrupt() as interrupted, _rare_collections():
-        while waiting and not interrupted.is_set():
-            if processes > 1 and (pool := _start_pool(processes)):
-                yield from _until_crash(pool, processes, work, waiting, crashed, interrupted)
-            else:
-                processes = 1
-                yield work(waiting.popleft())
+    with deferred_interrupt() as interrupted, rare_collections():
+        if processes < 2:
+            yield from (work(item) for item in items if not interrupted.is_set())
+            return
+        early: dict[int, Result] = {}
+        turn = 0
+        slots: list[Mapping[str, str]] = [{}] * processes
+        done = map_as_ready(work, items, lambda item, _: crashed(item), slots, False, interrupted)
+        for index, result in done:
+            early[index] = result
+            while turn in early:
+                yield early.pop(turn)
+                turn += 1
 
 
-@contextmanager
-def _rare_collections() -> Iterator[None]:
-    usual = gc.get_threshold()
-    gc.set_threshold(*_GC_THRESHOLDS)
-    try:
-        yield
-    finally:
-        gc.set_threshold(*usual)
-
-
-def _until_crash(
-    pool: ProcessPoolExecutor,
-    processes: int,
+def map_as_ready(
     work: Callable[[Item], Result],
-    waiting: deque[Item],
-    crashed: Callable[[Item], Result],
-    interrupted: threading.Event,
-) -> Iterator[Result]:
-    from concurrent.futures import BrokenExecutor
+    items: Sequence[Item],
+    crashed: Callable[[Item, int], Result],
+    slots: Sequence[Mapping[str, str]],
+    isolated: bool = True,
+    enough: threading.Event | None = None,
+) -> Generator[tuple[int, Result], None, None]:
+    """Each item's index and result. `crashed` is given the exit code of a process that died.
 
-    queued: deque[tuple[Item, Future[Result]]] = deque()
+    One process runs in each of the `slots`, with those environment variables. An `isolated` item
+    has a new interpreter to itself, since neither CUDA nor a thread pool survives a fork. Once
+    `enough` is set, no further item is begun.
+    """
+    import multiprocessing
+    from multiprocessing.connection import wait
+
+    context: Any = multiprocessing.get_context("spawn" if isolated else None)
+    free, waiting = deque(slots), deque(range(len(items)))
+    workers: dict[Connection, _Worker] = {}
+    busy: dict[Connection, int] = {}
     try:
         while True:
-            with suppress(BrokenExecutor):
-                while waiting and len(queued) < processes * QUEUED_PER_PROCESS:
-                    if interrupted.is_set():
+            while waiting and not (enough and enough.is_set()):
+                pipe = next((pipe for pipe in workers if pipe not in busy), None)
+                if pipe is None:
+                    if not free:
                         break
-                    queued.append((waiting[0], pool.submit(work, waiting[0])))
-                    waiting.popleft()
-            if not queued:
+                    pipe, theirs = context.Pipe()
+                    process = context.Process(target=_serve, args=(work, free[0], isolated, theirs))
+                    process.start()
+                    theirs.close()
+                    workers[pipe] = _Worker(process, free.popleft())
+                busy[pipe] = waiting.popleft()
+                with suppress(OSError):  # its death shows below
+                    pipe.send(items[busy[pipe]])
+            if not busy:
                 return
-            if interrupted.is_set():
-                for _, future in reversed(queued):
-                    future.cancel()
-            item, future = queued.popleft()
-            if future.cancelled():
-                continue
+            ready = wait(list(busy))
+            pipe = next(pipe for pipe in busy if pipe in ready)
+            index, process = busy.pop(pipe), workers[pipe].process
             try:
-                yield future.result()
-            except BrokenExecutor:
-                # A crash fails everything in the pool. Alone, the culprit shows itself.
-                yield _alone(work, item, crashed)
+                result, retires = pipe.recv()
+            except (EOFError, OSError):
+                process.join()
+                result, retires = crashed(items[index], process.exitcode or 0), True
+            if retires:
+                process.join()
+                pipe.close()
+                free.append(workers.pop(pipe).environment)
+            yield index, result
     finally:
-        pool.shutdown(cancel_futures=True)
+        _stop([worker.process for worker in workers.values()])
 
 
-def _alone(work: Callable[[Item], Result], item: Item, crashed: Callable[[Item], Result]) -> Result:
-    from concurrent.futures import BrokenExecutor
-
-    if pool := _start_pool(1):
-        with pool, suppress(BrokenExecutor):
-            return pool.submit(work, item).result()
-    return crashed(item)
-
-
-def _start_pool(processes: int) -> ProcessPoolExecutor | None:
-    """None on a system without the semaphores that a pool needs, as some containers are."""
-    from concurrent.futures import ProcessPoolExecutor
-
-    try:
-        return ProcessPoolExecutor(processes, initializer=_serve_parent)
-    except (OSError, NotImplementedError):
-        return None
+def _stop(processes: Sequence[BaseProcess]) -> None:
+    """Asks again and again, since a signal that reaches another thread wakes no main thread."""
+    deadline = time.monotonic() + SECONDS_TO_CLEAN_UP
+    while time.monotonic() < deadline and (alive := [p for p in processes if p.is_alive()]):
+        for process in alive:
+            process.terminate()
+        alive[0].join(1)
+    for process in processes:
+        process.kill()
+        process.join()
 
 
-def _serve_parent() -> None:
-    """Leaves Ctrl-C to the parent, and ends this process if the parent is killed."""
+def _serve(
+    work: Callable[[Any], object], environment: Mapping[str, str], isolated: bool, pipe: Connection
+) -> None:
+    """Ctrl-C is left to the parent. Its request to end, or its death, interrupts the work once."""
     import multiprocessing
 
-    def exit_with_parent() -> None:
+    def interrupt(*_: object) -> None:
+        signal.signal(signal.SIGTERM, lambda *_: None)
+        raise KeyboardInterrupt
+
+    def watch_parent() -> None:
         if parent := multiprocessing.parent_process():
             parent.join()
-            os._exit(1)
+            while True:
+                os.kill(os.getpid(), signal.SIGTERM)
+                time.sleep(1)
 
-    gc.set_threshold(*_GC_THRESHOLDS)
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    signal.signal(signal.SIGTERM, signal.SIG_DFL)
-    threading.Thread(target=exit_with_parent, daemon=True).start()
-
-
-def _cores() -> int:
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+    os.environ.update(environment)
+    if not isolated:
+        gc.freeze()
+        gc.set_threshold(MOST_OBJECTS, 1, 1)
+    signal.signal(signal.SIGINT, lambda *_: None)  # SIG_IGN would pass on to a kernel
+    with suppress(KeyboardInterrupt, EOFError, BrokenPipeError):
+        signal.signal(signal.SIGTERM, interrupt)
+        threading.Thread(target=watch_parent, daemon=True).start()
+        retires = False
+        while not retires:
+            result = work(pipe.recv())
+            retires = isolated or gc.get_count()[0] > _RETIRING_OBJECTS
+            pipe.send((result, retires))
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)

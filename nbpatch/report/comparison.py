@@ -14,12 +14,12 @@ from nbpatch.report.envelope import report_json
 from nbpatch.report.inspection import reading_json, run_json, shown
 from nbpatch.report.safe import one_line, readable
 from nbpatch.report.table import aligned
-from nbpatch.transfer.compare import Comparison, Pair, Row, Side
+from nbpatch.transfer.compare import ComparedFile, Pair, Row, SettingsComparison
 
 _WORDS = {"same": "", "different": "differs", "unknown": "cannot tell"}
 
 
-def render_text(comparison: Comparison) -> str:
+def render_text(comparison: SettingsComparison) -> str:
     lines = list(troubles_of(comparison))
     for pair in comparison.pairs:
         header, framework, *rows = aligned(pair_table(comparison, pair))
@@ -32,7 +32,7 @@ def render_text(comparison: Comparison) -> str:
     return "\n".join(lines).rstrip("\n") + "\n"
 
 
-def render_markdown(comparison: Comparison) -> str:
+def render_markdown(comparison: SettingsComparison) -> str:
     troubles = "\n".join(troubles_of(comparison))
     parts = [markup.block(troubles)] if troubles else []
     for pair in comparison.pairs:
@@ -43,7 +43,7 @@ def render_markdown(comparison: Comparison) -> str:
     return "\n\n".join(parts) + "\n"
 
 
-def render_json(comparison: Comparison) -> str:
+def render_json(comparison: SettingsComparison) -> str:
     def rows(verdict: str) -> list[dict[str, object]]:
         pairs = comparison.pairs
         return [
@@ -63,14 +63,14 @@ def render_json(comparison: Comparison) -> str:
     return report_json(files, differences=rows("different"), undecided=rows("unknown"))
 
 
-RENDERERS: dict[str, Callable[[Comparison], str]] = {
+RENDERERS: dict[str, Callable[[SettingsComparison], str]] = {
     "text": render_text,
     "json": render_json,
     "markdown": render_markdown,
 }
 
 
-def pair_table(comparison: Comparison, pair: Pair) -> list[list[str]]:
+def pair_table(comparison: SettingsComparison, pair: Pair) -> list[list[str]]:
     first, second = comparison.sides
     table = [
         ["setting", _title(first, pair.first), _title(second, pair.second), ""],
@@ -82,7 +82,7 @@ def pair_table(comparison: Comparison, pair: Pair) -> list[list[str]]:
     return table
 
 
-def _title(side: Side, run: RunSummary) -> str:
+def _title(side: ComparedFile, run: RunSummary) -> str:
     has_choice = run.number > 1 or len(side.runs) > 1
     return one_line(f"{side.path}, run {run.number}" if has_choice else str(side.path))
 
@@ -96,7 +96,7 @@ def pair_summary(pair: Pair) -> str:
     return text
 
 
-def troubles_of(comparison: Comparison) -> Iterator[str]:
+def troubles_of(comparison: SettingsComparison) -> Iterator[str]:
     for side in dict.fromkeys(_without_runs(side) for side in comparison.sides):
         name = one_line(str(side.path))
         if side.reason:
@@ -104,8 +104,8 @@ def troubles_of(comparison: Comparison) -> Iterator[str]:
         yield from (f"{name}: warning: {readable(warning)}" for warning in side.warnings)
 
 
-def _without_runs(side: Side) -> Side:
-    return Side(side.path, (), side.warnings, side.status, side.reason)
+def _without_runs(side: ComparedFile) -> ComparedFile:
+    return ComparedFile(side.path, (), side.warnings, side.status, side.reason)
 
 
 def _row_json(row: Row, pair: Pair) -> dict[str, object]:

@@ -19,7 +19,7 @@ _COLOURS = {"-": "red", "+": "green", "@": "cyan"}
 
 def diff_lines(outcome: FileOutcome) -> Iterator[str]:
     for change in outcome.changes:
-        name = one_line(str(outcome.path))
+        name = one_line(str(outcome.file_of(change.module)))
         if change.cell != SCRIPT_CELL:
             name += f" (cell {change.cell})"
         yield from (f"--- {name}", f"+++ {name}")

@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from nbpatch.engine.batch import FileResult, change_place, leading_place
+from nbpatch.model.outcomes import FileResult
 from nbpatch.model.place import Place
+from nbpatch.model.problem import Note
 from nbpatch.project.git import repository_path
 from nbpatch.report.diff import plain_diff
 from nbpatch.report.safe import readable
@@ -24,7 +25,7 @@ RULES = {
 
 
 @dataclass(frozen=True)
-class Finding:
+class Annotation:
     path: str
     line: int
     level: Level
@@ -32,29 +33,31 @@ class Finding:
     message: str
 
 
-def findings(result: FileResult, view: View) -> Iterator[Finding]:
+def findings(result: FileResult, view: View) -> Iterator[Annotation]:
     outcome = result.outcome
 
-    def finding(level: Level, rule: str, place: Place | None, message: str) -> Finding:
-        if place and str(place) not in message:
-            message = f"{place}: {message}"
-        line = result.file_lines.get(place, 1) if place else 1
-        path = repository_path(result.written or outcome.path)
-        return Finding(path, line, level, rule, readable(message))
+    def finding(level: Level, rule: str, place: Place | None, message: str) -> Annotation:
+        line = result.file_lines.get(place) if place else None
+        file = outcome.file_of(place.module if place and line else "")
+        is_copy = result.written and not any(change.module for change in outcome.changes)
+        path = repository_path(result.written if result.written and is_copy else file)
+        return Annotation(path, line or 1, level, rule, readable(message))
 
     if outcome.status in ("refused", "error"):
         yield finding("error", outcome.status, outcome.place, outcome.reason)
     if outcome.status != "changed":
         return
-    first = change_place(outcome.changes[0]) if outcome.changes else None
+    first = outcome.changes[0].place if outcome.changes else None
     # The first message carries the diff, since the steps' edits may be one and the same.
     diff = f"\n\n{plain_diff(outcome)}"
     for step in outcome.steps:
         if step.status == "changed":
             message = f"{step_label(step, outcome)}: {step_values(step)}\n{step.detail}".strip()
-            place = step.original_place if view.dry_run else step.place
+            place = (step.original_place if view.dry_run else step.place) or first
+            message = str(Note(message, place))
             level: Level = "error" if view.dry_run else "note"
-            yield finding(level, step.recipe or "recipe", place or first, (message + diff).strip())
+            yield finding(level, step.recipe or "recipe", place, (message + diff).strip())
             diff = ""
+    places = {str(note): note.place for note in outcome.notes}
     for warning in outcome.warnings:
-        yield finding("warning", "warning", leading_place(warning), warning)
+        yield finding("warning", "warning", places.get(warning), warning)

@@ -11,6 +11,7 @@ import click
 
 from nbpatch.model.outcomes import Inspection, Plain, Reading, RunSummary
 from nbpatch.model.problem import Note
+from nbpatch.model.settings import SETTINGS
 from nbpatch.model.wording import counted
 from nbpatch.notebook.secrets import mask_secrets
 from nbpatch.report import markup
@@ -19,16 +20,7 @@ from nbpatch.report.safe import one_line, readable
 from nbpatch.report.table import aligned
 
 # The settings that fit a screen, and their headings.
-_COLUMNS = {
-    "lr": "lr",
-    "max_grad_norm": "clip",
-    "warmup_steps": "warmup",
-    "label_smoothing": "smoothing",
-    "schedule": "schedule",
-    "total_steps": "steps",
-    "batch_size": "batch",
-    "precision": "precision",
-}
+_COLUMNS = {name: kind.heading for name, kind in SETTINGS.items() if kind.heading}
 _ABSENT = Reading("absent")
 _LEGEND = "A setting is - where it is absent, and ? where it is unknown."
 
@@ -167,9 +159,8 @@ def origin_lines(reading: Reading) -> list[str]:
 
 
 def note_text(note: Note) -> str:
-    place = f"{note.place}: " if note.place else ""
     remedy = f"\nTo mend it, apply the recipe {note.recipe}." if note.recipe else ""
-    return f"{place}{note.message}{remedy}"
+    return f"{note}{remedy}"
 
 
 def _indented(text: str, width: int) -> str:

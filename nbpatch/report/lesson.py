@@ -8,7 +8,7 @@ from pathlib import Path
 
 import click
 
-from nbpatch.engine.batch import FileResult
+from nbpatch.model.outcomes import FileResult
 from nbpatch.model.wording import counted
 from nbpatch.notebook.secrets import mask_secrets
 from nbpatch.report.envelope import place_fields, report_json
@@ -21,7 +21,7 @@ _VIEW = View(dry_run=True)
 
 
 @dataclass(frozen=True)
-class Names:
+class LessonFiles:
     """What the two versions are called in a report, and the file that the recipe went to."""
 
     before: str
@@ -29,11 +29,11 @@ class Names:
     written: Path | None = None
 
 
-def render_text(lesson: Lesson, names: Names) -> str:
+def render_text(lesson: Lesson, names: LessonFiles) -> str:
     return "".join(f"{line}\n" for line in _lines(lesson, names))
 
 
-def render_json(lesson: Lesson, names: Names) -> str:
+def render_json(lesson: Lesson, names: LessonFiles) -> str:
     replay = json.file_entry(FileResult(lesson.replay), _VIEW)
     entry = {
         "path": names.before,
@@ -52,7 +52,7 @@ def render_json(lesson: Lesson, names: Names) -> str:
 RENDERERS = {"text": render_text, "json": render_json}
 
 
-def _lines(lesson: Lesson, names: Names) -> Iterator[str]:
+def _lines(lesson: Lesson, names: LessonFiles) -> Iterator[str]:
     before = one_line(names.before)
     if not lesson.recipe:
         yield f"{before}: {_nothing(lesson)}"
@@ -82,11 +82,11 @@ def _nothing(lesson: Lesson) -> str:
     return f"nothing to learn: {why}. No recipe was written."
 
 
-def _name(piece: Piece, names: Names) -> str:
+def _name(piece: Piece, names: LessonFiles) -> str:
     return names.before if piece.removed else names.after
 
 
-def _piece_json(piece: Piece, names: Names) -> dict[str, object]:
+def _piece_json(piece: Piece, names: LessonFiles) -> dict[str, object]:
     return {
         "path": _name(piece, names),
         **place_fields(piece.place),

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import count
 
+from nbpatch.notebook.bindings import name_bound_by
 from nbpatch.notebook.code import parse_cell
 from nbpatch.notebook.document import Document
 from nbpatch.recipe.pattern import dotted
@@ -24,35 +25,35 @@ _BRANCHES = ("body", "orelse", "handlers", "finalbody", "cases")
 
 
 @dataclass(eq=False)
-class Scope:
+class Namespace:
     """`path` names the classes and functions around it. A `%%writefile` cell has its own top."""
 
-    parent: Scope | None = None
+    parent: Namespace | None = None
     path: tuple[str, ...] = ()
     is_class: bool = False
     bindings: dict[str, list[Binding]] = field(default_factory=dict)
-    outer_names: dict[str, Scope] = field(default_factory=dict)
+    outer_names: dict[str, Namespace] = field(default_factory=dict)
     star_imports: list[str] = field(default_factory=list)
 
-    def chain(self) -> Iterator[Scope]:
+    def chain(self) -> Iterator[Namespace]:
         """The scopes in which a name is looked up, innermost first."""
-        scope: Scope | None = self
+        scope: Namespace | None = self
         while scope:
             if scope is self or not scope.is_class:
                 yield scope
             scope = scope.parent
 
     @property
-    def top(self) -> Scope:
+    def top(self) -> Namespace:
         return self.parent.top if self.parent else self
 
 
 @dataclass(frozen=True)
-class Site:
+class ProgramPoint:
     """A point in the program. `branches` are the blocks that must be entered to reach it."""
 
     cell: int
-    scope: Scope
+    scope: Namespace
     order: int
     branches: tuple[int, ...]
 
@@ -62,7 +63,7 @@ class Binding:
     """`value` is the expression that a plain assignment gives, and `imported` an import's name."""
 
     name: str
-    site: Site
+    site: ProgramPoint
     node: ast.AST
     statement: ast.stmt
     value: ast.expr | None = None
@@ -72,16 +73,16 @@ class Binding:
 class Names:
     def __init__(self, document: Document) -> None:
         self.bindings: list[Binding] = []
-        self.uses: dict[str, list[Site]] = defaultdict(list)
-        self._sites: dict[Key, Site] = {}
+        self.uses: dict[str, list[ProgramPoint]] = defaultdict(list)
+        self._sites: dict[Key, ProgramPoint] = {}
         self._statements: dict[Key, ast.stmt] = {}
         self._order = count()
-        self._modules: dict[str | None, Scope] = defaultdict(Scope)
+        self._modules: dict[str | None, Namespace] = defaultdict(Namespace)
         for cell in document.cells:
             code = parse_cell(cell.source)
             top = self._modules[code.written_file]
             for statement in code.tree.body if code.tree else ():
-                self._visit(statement, statement, Site(cell.number, top, 0, ()))
+                self._visit(statement, statement, ProgramPoint(cell.number, top, 0, ()))
 
     @cached_property
     def aliases(self) -> list[tuple[str, str]]:
@@ -97,13 +98,13 @@ class Names:
         stars = (module for top in self._modules.values() for module in top.star_imports)
         return {name.partition(".")[0] for name in (*stars, *(name for _, name in self.aliases))}
 
-    def site(self, cell: int, node: ast.AST) -> Site:
+    def site(self, cell: int, node: ast.AST) -> ProgramPoint:
         return self._sites[key_of(cell, node)]
 
     def statement(self, cell: int, node: ast.AST) -> ast.stmt:
         return self._statements[key_of(cell, node)]
 
-    def visible(self, name: str, site: Site) -> list[Binding]:
+    def visible(self, name: str, site: ProgramPoint) -> list[Binding]:
         """The bindings that may hold at `site`. Cells may run in any order, so later ones count
         where there is no earlier one."""
         scopes = (scope.bindings[name] for scope in site.scope.chain() if name in scope.bindings)
@@ -116,14 +117,14 @@ class Names:
                 break
         return found or bindings
 
-    def meanings(self, name: str, site: Site) -> list[str]:
+    def meanings(self, name: str, site: ProgramPoint) -> list[str]:
         """The imported names that `name` may stand for; "" for a binding of another kind."""
         if bindings := self.visible(name, site):
             return sorted({self._meaning(binding) for binding in bindings})
         stars = () if hasattr(builtins, name) else site.scope.top.star_imports
         return sorted({f"{module}.{name}" for module in stars})
 
-    def inherited(self, name: str, site: Site, keywords: set[str]) -> list[str]:
+    def inherited(self, name: str, site: ProgramPoint, keywords: set[str]) -> list[str]:
         """As `meanings`, but a subclass that hands these keywords on stands for its base."""
         match self.visible(name, site):
             case [Binding(node=ast.ClassDef(bases=[base]) as node, site=defined)]:
@@ -140,18 +141,18 @@ class Names:
                 return ".".join([*roots, *parts[1:]])
         return binding.imported
 
-    def _visit(self, node: ast.AST, statement: ast.stmt, at: Site) -> None:
+    def _visit(self, node: ast.AST, statement: ast.stmt, at: ProgramPoint) -> None:
         if isinstance(node, ast.stmt):
             statement = node
         elif not node._fields:
             return
-        at = Site(at.cell, at.scope, next(self._order), at.branches)
+        at = ProgramPoint(at.cell, at.scope, next(self._order), at.branches)
         key = key_of(at.cell, node)
         self._sites[key], self._statements[key] = at, statement
         match node:
             case ast.Name(_, ast.Store()) if _only_declares(statement):
                 pass
-            case ast.Name(name, ast.Store()) | ast.arg(name):
+            case _ if (name := name_bound_by(node)) and not isinstance(node, ast.alias):
                 self._bind(name, node, statement, at)
             case ast.Name(name):
                 self.uses[name].append(at)
@@ -163,17 +164,15 @@ class Names:
             case ast.Global(names) | ast.Nonlocal(names):
                 outer = at.scope.top if isinstance(node, ast.Global) else at.scope.parent
                 at.scope.outer_names |= dict.fromkeys(names, outer or at.scope)
-            case _ if vars(node).get("name") and not isinstance(node, ast.alias):
-                self._bind(vars(node)["name"], node, statement, at)
         if not isinstance(node, ast.Name | ast.Constant):
             self._visit_children(node, statement, at)
 
-    def _visit_children(self, node: ast.AST, statement: ast.stmt, at: Site) -> None:
+    def _visit_children(self, node: ast.AST, statement: ast.stmt, at: ProgramPoint) -> None:
         inner = at
         if isinstance(node, (*_FUNCTIONS, *_COMPREHENSIONS, ast.ClassDef)):
             path = (*at.scope.path, getattr(node, "name", "<anonymous>"))
-            scope = Scope(at.scope, path, isinstance(node, ast.ClassDef))
-            inner = Site(at.cell, scope, at.order, at.branches)
+            scope = Namespace(at.scope, path, isinstance(node, ast.ClassDef))
+            inner = ProgramPoint(at.cell, scope, at.order, at.branches)
         # A value is worked out before its targets are bound.
         for name, value in sorted(ast.iter_fields(node), key=lambda item: "target" in item[0]):
             site = inner if name in ("body", "args") or isinstance(node, _COMPREHENSIONS) else at
@@ -182,12 +181,12 @@ class Names:
                 if name in _BRANCHES and (is_first or not isinstance(child, ast.stmt)):
                     is_sure = isinstance(node, ast.With)
                     branches = at.branches if is_sure else (*at.branches, next(self._order))
-                    site = Site(at.cell, site.scope, at.order, branches)
+                    site = ProgramPoint(at.cell, site.scope, at.order, branches)
                 self._visit(child, statement, site)
 
-    def _import(self, node: ast.Import | ast.ImportFrom, at: Site) -> None:
+    def _import(self, node: ast.Import | ast.ImportFrom, at: ProgramPoint) -> None:
         for alias in node.names:
-            name = alias.asname or alias.name.partition(".")[0]
+            name = name_bound_by(alias)
             if isinstance(node, ast.Import):
                 self._bind(name, alias, node, at, alias.name if alias.asname else name)
             elif name == "*":
@@ -197,7 +196,7 @@ class Names:
                 self._bind(name, alias, node, at, f"{module}.{alias.name}")
 
     def _bind(
-        self, name: str, node: ast.AST, statement: ast.stmt, at: Site, imported: str = ""
+        self, name: str, node: ast.AST, statement: ast.stmt, at: ProgramPoint, imported: str = ""
     ) -> None:
         binding = Binding(name, at, node, statement, _value_of(node, statement), imported)
         at.scope.outer_names.get(name, at.scope).bindings.setdefault(name, []).append(binding)
@@ -209,7 +208,7 @@ def names_of(document: Document) -> Names:
     return Names(document)
 
 
-def is_certain(binding: Binding, site: Site) -> bool:
+def is_certain(binding: Binding, site: ProgramPoint) -> bool:
     """Whether the binding has surely been made by the time `site` is reached."""
     branches = binding.site.branches
     return binding.site.order < site.order and site.branches[: len(branches)] == branches

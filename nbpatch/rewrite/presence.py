@@ -8,13 +8,14 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from nbpatch.notebook.bindings import is_taken
 from nbpatch.recipe.template import substitute
 
 HOLE = "nbpatch_hole"
 
 
 @dataclass
-class Match:
+class InsertedCode:
     statements: list[ast.stmt]
     names: dict[str, str]
 
@@ -30,7 +31,7 @@ class Shape:
     ) -> None:
         self.tree = ast.parse(substitute(code, lambda hole: HOLE if hole.is_code else None))
         self.chosen = dict(chosen or {})
-        self.own = [name for name in own if _uses(self.tree, name)]
+        self.own = [name for name in own if is_taken(name, [self.tree])]
         self.open_names = [name for name in self.own if name not in self.chosen]
 
     @property
@@ -53,14 +54,14 @@ class Shape:
                 pieces.append(re.escape(self.chosen.get(piece, piece)))
         return re.compile("".join(pieces))
 
-    def find(self, blocks: Iterable[list[ast.stmt]]) -> Match | None:
+    def find(self, blocks: Iterable[list[ast.stmt]]) -> InsertedCode | None:
         kinds = [type(statement) for statement in self.tree.body]
         for block in blocks:
             for start in range(len(block) - len(kinds) + 1):
                 row = block[start : start + len(kinds)]
                 is_alike = kinds == [type(statement) for statement in row]
                 if is_alike and (match := self._pattern.fullmatch(_text(row))):
-                    return Match(row, match.groupdict())
+                    return InsertedCode(row, match.groupdict())
         return None
 
 
@@ -71,7 +72,3 @@ def rename(code: str, names: Mapping[str, str]) -> str:
 
 def _text(statements: list[ast.stmt]) -> str:
     return "\n".join(map(ast.unparse, statements))
-
-
-def _uses(tree: ast.AST, name: str) -> bool:
-    return any(name in (getattr(n, "id", None), getattr(n, "name", None)) for n in ast.walk(tree))

@@ -9,12 +9,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from nbpatch.edit.draft import Draft
+from nbpatch.notebook.bindings import bound_names
 from nbpatch.notebook.syntax import try_parse
 from nbpatch.notebook.text import Splice, splice
 from nbpatch.recipe.match import Captured, Match
 from nbpatch.recipe.pattern import MARK, Pattern, same
 from nbpatch.rewrite.excerpts import excerpt, indented, text_of, with_comments
-from nbpatch.rewrite.spelling import bound_names, free_names
+from nbpatch.rewrite.spelling import free_names
 
 _HOLE = re.compile(rf"(\*{MARK})?{MARK}(\w+)")
 

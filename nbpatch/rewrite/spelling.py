@@ -15,7 +15,7 @@ from nbpatch.model.place import Place
 from nbpatch.notebook.document import Document
 from nbpatch.recipe.pattern import named
 from nbpatch.recipe.rule import Import
-from nbpatch.rewrite.names import Scope, Site, is_certain, names_of
+from nbpatch.rewrite.names import Namespace, ProgramPoint, is_certain, names_of
 
 _IPYTHON_NAMES = ("display", "get_ipython")
 
@@ -26,9 +26,11 @@ class Speller:
 
     document: Document
     imports: Mapping[str, Import] = field(default_factory=dict)
-    _needed: dict[tuple[Scope, str], Span] = field(default_factory=dict)
+    _needed: dict[tuple[Namespace, str], Span] = field(default_factory=dict)
 
-    def spell(self, parts: list[str], site: Site, span: Span, in_use: Collection[str] = ()) -> str:
+    def spell(
+        self, parts: list[str], site: ProgramPoint, span: Span, in_use: Collection[str] = ()
+    ) -> str:
         """`in_use` are names that the code at `span` has already, and so can be relied on."""
         names = names_of(self.document)
         root, written = parts[0], ".".join(parts)
@@ -53,8 +55,9 @@ class Speller:
         if bindings:
             return written
         raise Refusal(
-            f"{Place(span.cell, span.line)}: the new code needs `{root}`, which is not defined "
-            "here. Define or import it first."
+            f"the new code needs `{root}`, which is not defined here",
+            Place(span.cell, span.line),
+            advice="Define or import it first.",
         )
 
     def import_edits(self) -> list[Edit]:
@@ -64,12 +67,12 @@ class Speller:
             for edit in ensure_import(self.document, statement, span)
         ]
 
-    def _importing(self, statement: str, site: Site, span: Span, written: str) -> str:
+    def _importing(self, statement: str, site: ProgramPoint, span: Span, written: str) -> str:
         key = site.scope.top, statement
         self._needed[key] = min(span, self._needed.get(key, span))
         return written
 
-    def _by_alias(self, meaning: str, site: Site, in_use: Collection[str]) -> str | None:
+    def _by_alias(self, meaning: str, site: ProgramPoint, in_use: Collection[str]) -> str | None:
         """Through the notebook's own import that reaches furthest into the dotted name."""
         names = names_of(self.document)
         best: tuple[str, str] | None = None
@@ -92,19 +95,6 @@ def free_names(
                 yield node, parts
         else:
             yield from free_names(ast.iter_child_nodes(node), own)
-
-
-def bound_names(nodes: Iterable[ast.AST]) -> set[str]:
-    found = set()
-    for node in (inner for outer in nodes for inner in ast.walk(outer)):
-        match node:
-            case ast.Name(name, ast.Store()) | ast.arg(name):
-                found.add(name)
-            case ast.alias(name, asname):
-                found.add(asname or name.partition(".")[0])
-            case _ if vars(node).get("name"):
-                found.add(vars(node)["name"])
-    return found
 
 
 def _is_within(name: str, prefix: str) -> bool:

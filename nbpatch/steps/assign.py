@@ -11,6 +11,7 @@ from nbpatch.model.errors import NoMatch, Refusal
 from nbpatch.model.outcomes import StepOutcome
 from nbpatch.model.place import Place
 from nbpatch.model.problem import Note
+from nbpatch.notebook.bindings import bound_names
 from nbpatch.notebook.code import parse_cell
 from nbpatch.notebook.document import Document
 from nbpatch.notebook.syntax import try_parse
@@ -20,7 +21,7 @@ from nbpatch.recipe.pattern import dotted, same
 from nbpatch.recipe.values import parse_expression
 from nbpatch.rewrite.excerpts import draft_of, shown, text_of
 from nbpatch.rewrite.names import Binding, Names, names_of
-from nbpatch.rewrite.spelling import Speller, bound_names, free_names
+from nbpatch.rewrite.spelling import Speller, free_names
 from nbpatch.steps.context import Context
 from nbpatch.steps.plan import Plan
 
@@ -33,7 +34,7 @@ def plan(step: AssignStep, context: Context) -> Plan:
     if missing := [name for name, bindings in found.items() if not bindings]:
         # With only some of the variables there, passing over the file would hide a half match.
         kind = NoMatch if len(missing) == len(found) else Refusal
-        raise kind(_not_found(document, missing[0]))
+        raise kind(f"nothing sets {missing[0]}", advice=_near_miss(document, missing[0]))
     result, speller = Plan(), Speller(document)
     for name, bindings in found.items():
         _assign(result, speller, step, name, bindings)
@@ -50,15 +51,15 @@ def _assign(
     if all(same(binding.value, wanted) for binding in free):
         free = free[:1]
     if len(free) > 1:
-        places = "; ".join(str(_place(binding)) for binding in free[:5])
         raise Refusal(
-            f"{name} is set in {len(free)} places: {places}. "
-            "Mark those to leave alone with `# nbpatch: ignore`."
+            f"{name} is set in {len(free)} places",
+            advice="Mark those to leave alone with `# nbpatch: ignore`.",
+            related=(Note("it is set here.", _place(binding)) for binding in free[:5]),
         )
     binding, place = free[0], _place(free[0])
     if binding.value is None:
         raise Refusal(
-            f"{place}: {name} has no assignment of its own. Give it a line `{name} = ...`."
+            f"{name} has no assignment of its own", place, advice=f"Give it a line `{name} = ...`."
         )
     draft, span = draft_of(document, place.cell), Span.of(place.cell, binding.value)
     old = shown(text_of(draft, binding.value))
@@ -84,14 +85,17 @@ def _spelled(speller: Speller, source: str, binding: Binding, name: str, span: S
         seen = names.visible(parts[0], binding.site)
         if any(f"{'.'.join(parts)}.".startswith(f"{own}.") for own in (name, binding.name)):
             raise Refusal(
-                f"{_place(binding)}: the new value of {name} is worked out from {name} itself. "
-                "Give the value in full."
+                f"the new value of {name} is worked out from {name} itself",
+                _place(binding),
+                advice="Give the value in full.",
             )
         is_late = all(b.site.order > binding.site.order and not b.imported for b in seen)
         if seen and is_late and binding.site.scope.parent is None:
             raise Refusal(
-                f"{_place(binding)}: the new value of {name} needs `{parts[0]}`, which is not set "
-                f"until {_place(seen[0])}. Move one of the two."
+                f"the new value of {name} needs `{parts[0]}`, which is not set yet",
+                _place(binding),
+                advice="Move one of the two.",
+                related=[Note("it is set here.", _place(seen[0]))],
             )
         if text_of(text, node) == ".".join(parts):
             spelled = speller.spell(parts, binding.site, span)
@@ -108,8 +112,9 @@ def _find(document: Document, name: str) -> list[Binding]:
         is_target = re.search(rf"\b{last}\b.*=", cell.source)
         if code.error and is_target and not document.is_ignored(cell.number, code.error_line):
             raise Refusal(
-                f"{Place(cell.number, code.error_line)}: this does not parse ({code.error}), and "
-                f"may set {name}. Mend it, or tag the cell nbpatch-ignore."
+                f"this does not parse ({code.error}), and may set {name}",
+                Place(cell.number, code.error_line),
+                advice="Mend it, or tag the cell nbpatch-ignore.",
             )
     if not mentions:
         return []
@@ -146,20 +151,21 @@ def _of_instance(names: Names, owner: str, attribute: str) -> list[Binding]:
             found = [binding for binding in names.bindings if own in _full_names(binding)]
             if found and (call.args or any(keyword.arg is None for keyword in call.keywords)):
                 raise Refusal(
-                    f"{_place(made)}: this call may give {attribute} without naming it. "
-                    "Pass its arguments by keyword."
+                    f"this call may give {attribute} without naming it",
+                    _place(made),
+                    advice="Pass its arguments by keyword.",
                 )
             return found
     return []
 
 
-def _not_found(document: Document, name: str) -> str:
+def _near_miss(document: Document, name: str) -> str:
     from difflib import get_close_matches
 
     known = {full for binding in names_of(document).bindings for full in _full_names(binding)}
     by_lower_case = {full.lower(): full for full in sorted(known)}
     close = get_close_matches(name.lower(), by_lower_case, n=1, cutoff=0.8)
-    return f"nothing sets {name}." + (f" Did you mean {by_lower_case[close[0]]}?" if close else "")
+    return f"Did you mean {by_lower_case[close[0]]}?" if close else ""
 
 
 def _form_trouble(comment: str, value: ast.expr) -> str:

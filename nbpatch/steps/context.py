@@ -35,10 +35,6 @@ class Context:
         return analyse(self.document) if may_train(self.document) else (None, [])
 
     @property
-    def is_traced(self) -> bool:
-        return "analysis" in vars(self)
-
-    @property
     def all_runs(self) -> list[Run]:
         return self.analysis[1]
 
@@ -141,4 +137,5 @@ def _fact(run: Run, name: str) -> str:
 
 def _touch(first: Edit, second: Edit) -> bool:
     one, other = first.span, second.span
-    return one.cell == other.cell and one.line <= other.end_line and other.line <= one.end_line
+    is_near = (one.module, one.cell) == (other.module, other.cell)
+    return is_near and one.line <= other.end_line and other.line <= one.end_line

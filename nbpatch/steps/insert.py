@@ -98,9 +98,9 @@ class _Inserter:
 
     def _everywhere(self, seen_from: Unit | None = None) -> Iterable[list[ast.stmt]]:
         for unit in self.run.program.trace.units:
-            if unit.module or (seen_from and unit.cell > seen_from.cell):
+            if not self.run.program.is_editable(unit) or (seen_from and unit.cell > seen_from.cell):
                 continue
-            if not seen_from or same_module(self.run, unit, seen_from):
+            if not seen_from or same_module(unit, seen_from):
                 yield from blocks(unit.tree)
 
     def _check_run(self) -> None:
@@ -129,7 +129,7 @@ class _Inserter:
             for each in others
             for point in insertion_points(run, each)
         ]
-        return [above_all([s for s in users if same_module(self.run, s.anchor.unit, home)])]
+        return [above_all([s for s in users if same_module(s.anchor.unit, home)])]
 
     def _place(self, part: Insertion, point: InsertionPoint) -> None:
         nearby = list(

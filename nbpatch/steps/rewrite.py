@@ -23,7 +23,7 @@ from nbpatch.recipe.rule import Rule, compile_rule
 from nbpatch.rewrite.alignment import Alignment
 from nbpatch.rewrite.dead_imports import dead_imports, import_changes
 from nbpatch.rewrite.excerpts import draft_of, shown, text_of
-from nbpatch.rewrite.names import Binding, Site, names_of
+from nbpatch.rewrite.names import Binding, ProgramPoint, names_of
 from nbpatch.rewrite.replacement import Replacement
 from nbpatch.rewrite.search import Hit, Search, outermost
 from nbpatch.rewrite.spelling import Speller
@@ -55,11 +55,13 @@ class _Rewrite:
         for hit in hits:
             if hit.match.doubt:
                 raise Refusal(
-                    f"{hit.place}: `{hit.match.doubt}` is bound in more than one way, so it may "
-                    f"or may not match `{shown(self.step.find)}`. Import it in one way only."
+                    f"`{hit.match.doubt}` is bound in more than one way, so it may or may not "
+                    f"match `{shown(self.step.find)}`",
+                    hit.place,
+                    advice="Import it in one way only.",
                 )
             if self.step.refuse:
-                raise Refusal(f"{hit.place}: {self._filled(self.step.refuse, hit)}")
+                raise Refusal(self._filled(self.step.refuse, hit), hit.place)
         result = self._rewrite(hits) if self.rule.replace else Plan()
         if self.step.warn:
             result.warnings += [Note(self._filled(self.step.warn, hit), hit.place) for hit in hits]
@@ -144,26 +146,30 @@ class _Rewrite:
             error = _compile_error(after.cell(cell).source)
             if error and not _compile_error(self.document.cell(cell).source):
                 raise Refusal(
-                    f"{Place(cell, error.lineno or 1)}: the rewritten code would not be valid "
-                    f"({error.msg}). Make the change by hand."
+                    f"the rewritten code would not be valid ({error.msg})",
+                    Place(cell, error.lineno or 1),
+                    advice="Make the change by hand.",
                 )
         search = replace(self.search, document=after)
         if self.rule.result_shows and not any(search.results()):
             raise Refusal(
-                f"{hits[0].place}: the new code would not read back as "
-                f"`{shown(self.step.replace or '')}`. Make the change by hand."
+                f"the new code would not read back as `{shown(self.step.replace or '')}`",
+                hits[0].place,
+                advice="Make the change by hand.",
             )
         if sum(not _is_ignored(after, hit) for hit in search.pending()) >= len(hits):
             raise Refusal(
-                f"{hits[0].place}: the new code matches `{shown(self.step.find)}` again, so a "
-                "second run would change it further. Narrow the recipe's `find`, or add `unless`."
+                f"the new code matches `{shown(self.step.find)}` again, so a second run would "
+                "change it further",
+                hits[0].place,
+                advice="Narrow the recipe's `find`, or add `unless`.",
             )
 
     def _plays_role(self, role: str, node: ast.expr) -> bool:
         is_reference = isinstance(node, ast.Name | ast.Attribute | ast.Subscript)
         return is_reference and ast.unparse(node) in self.role_names(role)
 
-    def _role_at(self, role: str, site: Site, place: Place) -> str:
+    def _role_at(self, role: str, site: ProgramPoint, place: Place) -> str:
         names = names_of(self.document)
         known = [
             text
@@ -175,7 +181,9 @@ class _Rewrite:
             )
         ]
         if not known:
-            raise Refusal(f"{place}: the run's ${role} has no name here. Make the change by hand.")
+            raise Refusal(
+                f"the run's ${role} has no name here", place, advice="Make the change by hand."
+            )
         return known[0]
 
     def _filled(self, text: str, hit: Hit) -> str:
@@ -237,8 +245,9 @@ def _check_unread_cells(document: Document, rule: Rule) -> None:
             code = parse_cell(cell.source)
             if code.error and not document.is_ignored(cell.number, code.error_line):
                 raise Refusal(
-                    f"{Place(cell.number, code.error_line)}: this does not parse ({code.error}), "
-                    "and may hold a match. Mend it, or tag the cell nbpatch-ignore."
+                    f"this does not parse ({code.error}), and may hold a match",
+                    Place(cell.number, code.error_line),
+                    advice="Mend it, or tag the cell nbpatch-ignore.",
                 )
 
 

@@ -10,6 +10,7 @@ from operator import attrgetter
 
 from nbpatch.analysis.interpreter import probe_methods
 from nbpatch.analysis.machine import Machine
+from nbpatch.analysis.moments import Unit
 from nbpatch.analysis.trace import Trace
 from nbpatch.analysis.uses import Use, Uses
 from nbpatch.analysis.values import Call
@@ -27,6 +28,9 @@ class Program:
     @property
     def trace(self) -> Trace:
         return self.machine.trace
+
+    def is_editable(self, unit: Unit) -> bool:
+        return self.document.follow or not unit.module
 
     @cached_property
     def _calls_by_name(self) -> dict[str, list[Call]]:

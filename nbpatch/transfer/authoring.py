@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -15,6 +14,7 @@ from nbpatch.analysis.codegen import spell
 from nbpatch.analysis.values import as_op
 from nbpatch.model.errors import NbpatchError
 from nbpatch.model.outcomes import Plain
+from nbpatch.model.settings import LENGTH_SETTINGS, SETTINGS
 from nbpatch.notebook.files import write_bytes
 from nbpatch.project import journal
 from nbpatch.recipe.bind import bind
@@ -26,24 +26,8 @@ from nbpatch.recipe.sources import SUFFIXES
 from nbpatch.training.run import Run
 from nbpatch.training.setting import Setting, traced
 
-LENGTHS = ("total_steps", "total_tokens", "seq_len")
 DECAYS = ("cosine", "linear")
 FLOOR_PRECISION = 1e-5  # a floor is worked out from the curve, and is no nearer than this
-HELP = {
-    "lr": "Peak learning rate.",
-    "max_grad_norm": "Largest norm of all gradients together.",
-    "warmup_steps": "Optimizer steps of warmup.",
-    "label_smoothing": "Amount of smoothing; 0 is none.",
-    "min_lr_ratio": "Final rate as a share of the peak.",
-    "total_steps": "Optimizer steps in the whole run.",
-    "total_tokens": "Tokens in one epoch of a stream.",
-    "seq_len": "Tokens in one sample.",
-    "weight_decay": "Weight decay of the groups that have any.",
-    "betas": "Adam's two decay rates.",
-    "batch_size": "Samples in one batch.",
-    "accumulation": "Batches in one optimizer step.",
-    "epochs": "Passes over the data.",
-}
 _LONGEST_LINE = 1000  # folding would break a line of code in two
 
 
@@ -83,13 +67,13 @@ def settings_outline(values: Mapping[str, str], optimizers: Sequence[str] = ()) 
     """One `set` step, for runs with one of these optimizers if any are named."""
     if not values:
         return Outline()
-    lengths = LENGTHS if values.get("schedule") in DECAYS else ()
+    lengths = LENGTH_SETTINGS if values.get("schedule") in DECAYS else ()
     values = {**values, **{name: values.get(name, "auto") for name in lengths}}
     params = {
         name: {
             "type": "str" if name == "betas" else SETTING_TYPES[name].kind,
             "default": text,
-            "help": HELP[name],
+            "help": SETTINGS[name].help,
         }
         for name, text in values.items()
         if name != "schedule"
@@ -135,21 +119,15 @@ def spelling(name: str, setting: Setting) -> str:
 
 def check_recipe_path(path: Path) -> None:
     if path.suffix.lower() not in SUFFIXES:
-        raise NbpatchError(f"{path}: a recipe's file ends in .yaml. Give another name.")
+        raise NbpatchError("a recipe's file ends in .yaml", advice="Give another name.", file=path)
 
 
 def save_recipe(path: Path, text: str) -> None:
     """A recipe that is overwritten can be brought back with `undo`."""
     check_recipe_path(path)
-    data, entry = text.encode(), None
-    with suppress(OSError):
-        entry = journal.record(path, path.read_bytes() if path.is_file() else None, data, "")
-    try:
-        write_bytes(path, data)
-    except NbpatchError:
-        if entry:
-            entry.discard()
-        raise
+    write = journal.Write(path, path.read_bytes() if path.is_file() else None, text.encode())
+    with journal.recorded([write], ""):
+        write_bytes(path, write.after)
 
 
 class Inline(dict[str, Any]):

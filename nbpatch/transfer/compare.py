@@ -8,24 +8,24 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
-from nbpatch.engine.batch import explain
 from nbpatch.engine.inspect import inspect_document
 from nbpatch.model.errors import NbpatchError, Refusal
 from nbpatch.model.outcomes import Plain, Reading, RunChoice, RunSummary
-from nbpatch.model.settings import READ_SETTINGS
+from nbpatch.model.problem import Note, Problem
+from nbpatch.model.settings import READ_SETTINGS, SETTINGS
 from nbpatch.notebook.files import read_document
+from nbpatch.project.failures import explain
 from nbpatch.transfer.authoring import DECAYS, FLOOR_PRECISION
 
 # A setting that can differ between parameter groups has a row for its largest value, and one for
 # each group's share of that.
 GROUPED = {"lr": "lr_groups", "weight_decay": "decay_groups"}
 ROWS = ("optimizer", *(row for name in READ_SETTINGS for row in (name, GROUPED.get(name)) if row))
-_NO_EFFECT = {"accumulation": 1, "max_grad_norm": math.inf}
 _CURVE_TOLERANCE = 1e-6
 
 
 @dataclass(frozen=True)
-class Side:
+class ComparedFile:
     """One file's chosen runs; or, in `reason`, why it has none."""
 
     path: Path
@@ -52,8 +52,8 @@ class Pair:
 
 
 @dataclass(frozen=True)
-class Comparison:
-    sides: tuple[Side, Side]
+class SettingsComparison:
+    sides: tuple[ComparedFile, ComparedFile]
     pairs: tuple[Pair, ...] = ()
 
     @property
@@ -65,7 +65,7 @@ def compare(
     paths: tuple[Path, Path],
     runs: tuple[RunChoice, RunChoice] = (None, None),
     names: Collection[str] = ROWS,
-) -> Comparison:
+) -> SettingsComparison:
     first, second = map(_read, paths)
     # One number for both is meant for the file that has a choice.
     is_shared = runs[0] == runs[1] and max(len(first.runs), len(second.runs)) > 1
@@ -77,25 +77,27 @@ def compare(
     if first.runs and second.runs and not {len(first.runs), len(second.runs)} <= {1, count}:
         second = _refused(second, "the files' runs cannot be paired, as their numbers differ.")
     if not (first.runs and second.runs):
-        return Comparison((first, second))
+        return SettingsComparison((first, second))
     matched = zip(*(side.runs * (count // len(side.runs)) for side in (first, second)), strict=True)
     pairs = (Pair(one, other, tuple(compare_runs(one, other, names))) for one, other in matched)
-    return Comparison((first, second), tuple(pairs))
+    return SettingsComparison((first, second), tuple(pairs))
 
 
-def _read(path: Path) -> Side:
+def _read(path: Path) -> ComparedFile:
     try:
         inspection = inspect_document(read_document(path), curves=True)
     except (NbpatchError, Refusal, OSError, MemoryError) as error:
-        return Side(path, status="error", reason=explain(path, error))
+        return ComparedFile(path, status="error", reason=str(explain(path, error)))
     if inspection.error:
-        return Side(path, status="error", reason=inspection.error)
+        return ComparedFile(path, status="error", reason=inspection.error)
     if not inspection.runs:
-        return Side(path, (), inspection.warnings, "refused", "found no PyTorch training run.")
-    return Side(path, inspection.runs, inspection.warnings)
+        return ComparedFile(
+            path, (), inspection.warnings, "refused", "found no PyTorch training run."
+        )
+    return ComparedFile(path, inspection.runs, inspection.warnings)
 
 
-def _choose(side: Side, run: RunChoice) -> Side:
+def _choose(side: ComparedFile, run: RunChoice) -> ComparedFile:
     if not side.runs or run == "all" or (run is None and len(side.runs) == 1):
         return side
     if run is None:
@@ -105,10 +107,11 @@ def _choose(side: Side, run: RunChoice) -> Side:
     return replace(side, runs=(side.runs[run - 1],))
 
 
-def _refused(side: Side, why: str) -> Side:
-    listed = (f"run {run.number}: {run.place}, {_optimizer(run)}" for run in side.runs)
+def _refused(side: ComparedFile, why: str) -> ComparedFile:
+    listed = tuple(Note(f"run {run.number}, {_optimizer(run)}", run.place) for run in side.runs)
     advice = "Choose with --run N. Give it twice to choose in each file."
-    return replace(side, runs=(), status="refused", reason="\n".join([why, *listed, advice]))
+    problem = Problem(why, advice=advice, related=listed)
+    return replace(side, runs=(), status="refused", reason=str(problem))
 
 
 def compare_runs(first: RunSummary, second: RunSummary, names: Collection[str]) -> Iterator[Row]:
@@ -121,7 +124,7 @@ def compare_runs(first: RunSummary, second: RunSummary, names: Collection[str]) 
             yield Row(name, one, other, "unknown")
         elif not _is_same(_effective(name, one), _effective(name, other), name):
             yield Row(name, one, other, "different")
-        elif name == "schedule" and one.value not in (None, *DECAYS):
+        elif name == "schedule" and one.value not in (None, "constant", *DECAYS):
             yield _by_curve(Row(name, one, other, "same"), first, second)
         else:
             yield Row(name, one, other, "same")
@@ -157,7 +160,8 @@ def _optimizer(run: RunSummary) -> str:
 
 
 def _effective(name: str, reading: Reading) -> Plain:
-    return _NO_EFFECT.get(name) if reading.status == "absent" else reading.value
+    is_absent = reading.status == "absent" and name in SETTINGS
+    return SETTINGS[name].neutral if is_absent else reading.value
 
 
 def _is_same(first: Plain, second: Plain, name: str = "") -> bool:

@@ -11,6 +11,8 @@ from nbpatch.analysis.codegen import spell
 from nbpatch.engine.patch import patch_document
 from nbpatch.model.errors import NbpatchError, NoMatch, Refusal
 from nbpatch.model.outcomes import FileOutcome, RunChoice, StepOutcome
+from nbpatch.model.problem import Note
+from nbpatch.model.settings import LENGTH_SETTINGS, SETTINGS
 from nbpatch.model.wording import unknown
 from nbpatch.notebook.document import Document
 from nbpatch.recipe.model import Number
@@ -20,7 +22,6 @@ from nbpatch.training.known.optimizers import OPTIMIZERS
 from nbpatch.training.run import Run
 from nbpatch.transfer.authoring import (
     DECAYS,
-    LENGTHS,
     Outline,
     as_meant,
     largest,
@@ -29,7 +30,7 @@ from nbpatch.transfer.authoring import (
 )
 
 RECIPE = "migrate"
-MIGRATED = ("lr", "weight_decay", "max_grad_norm", "label_smoothing", "warmup_steps", "schedule")
+MIGRATED = [name for name, kind in SETTINGS.items() if kind.migrates]
 Scaling = Literal["linear", "sqrt"]
 
 # Words in the name of an optimizer that shrinks the weights apart from the gradient. The others
@@ -39,7 +40,7 @@ _NO_FAMILY = {"other", "unknown"}
 
 
 @dataclass(frozen=True)
-class Optimizers:
+class OptimizerTraits:
     """What decides whether a rate or a decay means the same in two runs."""
 
     name: str
@@ -47,7 +48,7 @@ class Optimizers:
     decoupled: frozenset[bool]
 
     @classmethod
-    def of(cls, run: Run) -> Optimizers:
+    def of(cls, run: Run) -> OptimizerTraits:
         names = [name.rpartition(".")[2] for name in run.optimizer_name.split(", ")]
         calls = [each.call for each in run.optimizers]
         flags = (call.keywords.get("decoupled_weight_decay") for call in calls if call)
@@ -56,10 +57,10 @@ class Optimizers:
         decoupled = frozenset(is_asked or _is_decoupled(name) for name in names)
         return cls(" and ".join(names), families, decoupled)
 
-    def shares_rate(self, other: Optimizers) -> bool:
+    def shares_rate(self, other: OptimizerTraits) -> bool:
         return self.families == other.families and "unknown" not in self.families
 
-    def shares_decay(self, other: Optimizers) -> bool:
+    def shares_decay(self, other: OptimizerTraits) -> bool:
         """Decoupled decay is multiplied by the rate, so it carries only where the rate does."""
         is_seen = "unknown" not in self.families | other.families
         is_penalty = self.decoupled == {False}
@@ -73,7 +74,7 @@ class Optimizers:
         """The known optimizers that a setting carries to, for a recipe's `when`."""
         shares = self.shares_rate if setting == "lr" else self.shares_decay
         known = (
-            Optimizers(name, frozenset([kind.family]), frozenset([_is_decoupled(name)]))
+            OptimizerTraits(name, frozenset([kind.family]), frozenset([_is_decoupled(name)]))
             for name, kind in OPTIMIZERS.items()
         )
         names = [each.name.rpartition(".")[2] for each in known if shares(each)]
@@ -105,7 +106,7 @@ class Migration:
     """A source's set-up. `given` are the values that the user named, which always apply."""
 
     source: Fit
-    optimizers: Optimizers
+    optimizers: OptimizerTraits
     given: frozenset[str] = frozenset()
     scaling: Scaling | None = None
     batch: int = 0
@@ -139,22 +140,26 @@ class Migration:
         try:
             fit = self.fit(document, run)
         except NoMatch as miss:
-            return FileOutcome(document.path, "skipped", str(miss)), document
-        outcome = FileOutcome(document.path, "unchanged")
+            return FileOutcome.stopped(document.path, "skipped", miss.problem), document
+        outcome, context = FileOutcome(document.path, "unchanged"), self._context(document, run)
         if fit.values:
             steps = settings_outline(fit.values).bound(RECIPE)
-            outcome, document = patch_document(document, steps, self._context(document, run).run)
-        if outcome.status == "refused" and "--run" not in outcome.reason:
+            outcome, document = patch_document(document, steps, context.run)
+        # Where no run is chosen among several, the refusal's own advice is the next step.
+        if outcome.status == "refused" and outcome.problem and (run or not context.all_runs[1:]):
             advice = "To migrate the rest, name the setting at fault with --except."
-            outcome = replace(outcome, reason=f"{outcome.reason}\n{advice}")
+            problem = replace(outcome.problem, advice=f"{outcome.problem.advice} {advice}".strip())
+            outcome = FileOutcome.stopped(document.path, "refused", problem)
         if outcome.status not in ("changed", "unchanged"):
             return outcome, document
         done = [replace(s, detail=fit.details.get(s.name, s.detail)) for s in outcome.steps]
         reasons = dict.fromkeys(fit.left, "") | dict.fromkeys(fit.lacking, "the source has none")
         done += [StepOutcome(n, "skipped", detail=why, recipe=RECIPE) for n, why in reasons.items()]
         left = (f"{name} is left as it is: {why}." for name, why in fit.left.items())
-        warnings = (*left, *fit.doubts, *outcome.warnings)
-        return replace(outcome, steps=tuple(done), warnings=warnings), document
+        notes = (*map(Note, (*left, *fit.doubts)), *outcome.notes)
+        return replace(outcome, steps=tuple(done), warnings=(), notes=()).with_notes(
+            *notes
+        ), document
 
     def _context(self, document: Document, run: RunChoice) -> Context:
         context = Context(document, run)
@@ -163,7 +168,7 @@ class Migration:
         return context
 
     def _obstacle(self, name: str, run: Run) -> str:
-        ours, theirs = self.optimizers, Optimizers.of(run)
+        ours, theirs = self.optimizers, OptimizerTraits.of(run)
         if name == "lr" and not ours.shares_rate(theirs):
             return f"a rate for {ours.name} does not carry to another family, here {theirs.name}"
         if name == "weight_decay" and not ours.shares_decay(theirs):
@@ -179,7 +184,9 @@ class Migration:
     def _scaled(self, fit: Fit, runs: Iterable[Run]) -> Fit:
         batch, *others = {_effective_batch(run) for run in runs}
         if others:
-            raise Refusal("its runs have different batches. Migrate one at a time, with --run N.")
+            raise Refusal(
+                "its runs have different batches", advice="Migrate one at a time, with --run N."
+            )
         if batch == self.batch:
             return fit
         factor = batch / self.batch if self.scaling == "linear" else math.sqrt(batch / self.batch)
@@ -219,7 +226,7 @@ def read_source(
     scaling = scaling if "lr" in fit.values.keys() - given.keys() else None
     batch = _effective_batch(source) if scaling else 0
     spare_run = targets_run if is_shared else None
-    return Migration(fit, Optimizers.of(source), frozenset(given), scaling, batch, spare_run)
+    return Migration(fit, OptimizerTraits.of(source), frozenset(given), scaling, batch, spare_run)
 
 
 def _setup(run: Run, names: Collection[str]) -> Fit:
@@ -245,12 +252,15 @@ def _setup(run: Run, names: Collection[str]) -> Fit:
 
 def _checked(arguments: Mapping[str, str], fit: Fit) -> dict[str, str]:
     """The user's values, with shorthand such as 2k spelled out."""
-    taken = (*MIGRATED, "min_lr_ratio", *LENGTHS)
+    taken = (*MIGRATED, "min_lr_ratio", *LENGTH_SETTINGS)
     given = {}
     for name, text in arguments.items():
         if name not in taken:
             raise NbpatchError(f"--set: {unknown('setting', name, taken)}")
-        if name in LENGTHS and arguments.get("schedule", fit.values.get("schedule")) not in DECAYS:
+        if (
+            name in LENGTH_SETTINGS
+            and arguments.get("schedule", fit.values.get("schedule")) not in DECAYS
+        ):
             raise NbpatchError(f"--set {name}: no schedule is migrated, so none needs a length.")
         try:
             value = SETTING_TYPES[name].parse(text)
@@ -266,9 +276,9 @@ def _unless_unsmoothable(fit: Fit, context: Context, runs: Iterable[Run]) -> Fit
         return fit
     steps = settings_outline({"label_smoothing": fit.values["label_smoothing"]}).bound(RECIPE)
     trial, _ = patch_document(context.document, steps, context.run or "all")
-    if trial.status != "refused":
+    if trial.status != "refused" or not trial.problem:
         return fit
-    return fit.without("label_smoothing", " ".join(trial.reason.split("\n")[:2]).rstrip("."))
+    return fit.without("label_smoothing", (trial.problem.why or trial.problem.what).rstrip("."))
 
 
 def _effective_batch(run: Run) -> int:
@@ -279,9 +289,10 @@ def _effective_batch(run: Run) -> int:
             batch *= setting.value
         elif name == "batch_size" or setting.status != "absent":
             raise Refusal(
-                f"--scale-lr needs the effective batch, and {name} cannot be told.\n"
-                f"{setting.place or run.place}: {setting.reason or 'it is not one number'}.\n"
-                "Leave out --scale-lr, and give the rate with --set lr=VALUE."
+                f"--scale-lr needs the effective batch, and {name} cannot be told",
+                setting.place or run.place,
+                setting.reason or "it is not one number",
+                "Leave out --scale-lr, and give the rate with --set lr=VALUE.",
             )
     return batch
 

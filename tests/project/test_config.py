@@ -78,7 +78,7 @@ def test_a_file_saved_on_windows_reads_the_same(encoding, tmp_path):
     ],
 )
 def test_a_bad_config_names_the_file_and_the_cause(text, message, tmp_path):
-    with pytest.raises(NbpatchError, match=rf"nbpatch\.toml: .*{message}"):
+    with pytest.raises(NbpatchError, match=rf"(?s)nbpatch\.toml: .*{message}"):
         config_of(tmp_path, text)
 
 

@@ -2,8 +2,7 @@
 
 from pathlib import Path
 
-from nbpatch.engine.batch import FileResult
-from nbpatch.model.outcomes import CellChange, FileOutcome, StepOutcome
+from nbpatch.model.outcomes import CellChange, FileOutcome, FileResult, StepOutcome
 from nbpatch.model.place import Place
 
 TOKEN = "hf_" + "aB3d" * 9

@@ -40,7 +40,7 @@ def test_the_value_changes_where_it_is_given(name, code):
 @pytest.mark.parametrize(
     ("code", "words"),
     [
-        ("SEED = 1\nSEED = 2", "2 places: cell 1, line 1; cell 1, line 2"),
+        ("SEED = 1\nSEED = 2", "2 places.\ncell 1, line 1: it is set here.\ncell 1, line 2"),
         ("SEED = 1\ndef f():\n    global SEED\n    SEED = 2", "2 places"),
         ("SEED = 1\nSEED += 1", "2 places"),
         ("class A:\n    SEED = 1\nclass B:\n    SEED = 2", "2 places"),
@@ -57,7 +57,7 @@ def test_doubt_is_refused(code, words):
 
 def test_a_value_must_be_known_where_it_is_written():
     refused(assign(LR="LR * 2"), "LR = 1", "worked out from LR itself")
-    refused(assign(LR="BASE"), "LR = 1\nBASE = 2", "not set until cell 1, line 2")
+    refused(assign(LR="BASE"), "LR = 1\nBASE = 2", "not set yet.\ncell 1, line 2")
     refused(assign(LR="BASE"), "LR = 1", "needs `BASE`")
     becomes(assign(OUT="os.getcwd()"), "OUT = 1", "import os\n\nOUT = os.getcwd()")
 

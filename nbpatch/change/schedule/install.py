@@ -47,7 +47,7 @@ class LoopHost:
         return self.training.length(self.use, request.tokens, request.seq_len)
 
     def replace_schedule(self, goal: Goal, editor: Editor) -> None:
-        if rewritable_function(self.schedule):
+        if rewritable_function(self.schedule, self.program.document.follow):
             return first_that_works(editor, [partial(self._rewrite_function, goal, editor)])
         old = self._old
         self._check_attributes()
@@ -72,7 +72,7 @@ class LoopHost:
         first_that_works(editor, [partial(attempt, False), partial(attempt, True)])
 
     def _rewrite_function(self, goal: Goal, editor: Editor) -> None:
-        found = rewritable_function(self.schedule)
+        found = rewritable_function(self.schedule, self.program.document.follow)
         assert found and self.schedule.peak
         (returned, step), peak = found, self.schedule.peak
         function = returned.function.node

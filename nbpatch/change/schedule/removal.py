@@ -35,7 +35,7 @@ def binding(program: Program, scheduler: Scheduler) -> Moment | None:
     for moment, value in reversed(program.trace.assignments):
         makes_it = moment.time < scheduler.call.time <= moment.end
         if makes_it and scheduler.root in value.alternatives and target_of(moment):
-            return None if moment.unit.module else _whole_choice(moment)
+            return _whole_choice(moment) if program.is_editable(moment.unit) else None
     return None
 
 

@@ -148,7 +148,8 @@ def _keep_peak(schedule: Schedule, editor: Editor) -> None:
             schedule.lr().reason,
             "Write the schedule as a peak rate times a factor.",
         )
-    if rewritable_function(schedule) or (peak.scale == 1 and peak.values == schedule.base_rates):
+    function = rewritable_function(schedule, editor.program.document.follow)
+    if function or (peak.scale == 1 and peak.values == schedule.base_rates):
         return
     groups = schedule.optimizer.groups
     tops = peak.values if len(peak.values) == len(rates) else peak.values[:1] * len(rates)
@@ -173,7 +174,7 @@ def _keep_peak(schedule: Schedule, editor: Editor) -> None:
             editor.set(rate, literal, rates)
 
 
-def rewritable_function(schedule: Schedule) -> tuple[Returned, str] | None:
+def rewritable_function(schedule: Schedule, follow: bool = False) -> tuple[Returned, str] | None:
     """The function that gives a rate assigned by hand at each step, and its step parameter."""
     part = schedule.parts[0] if len(schedule.parts) == 1 else None
     if not (part and part.lockstep and schedule.peak and len(part.writes) == 1):
@@ -182,7 +183,8 @@ def rewritable_function(schedule: Schedule) -> tuple[Returned, str] | None:
         if isinstance(hop, Returned) and isinstance(hop.function.node, ast.FunctionDef):
             given = hop.inside.scope.items(hop.inside.time)
             steps = [str(name) for name, value in given if counters(value)]
-            return (hop, steps[0]) if len(steps) == 1 and not hop.inside.unit.module else None
+            is_editable = follow or not hop.inside.unit.module
+            return (hop, steps[0]) if len(steps) == 1 and is_editable else None
     return None
 
 

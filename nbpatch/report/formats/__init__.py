@@ -1,18 +1,29 @@
-"""The formats of a patch report. Each module here has `render(results, view)`, and is a format.
-
-A module that sets `NEEDS_CONTENTS` or `NEEDS_FILE_LINES` is given those parts of a result.
-"""
+"""The formats of a patch report: one module each, and a row in FORMATS."""
 
 from __future__ import annotations
 
-import importlib
-from pathlib import Path
-from types import ModuleType
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+from nbpatch.model.outcomes import FileResult
+from nbpatch.report.formats import github, json, junit, markdown, patch, sarif, text
+from nbpatch.report.view import View
 
 
-def format_names() -> list[str]:
-    return sorted(path.stem for path in Path(__file__).parent.glob("[!_]*.py"))
+class Format(NamedTuple):
+    """A result has its `contents` and its `file_lines` only for a format that needs them."""
+
+    render: Callable[[Iterable[FileResult], View], str | bytes]
+    needs_contents: bool = False
+    needs_file_lines: bool = False
 
 
-def load_format(name: str) -> ModuleType:
-    return importlib.import_module(f"{__name__}.{name}")
+FORMATS = {
+    "github": Format(github.render, needs_file_lines=True),
+    "json": Format(json.render),
+    "junit": Format(junit.render),
+    "markdown": Format(markdown.render),
+    "patch": Format(patch.render, needs_contents=True),
+    "sarif": Format(sarif.render, needs_file_lines=True),
+    "text": Format(text.render),
+}

@@ -4,12 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from nbpatch.engine.batch import FileResult
-from nbpatch.report.findings import Finding, findings
+from nbpatch.model.outcomes import FileResult
+from nbpatch.report.findings import Annotation, findings
 from nbpatch.report.safe import printable
 from nbpatch.report.view import View
-
-NEEDS_FILE_LINES = True
 
 MAX_MESSAGE = 4096  # where the runner would cut it
 _CUT = "\n... (cut)"
@@ -24,7 +22,7 @@ def render(results: Iterable[FileResult], view: View) -> str:
     return "\n".join([*lines, view.summary(result.outcome.status for result in results)]) + "\n"
 
 
-def _command(finding: Finding) -> str:
+def _command(finding: Annotation) -> str:
     message = finding.message
     if len(message) > MAX_MESSAGE:
         message = message[: MAX_MESSAGE - len(_CUT)] + _CUT

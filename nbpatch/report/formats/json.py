@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from nbpatch.engine.batch import FileResult
-from nbpatch.model.outcomes import StepOutcome
+from nbpatch.model.outcomes import FileResult, StepOutcome
 from nbpatch.notebook.secrets import mask_secrets
 from nbpatch.report.diff import plain_diff
 from nbpatch.report.envelope import place_fields, report_json
@@ -26,6 +25,7 @@ def file_entry(result: FileResult, view: View) -> dict[str, object]:
         "steps": [_step(step, view) for step in outcome.steps],
         "warnings": [mask_secrets(warning) for warning in outcome.warnings],
         "written": str(result.written) if result.written else None,
+        "changed_files": [str(path) for path in outcome.changed_files],
     }
     if view.diff:
         entry["diff"] = plain_diff(outcome)

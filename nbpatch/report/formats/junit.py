@@ -4,22 +4,26 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import replace
-from xml.etree import ElementTree
-from xml.etree.ElementTree import Element, SubElement
+from typing import TYPE_CHECKING
 
 import click
 
-from nbpatch.engine.batch import FileResult
+from nbpatch.model.outcomes import FileResult
 from nbpatch.project.git import repository_path
 from nbpatch.report.formats.text import file_lines
 from nbpatch.report.safe import one_line, readable
 from nbpatch.report.view import View, step_label
+
+if TYPE_CHECKING:
+    from xml.etree.ElementTree import Element
 
 _TAGS = {"changed": "failure", "refused": "failure", "error": "error", "skipped": "skipped"}
 _COUNTED = {"failures": "failure", "errors": "error", "skipped": "skipped"}
 
 
 def render(results: Iterable[FileResult], view: View) -> str:
+    from xml.etree.ElementTree import Element, indent, tostring  # slow to import
+
     cases = [_case(result, replace(view, diff=True)) for result in results]
     counts = {
         name: str(sum(case.find(tag) is not None for case in cases))
@@ -29,11 +33,13 @@ def render(results: Iterable[FileResult], view: View) -> str:
     suite.extend(cases)
     suites = Element("testsuites", {k: v for k, v in suite.attrib.items() if k != "skipped"})
     suites.append(suite)
-    ElementTree.indent(suites)
-    return f'<?xml version="1.0" encoding="UTF-8"?>\n{ElementTree.tostring(suites, "unicode")}\n'
+    indent(suites)
+    return f'<?xml version="1.0" encoding="UTF-8"?>\n{tostring(suites, "unicode")}\n'
 
 
 def _case(result: FileResult, view: View) -> Element:
+    from xml.etree.ElementTree import Element, SubElement
+
     outcome = result.outcome
     path = one_line(repository_path(outcome.path))
     case = Element("testcase", classname="nbpatch", name=path, file=path)

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from nbpatch.engine.batch import FileResult
-from nbpatch.model.outcomes import FileOutcome
+from nbpatch.model.outcomes import FileOutcome, FileResult
 from nbpatch.model.wording import counted
 from nbpatch.report import markup
 from nbpatch.report.diff import plain_diff

@@ -6,20 +6,18 @@ import io
 import os
 from collections.abc import Iterable, Iterator
 
-from nbpatch.engine.batch import FileResult
+from nbpatch.model.outcomes import FileResult
 from nbpatch.project.git import repository_path
 from nbpatch.report.hunks import hunks
 from nbpatch.report.view import View
-
-NEEDS_CONTENTS = True
 
 
 def render(results: Iterable[FileResult], view: View) -> bytes:
     return b"".join(
         line
         for result in results
-        if result.contents
-        for line in _file_patch(repository_path(result.outcome.path), *result.contents)
+        for path, contents in result.contents.items()
+        for line in _file_patch(repository_path(path), *contents)
     )
 
 

@@ -4,15 +4,12 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable
-from importlib.metadata import version
 from urllib.parse import quote
 
-from nbpatch.engine.batch import FileResult
+from nbpatch.model.outcomes import FileResult
 from nbpatch.report.envelope import dump
-from nbpatch.report.findings import RULES, Finding, findings
+from nbpatch.report.findings import RULES, Annotation, findings
 from nbpatch.report.view import View
-
-NEEDS_FILE_LINES = True
 
 SCHEMA = (
     "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
@@ -20,6 +17,8 @@ SCHEMA = (
 
 
 def render(results: Iterable[FileResult], view: View) -> str:
+    from importlib.metadata import version  # slow to import
+
     found = [finding for result in results for finding in findings(result, view)]
     rules = sorted({finding.rule for finding in found})
     run = {
@@ -47,7 +46,7 @@ def _rule(name: str) -> dict[str, object]:
     }
 
 
-def _result(finding: Finding, rule_index: int) -> dict[str, object]:
+def _result(finding: Annotation, rule_index: int) -> dict[str, object]:
     location = {
         "artifactLocation": {"uri": quote(os.fsencode(finding.path)), "uriBaseId": "%SRCROOT%"},
         "region": {"startLine": finding.line},

@@ -6,8 +6,7 @@ from collections.abc import Iterable, Iterator
 
 import click
 
-from nbpatch.engine.batch import FileResult
-from nbpatch.model.outcomes import NOT_FOR_THIS_RUN, FileOutcome, StepOutcome
+from nbpatch.model.outcomes import NOT_FOR_THIS_RUN, FileOutcome, FileResult, StepOutcome
 from nbpatch.report.diff import coloured_diff
 from nbpatch.report.safe import one_line, readable
 from nbpatch.report.table import aligned
@@ -25,12 +24,14 @@ def render(results: Iterable[FileResult], view: View) -> str:
             lines += file_lines(result, view)
     if len(results) != 1 or not lines or view.remedy:
         lines += [""] * bool(lines) + [view.summary(r.outcome.status for r in results)]
-    if notebooks := sum(r.written.suffix.lower() != ".py" for r in results if r.written):
+    if notebooks := sum(r.written.suffix.lower() == ".ipynb" for r in results if r.written):
         which = "the notebook is" if notebooks == 1 else "a changed notebook is"
         lines.append(
             f"If {which} open, reload it and restart its kernel: "
             "an open tab would save over the change."
         )
+    elif any(r.written and r.outcome.path.suffix.lower() == ".ipynb" for r in results):
+        lines.append("Restart the notebook's kernel, so that it reads the changed files again.")
     return "\n".join(lines) + "\n"
 
 
@@ -38,7 +39,9 @@ def file_lines(result: FileResult, view: View) -> Iterator[str]:
     outcome = result.outcome
     headline, *rest = readable(outcome.reason).split("\n")
     status = click.style(view.word(outcome.status), fg=_COLOURS.get(outcome.status))
-    if result.written and result.written != outcome.path:
+    if any(change.module for change in outcome.changes):
+        status += " " + one_line(", ".join(map(str, outcome.changed_files)))
+    elif result.written and result.written != outcome.path:
         status += f", written to {one_line(str(result.written))}"
     yield f"{one_line(str(outcome.path))}: {status}" + (f": {headline}" if headline else "")
     yield from (f"  {line.removeprefix('  ')}" for line in rest)

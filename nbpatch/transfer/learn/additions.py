@@ -8,14 +8,14 @@ from typing import Any
 
 from nbpatch.change.insertion_points import InsertionPoint, insertion_points
 from nbpatch.model.errors import Refusal
+from nbpatch.notebook.bindings import bound_names
 from nbpatch.recipe.model import ROLES
-from nbpatch.rewrite.spelling import bound_names
 from nbpatch.training.run import Run
 from nbpatch.transfer.authoring import Inline, Outline
 from nbpatch.transfer.learn.changes import Change
 from nbpatch.transfer.learn.proposals import Proposal
 from nbpatch.transfer.learn.version import Position, Version
-from nbpatch.transfer.learn.wording import Wording
+from nbpatch.transfer.learn.wording import PatternWriter
 
 IN_LOOP = (
     *("after-step", "before-backward", "after-backward", "gradients", "before-step"),
@@ -29,7 +29,7 @@ def propose_inserts(
     group: Sequence[Change],
     versions: tuple[Version, Version],
     run: Run,
-    words: Wording,
+    words: PatternWriter,
     inserted: Collection[str],
 ) -> Iterator[Proposal]:
     """Only for code that needs no name but roles, imports and those `inserted` before."""
@@ -60,7 +60,7 @@ def propose_inserts(
         yield Proposal(Outline(words.params, [_step(place, code, words)]), place not in exact)
 
 
-def _step(place: str, code: str, words: Wording) -> dict[str, Any]:
+def _step(place: str, code: str, words: PatternWriter) -> dict[str, Any]:
     body = _placed(place, code)
     if imports := sorted({*words.imports.values(), *words.implied}):
         body["imports"] = imports

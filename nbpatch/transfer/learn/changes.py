@@ -136,8 +136,9 @@ class _Differ:
         left, right = ([(n, gap) for gap in gaps for n in gap[side]] for side in (0, 1))
         if max(len(left), len(right)) > MOST_STATEMENTS:
             raise Refusal(
-                f"more than {MOST_STATEMENTS} statements differ, which is too many for one edit.\n"
-                "Give two versions of one notebook. For different notebooks, use `nbpatch migrate`."
+                f"more than {MOST_STATEMENTS} statements differ, which is too many for one edit",
+                advice="Give two versions of one notebook. For different notebooks, use "
+                "`nbpatch migrate`.",
             )
         scores = [
             (self._likeness(olds[i], news[j], ours is theirs, is_top), i, j)

@@ -13,20 +13,20 @@ from typing import Any
 
 from nbpatch.engine.patch import patch_document
 from nbpatch.model.errors import NbpatchError, Refusal
+from nbpatch.notebook.bindings import bound_names
 from nbpatch.notebook.document import Document
 from nbpatch.recipe.model import ROLES
-from nbpatch.rewrite.spelling import bound_names
 from nbpatch.steps.context import Context
 from nbpatch.training.run import Run
 from nbpatch.transfer.authoring import Outline
 from nbpatch.transfer.learn.additions import joined, propose_inserts
 from nbpatch.transfer.learn.changes import Change, changes, tally
-from nbpatch.transfer.learn.coverage import Territory, is_covered, parameters_of
+from nbpatch.transfer.learn.coverage import SettingsCode, is_covered, parameters_of
 from nbpatch.transfer.learn.credentials import Credentials
 from nbpatch.transfer.learn.proposals import Proposal, Proposer
-from nbpatch.transfer.learn.settings import RECIPE, Settings
+from nbpatch.transfer.learn.settings import RECIPE, LearnedSettings
 from nbpatch.transfer.learn.version import DEFINITIONS, Version, names_in
-from nbpatch.transfer.learn.wording import Wording
+from nbpatch.transfer.learn.wording import PatternWriter
 
 MOST_CHANGES = 60
 Group = Sequence[Change]
@@ -39,7 +39,7 @@ class CodeLearner:
     current: Version
     target: Version
     after: Context
-    settings: Settings
+    settings: LearnedSettings
     credentials: Credentials
     outline: Outline = field(default_factory=Outline)
     displaced: list[Sequence[ast.AST]] = field(default_factory=list)
@@ -56,16 +56,16 @@ class CodeLearner:
         ramps = {run.setting("warmup_steps").status for run in (*old_runs, *new_runs)}
         values = self.settings.whole
         self._whole_schedule = "schedule" in values or ("warmup_steps" in values and len(ramps) > 1)
-        self._new_territory = Territory(self.target, new_runs, values, self._whole_schedule)
+        self._new_settings_code = SettingsCode(self.target, new_runs, values, self._whole_schedule)
         self.covered = self._covered()
         self.explained = list(self.covered)
 
     def learn(self) -> None:
         if len(self.pending) > MOST_CHANGES:
             raise Refusal(
-                f"{len(self.pending)} pieces of code differ, and a recipe is learned from at most "
-                f"{MOST_CHANGES}.\n"
-                "Learn a smaller edit. For different notebooks, use `nbpatch migrate`."
+                f"{len(self.pending)} pieces of code differ, and a recipe is learned from at "
+                f"most {MOST_CHANGES}",
+                advice="Learn a smaller edit. For different notebooks, use `nbpatch migrate`.",
             )
         # A step may need one further down first, as when a definition goes after its last use.
         while self._pass():
@@ -126,6 +126,10 @@ class CodeLearner:
                 change
             )
         for group in together.values():
+            # Each keyword is an edit of its own, unless one takes the place of another.
+            if all(str(change.label).endswith("=") for change in group):
+                is_swap = not any(map(all, _sides(group)))
+                yield from ([each] for each in group if (each.old and each.new) or not is_swap)
             yield group
             if group[0].kind == "statements" and not all(map(any, _sides(group))):
                 cells = groupby(group, lambda c: [self.target.cell_of[node] for node in c.new])
@@ -137,7 +141,7 @@ class CodeLearner:
         params = self.settings.outline().params | self.outline.params
         is_addition = all(change.kind == "statements" and not change.old for change in group)
         if is_addition and (runs := _runs(self.context)):
-            versions, words = (self.current, self.target), Wording(params, roles)
+            versions, words = (self.current, self.target), PatternWriter(params, roles)
             yield from propose_inserts(group, versions, runs[0], words, self.inserted)
         others = {
             node
@@ -191,11 +195,11 @@ class CodeLearner:
         if not self.settings.whole:
             return set()
         values, runs = self.settings.whole, _runs(self.context)
-        old = Territory(self.current, runs, values, self._whole_schedule)
+        old = SettingsCode(self.current, runs, values, self._whole_schedule)
         return {
             change
             for change in self.changes
-            if change.key in self._made_by_set or is_covered(change, old, self._new_territory)
+            if change.key in self._made_by_set or is_covered(change, old, self._new_settings_code)
         }
 
     def _join_inserts(self) -> None:

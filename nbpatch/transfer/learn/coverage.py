@@ -8,18 +8,19 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from nbpatch.analysis.moments import Moment
 from nbpatch.analysis.numeric import inputs
 from nbpatch.analysis.values import Const, Function, Holder, Ref, Value, as_op
+from nbpatch.model.settings import CURVE_SETTINGS
+from nbpatch.notebook.bindings import bound_names
 from nbpatch.recipe.pattern import dotted
 from nbpatch.rewrite.names import Key, key_of
-from nbpatch.rewrite.spelling import bound_names
 from nbpatch.training.run import Run
 from nbpatch.transfer.learn.changes import Change
-from nbpatch.transfer.learn.settings import LEARNED, SCHEDULE
+from nbpatch.transfer.learn.settings import LEARNED
 from nbpatch.transfer.learn.version import DEFINITIONS, Version, blocks_of, names_in
 
 _OUTPUT = ("print", "log", "info", "debug", "warn", "warning", "write", "set_postfix")
 
 
-class Territory:
+class SettingsCode:
     """The code of one version that stands for some settings.
 
     That is each expression that their values pass through. With `whole_schedule`, it is also the
@@ -38,7 +39,7 @@ class Territory:
                 value for run in runs for name in settings for value in run.setting(name).values
             ]
 
-        formulas = traced(name for name in names if name in SCHEDULE)
+        formulas = traced(name for name in names if name in CURVE_SETTINGS)
         for run in runs if whole_schedule else ():
             formulas += self._take_schedule(run)
         bounds = [loop.value for run in runs[:1] for loop in run.program.trace.loops]
@@ -46,7 +47,7 @@ class Territory:
         # A schedule reads the run's length and the other settings, but does not stand for them.
         self.spared = self._written(v for v in _parts([*bounds, *others]) if isinstance(v, Const))
         self.spared -= self._written(value.root for value in traced(names))
-        own = traced(name for name in names if name not in SCHEDULE)
+        own = traced(name for name in names if name not in CURVE_SETTINGS)
         self.values = self._written(_parts(formulas)) - self.spared | self._written(_parts(own))
         holders = bound_names(each for each in self.statements if isinstance(each, ast.Assign))
         if self.statements:
@@ -159,7 +160,7 @@ class Territory:
         }
 
 
-def is_covered(change: Change, old: Territory, new: Territory) -> bool:
+def is_covered(change: Change, old: SettingsCode, new: SettingsCode) -> bool:
     sides = [(old, node) for node in change.old] + [(new, node) for node in change.new]
     if change.kind == "expression":
         if any(node in side.spared and node not in side.values for side, node in sides):

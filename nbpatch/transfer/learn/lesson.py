@@ -15,6 +15,7 @@ from nbpatch.engine.places import move_place
 from nbpatch.model.errors import Refusal
 from nbpatch.model.outcomes import FileOutcome, RunChoice
 from nbpatch.model.place import Place
+from nbpatch.notebook.bindings import name_bound_by
 from nbpatch.notebook.code import parse_cell
 from nbpatch.notebook.document import Document
 from nbpatch.rewrite.excerpts import comments_in, shown
@@ -25,7 +26,13 @@ from nbpatch.transfer.compare import compare_runs
 from nbpatch.transfer.learn.changes import Change, renamings
 from nbpatch.transfer.learn.code import CodeLearner
 from nbpatch.transfer.learn.credentials import Credentials
-from nbpatch.transfer.learn.settings import LEARNED, RECIPE, Settings, learn_settings, run_pairs
+from nbpatch.transfer.learn.settings import (
+    LEARNED,
+    RECIPE,
+    LearnedSettings,
+    learn_settings,
+    run_pairs,
+)
 from nbpatch.transfer.learn.version import Version, names_in
 
 
@@ -58,7 +65,7 @@ def learn(before: Document, after: Document, run: RunChoice = None) -> Lesson:
         return _learn(before, after, run)
     except RecursionError:
         raise Refusal(
-            "the code is nested too deeply to compare. Write the recipe by hand."
+            "the code is nested too deeply to compare", advice="Write the recipe by hand."
         ) from None
 
 
@@ -105,7 +112,9 @@ def _readable(path: Path) -> str:
     return "".join(each if each.isprintable() else "?" for each in path.name)
 
 
-def _replay(before: Document, outline: Outline, settings: Settings) -> tuple[FileOutcome, Document]:
+def _replay(
+    before: Document, outline: Outline, settings: LearnedSettings
+) -> tuple[FileOutcome, Document]:
     if not outline.steps:
         return FileOutcome(before.path, "unchanged"), before
     steps = outline.bound(RECIPE, settings.arguments)
@@ -125,7 +134,7 @@ def _renamed(new: Version) -> Iterator[Piece]:
         yield Piece(new.place(firsts[now]), "", f"{was} is renamed {now}; a recipe renames nothing")
 
 
-def _untold(settings: Settings, pairs: list[tuple[Run, Run]]) -> Iterator[Piece]:
+def _untold(settings: LearnedSettings, pairs: list[tuple[Run, Run]]) -> Iterator[Piece]:
     """The parts of a new schedule that are only known when the notebook runs."""
     for _, run in pairs if settings.values.get("schedule") in DECAYS else ():
         warmup, floor = run.setting("warmup_steps"), run.setting("min_lr_ratio")
@@ -180,14 +189,16 @@ def _imports(replayed: Version, old: Version, new: Version) -> Iterator[Piece]:
     for ours, theirs, removed in ((new, old, False), (old, new, True)):
         read = {node.id for node in names_in(ours.top)}
         for alias in (node for node in ours.cell_of if isinstance(node, ast.alias)):
-            name = alias.asname or alias.name.partition(".")[0]
+            name = name_bound_by(alias)
             is_open = name in ours.imports and name not in read and name not in theirs.imports
             if is_open and (name in replayed.imports) == removed:
                 reason = "a recipe changes only the imports that its code needs"
                 yield Piece(ours.place(alias), "", reason, removed)
 
 
-def _unmet_settings(replayed: Document, after: Document, settings: Settings) -> Iterator[Piece]:
+def _unmet_settings(
+    replayed: Document, after: Document, settings: LearnedSettings
+) -> Iterator[Piece]:
     """Where the replay trains otherwise than the edit, whatever the code looks like."""
     ours, theirs = (inspect_document(each, curves=True).runs for each in (replayed, after))
     for one, other in zip(ours, theirs, strict=True) if len(ours) == len(theirs) else ():

@@ -13,14 +13,14 @@ from nbpatch.rewrite.excerpts import indented
 from nbpatch.transfer.authoring import Outline
 from nbpatch.transfer.learn.changes import Change, items_of
 from nbpatch.transfer.learn.version import Version, blocks_of
-from nbpatch.transfer.learn.wording import Wording
+from nbpatch.transfer.learn.wording import PatternWriter
 
 _LONGEST_LIST = 80
 _LOOSE = (ast.BinOp, ast.BoolOp, ast.Compare, ast.IfExp, ast.Lambda, ast.UnaryOp, ast.Tuple)
 _TIGHT = (ast.BinOp, ast.BoolOp, ast.Compare, ast.UnaryOp, ast.Attribute)
 
 # Writes a rewrite's `find` and `replace`, in that order.
-Sides = tuple[Callable[[Wording], str], Callable[[Wording], str]]
+Sides = tuple[Callable[[PatternWriter], str], Callable[[PatternWriter], str]]
 # The statements above and below a change.
 Frame = tuple[ast.stmt | None, ast.stmt | None]
 
@@ -84,7 +84,7 @@ class Proposer:
         is_setting = is_plain or (parts[-1].isupper() and group[0].old == (was,))
         owners = [each for each in self.old.ancestors(old) if blocks_of(each)]
         if is_setting and all(isinstance(each, ast.ClassDef | ast.FunctionDef) for each in owners):
-            words = Wording(self.params)
+            words = PatternWriter(self.params)
             value = words.value(self.new, now, parts[-1])
             classes = [each.name for each in owners[::-1] if isinstance(each, ast.ClassDef)]
             name = ".".join([*classes, *parts[parts[0] == "self" :]])
@@ -103,24 +103,24 @@ class Proposer:
         if not (is_renamed or len(keywords) == len(group)):
             return
 
-        def find(words: Wording) -> str:
+        def find(words: PatternWriter) -> str:
             given = [f"{c.label}{words.code(self.old, c.old[0])}" for c in keywords if c.old]
             rest = "$$" + words.hole("rest", "args")
             return f"{self._callee(words, old)}({', '.join([rest, *given])})"
 
-        def replacement(words: Wording) -> str:
+        def replacement(words: PatternWriter) -> str:
             given = [f"{c.label}{self._new_value(words, c)}" for c in keywords if c.new]
             callee = words.code(self.new, new.func) if is_renamed else self._callee(words, old)
             return f"{callee}({', '.join(['$$' + words.hole('rest', 'args'), *given])})"
 
         unless = [f"$_($$$_, {each.label}$_)" for each in keywords if not each.old]
         # Without a callee that says what it is, this would be every call.
-        probe = Wording(self.params, self.roles)
+        probe = PatternWriter(self.params, self.roles)
         probe.code(self.old, old.func)
         if probe.is_anchored:
             yield from self._rewrites((find, replacement), is_statement=False, unless=unless)
 
-    def _callee(self, words: Wording, call: ast.Call) -> str:
+    def _callee(self, words: PatternWriter, call: ast.Call) -> str:
         return words.code(self.old, call.func, self._open(words, call.func))
 
     def _in_context(self, group: Sequence[Change]) -> Iterator[Proposal]:
@@ -133,7 +133,7 @@ class Proposer:
         around = list(self.old.ancestors(focus))
         calls = [each for each in around[: around.index(statement)] if isinstance(each, ast.Call)]
 
-        def write(context: ast.AST, is_new: bool, words: Wording) -> str:
+        def write(context: ast.AST, is_new: bool, words: PatternWriter) -> str:
             instead = self._open(words, context, [n for change in group for n in change.old])
             if is_item:
                 instead[focus] = self._with_items(words, group, is_new)
@@ -145,7 +145,7 @@ class Proposer:
             sides = partial(write, context, False), partial(write, context, True)
             yield from self._rewrites(sides, is_statement=context is statement)
 
-    def _with_items(self, words: Wording, group: Sequence[Change], is_new: bool) -> str:
+    def _with_items(self, words: PatternWriter, group: Sequence[Change], is_new: bool) -> str:
         """The call or the dict, with or without the group's changes."""
         assert group[0].within
         old, new = group[0].within
@@ -175,7 +175,7 @@ class Proposer:
             f"{words.code(self.new, new.func) if is_other else self._callee(words, old)}({listed})"
         )
 
-    def _new_value(self, words: Wording, change: Change) -> str:
+    def _new_value(self, words: PatternWriter, change: Change) -> str:
         if isinstance(change.label, str) and not isinstance(change.new[0], ast.Name):
             return words.value(self.new, change.new[0], change.label)
         return words.code(self.new, change.new[0])
@@ -186,7 +186,7 @@ class Proposer:
         return f"({text})" if is_loose or ("\n" in text and text[-1] not in ")]}") else text
 
     def _open(
-        self, words: Wording, context: ast.AST, own: Collection[ast.AST] = ()
+        self, words: PatternWriter, context: ast.AST, own: Collection[ast.AST] = ()
     ) -> dict[ast.AST, str]:
         inside = (node for node in ast.walk(context) if node in self.others and node not in own)
         return {node: words.hole(node, "value") for node in inside}
@@ -200,7 +200,7 @@ class Proposer:
     ) -> Iterator[Proposal]:
         """Alone where they replace something, and then with neighbours to mark the place."""
 
-        def write(frame: Frame, is_open: bool, is_new: bool, words: Wording) -> str:
+        def write(frame: Frame, is_open: bool, is_new: bool, words: PatternWriter) -> str:
             version, own = (self.new, news) if is_new else (self.old, olds)
             above, below = (self._anchor(words, each, is_open) if each else "" for each in frame)
             middle = [words.code(version, node, comments=is_new) for node in own]
@@ -221,7 +221,7 @@ class Proposer:
         yield from framed([(plain[0], plain[1]), *single, (None, None)], is_open=False)
         yield from (proposal for proposal in general if proposal.needs)
 
-    def _anchor(self, words: Wording, statement: ast.stmt, is_open: bool) -> str:
+    def _anchor(self, words: PatternWriter, statement: ast.stmt, is_open: bool) -> str:
         instead = self._open(words, statement)
         is_setting = isinstance(statement, ast.Assign) and isinstance(statement.value, ast.Constant)
         if isinstance(statement, ast.Assign) and is_setting and is_open:
@@ -234,22 +234,22 @@ class Proposer:
         """With the notebook's names set free; and for whole statements, also as they are."""
         used, fixed = [], set(self.old.definitions)
         for write in sides:
-            write(words := Wording(self.params, self.roles))
+            write(words := PatternWriter(self.params, self.roles))
             used.append(words.literal)
             fixed |= words.declared
         found, needed = used[0], (used[1] - used[0]) & self.old.locals
         needed -= {*self.inserted}
         # What gives way to one of the notebook's names is not just any expression.
         free = found & used[1] if needed else found
-        general = Wording(self.params, self.roles, free - fixed)
-        freer = [general, Wording(self.params, self.roles)] if is_open else []
-        for words in (*freer, Wording(self.params)):
+        general = PatternWriter(self.params, self.roles, free - fixed)
+        freer = [general, PatternWriter(self.params, self.roles)] if is_open else []
+        for words in (*freer, PatternWriter(self.params)):
             find = sides[0](words)
             if words.is_anchored or (is_statement and words is not general):
                 yield self._rewrite(words, find, sides[1](words), unless, needed)
 
     def _rewrite(
-        self, words: Wording, find: str, new: str, unless: Sequence[str], needed: set[str]
+        self, words: PatternWriter, find: str, new: str, unless: Sequence[str], needed: set[str]
     ) -> Proposal:
         body: dict[str, Any] = {"find": find, "replace": new}
         body |= {"unless": unless[0] if len(unless) == 1 else list(unless)} if unless else {}

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from nbpatch.engine.patch import patch_document
 from nbpatch.model.errors import NbpatchError, Refusal
 from nbpatch.model.outcomes import Plain, RunChoice
-from nbpatch.model.settings import SETTINGS
+from nbpatch.model.settings import CURVE_SETTINGS, SETTINGS
 from nbpatch.notebook.document import Document
 from nbpatch.steps.context import Context, list_runs
 from nbpatch.training.run import Run
@@ -25,24 +25,16 @@ from nbpatch.transfer.authoring import (
 
 STRUCTURAL = [name for name, kind in SETTINGS.items() if kind.group == "structural"]
 RECIPE = "learned"
-SCHEDULE = ("warmup_steps", "schedule", "min_lr_ratio")
-LEARNED = (
-    *("lr", "max_grad_norm", "label_smoothing", "weight_decay", "betas"),
-    *("batch_size", "accumulation", "epochs", *SCHEDULE),
-)
+LEARNED = [name for name, kind in SETTINGS.items() if kind.accepts and kind.group != "length"]
 _STAND_IN_STEPS = 1000
-# What takes a setting away. No value of `set` does that for the others.
+# The value that takes a setting away, where `set` accepts one.
 _REMOVED = {
-    "label_smoothing": "0.0",
-    "weight_decay": "0.0",
-    "accumulation": "1",
-    "warmup_steps": "0",
-    "schedule": "constant",
+    n: str(kind.neutral) for n, kind in SETTINGS.items() if kind.neutral not in (None, math.inf)
 }
 
 
 @dataclass(frozen=True)
-class Settings:
+class LearnedSettings:
     """`run` and `arguments` are what the old version needs for the step to apply to it.
 
     `replayed` is the old version with the step applied. For a setting in `uneven`, the edit also
@@ -70,11 +62,11 @@ class Settings:
         return (first if is_single else first.as_optional()) + rest
 
 
-def learn_settings(before: Context, after: Context) -> Settings:
+def learn_settings(before: Context, after: Context) -> LearnedSettings:
     pairs = run_pairs(before, after)
     edited = {old.number: values for old, new in pairs if (values := _edited(old, new))}
     if not edited:
-        return Settings({}, before.run, before.document)
+        return LearnedSettings({}, before.run, before.document)
     number, values = next(iter(edited.items()))
     if any(others != values for others in edited.values()) or 1 < len(edited) < len(pairs):
         raise Refusal(
@@ -87,7 +79,7 @@ def learn_settings(before: Context, after: Context) -> Settings:
     old, new = before.all_runs[number - 1], after.all_runs[number - 1]
     grouped = (name for name in ("lr", "weight_decay") if isinstance(new.setting(name).value, list))
     uneven = (n for n in grouped if _shares(old.setting(n).value) != _shares(new.setting(n).value))
-    settings = Settings(values, run, before.document, uneven=frozenset(uneven))
+    settings = LearnedSettings(values, run, before.document, uneven=frozenset(uneven))
     if replayed := _replayed(settings, new):
         return replayed
     # What `set` cannot do even here, such as adding accumulation, is left to the other steps.
@@ -96,7 +88,7 @@ def learn_settings(before: Context, after: Context) -> Settings:
     kept = {
         name: text
         for name, text in values.items()
-        if (has_decay and name in SCHEDULE)
+        if (has_decay and name in CURVE_SETTINGS)
         or _replayed(replace(settings, values={name: text}), new)
     }
     settings = replace(settings, values=kept)
@@ -186,7 +178,7 @@ def _spans_now(old: Run, new: Run) -> bool:
     return now[0] is not None and now[0] == now[1] and was[0] != was[1]
 
 
-def _replayed(settings: Settings, new: Run) -> Settings | None:
+def _replayed(settings: LearnedSettings, new: Run) -> LearnedSettings | None:
     """With the fewest arguments that let the step apply to the old version; None if none do."""
     length, total = new.schedule_length().value, new.setting("total_steps").value
     needs: dict[str, tuple[str, str]] = {}

@@ -10,12 +10,12 @@ from functools import cached_property
 from typing import TypeGuard
 
 from nbpatch.model.place import Place
+from nbpatch.notebook.bindings import bound_names, name_bound_by
 from nbpatch.notebook.code import parse_cell
 from nbpatch.notebook.document import Document
 from nbpatch.recipe.pattern import dotted, fields
 from nbpatch.recipe.rule import Import
 from nbpatch.rewrite.excerpts import draft_of, text_of
-from nbpatch.rewrite.spelling import bound_names
 
 DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 BLOCKS = ("body", "orelse", "finalbody")
@@ -89,7 +89,7 @@ class Version:
     def imports(self) -> dict[str, Import]:
         found: dict[str, Import] = {}
         for alias in (node for node in self.cell_of if isinstance(node, ast.alias)):
-            statement, name = self.parents[alias], alias.asname or alias.name.partition(".")[0]
+            statement, name = self.parents[alias], name_bound_by(alias)
             if isinstance(statement, ast.ImportFrom):
                 module = "." * statement.level + (statement.module or "")
                 line = f"from {module} import {ast.unparse(alias)}"

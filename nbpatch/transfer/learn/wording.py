@@ -20,7 +20,7 @@ _NUMBER = re.compile(r"(?P<whole>\d[\d_]*)|[\d_]*\.?[\d_]*(?:[eE][-+]?\d+)?")
 
 
 @dataclass
-class Wording:
+class PatternWriter:
     """The words of one step. It notes the names that it has written, and those it has not freed.
 
     `roles` maps the notebook's text to a role. `taken` are the recipe's parameters so far.

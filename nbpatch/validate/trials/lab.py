@@ -14,7 +14,7 @@ from typing import Self
 
 from nbpatch.engine.inspect import inspect_document
 from nbpatch.notebook.document import Document
-from nbpatch.project.processes import _cores as cores
+from nbpatch.project.processes import cores
 from nbpatch.validate import execute
 from nbpatch.validate.cluster import Cluster, run_on_cluster
 from nbpatch.validate.many import find_gpus

@@ -5,15 +5,15 @@ import re
 import click
 import pytest
 
-from nbpatch.report.formats import format_names, load_format
+from nbpatch.report.formats import FORMATS
 from nbpatch.report.view import View
 from tests.report import examples
 
-FOR_READING = [name for name in format_names() if name != "patch"]
+FOR_READING = [name for name in FORMATS if name != "patch"]
 
 
 def render(name, results):
-    return load_format(name).render(iter(results), View(dry_run=True, diff=True))
+    return FORMATS[name].render(iter(results), View(dry_run=True, diff=True))
 
 
 @pytest.mark.parametrize("name", FOR_READING)

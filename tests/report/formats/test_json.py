@@ -1,8 +1,7 @@
 import json
 from pathlib import Path
 
-from nbpatch.engine.batch import FileResult
-from nbpatch.model.outcomes import FileOutcome, StepOutcome
+from nbpatch.model.outcomes import FileOutcome, FileResult, StepOutcome
 from nbpatch.report.formats import json as json_format
 from nbpatch.report.view import View
 from tests.report import examples

@@ -1,5 +1,6 @@
 import subprocess
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
@@ -25,7 +26,9 @@ def applied(root, name, before, after, folder, monkeypatch):
     file.parent.mkdir()
     file.write_bytes(before)
     monkeypatch.chdir(file.parent)
-    text = patch.render([replace(examples.changed(name), contents=(before, after))], View())
+    text = patch.render(
+        [replace(examples.changed(name), contents={Path(name): (before, after)})], View()
+    )
     subprocess.run(["git", "apply"], input=text, cwd=root / folder, check=True)
     return file.read_bytes()
 
