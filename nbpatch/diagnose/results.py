@@ -10,25 +10,11 @@ from typing import Literal
 from nbpatch.model.outcomes import FileOutcome, Plain
 from nbpatch.model.place import Place
 from nbpatch.model.problem import Note
+from nbpatch.model.site import Site
 
 # `mended` is for a file whose every cause has a proven mend, written or not.
 Verdict = Literal["healthy", "cause-found", "mended", "inconclusive", "error"]
 Blame = Literal["code", "data", "settings"]
-
-
-@dataclass(frozen=True, order=True)
-class Site:
-    """One expression or statement of the user's code. Columns are those of `ast`."""
-
-    place: Place
-    column: int
-    end_line: int
-    end_column: int
-
-    def __str__(self) -> str:
-        """As a recipe takes it: `3:5:4-5:21`, or `model.py:5:4-5:21` in a module."""
-        where = self.place.module or self.place.cell
-        return f"{where}:{self.place.line}:{self.column}-{self.end_line}:{self.end_column}"
 
 
 @dataclass(frozen=True)
@@ -63,6 +49,7 @@ class Cause:
     `message` is one sentence for a student. `mends` are candidates, the smallest edit first, and
     `choices` stand in their place where the mend is the user's call. `mend`, `proof` and `patch`
     are set once trials have shown that a candidate helps. `related` are further places.
+    One that is not `certain` is found in healthy runs too, and counts only if its mend gains much.
     """
 
     code: str
@@ -72,6 +59,7 @@ class Cause:
     mends: tuple[Mend, ...] = ()
     choices: tuple[str, ...] = ()
     related: tuple[Note, ...] = ()
+    certain: bool = True
     mend: Mend | None = None
     proof: Proof | None = None
     patch: FileOutcome | None = None
@@ -88,7 +76,8 @@ class Diagnosis:
     """The causes found in one file, the likeliest first, with places in the file as it was read.
 
     `patch` holds all the proven mends together. `losses` are those of the run as it stands,
-    `guess` is the loss of guessing, and `rates` are the (rate, score) points of a rate search.
+    `guess` is the loss of guessing, and `rates` are the (rate, score) points of a rate search,
+    with lower scores the better. `proof` is that of all the mends together.
     """
 
     path: Path
@@ -99,7 +88,9 @@ class Diagnosis:
     ran: bool = False
     blame: Blame | None = None
     patch: FileOutcome | None = None
+    proof: Proof | None = None
     written: bool = False
+    saved: Path | None = None
     losses: tuple[float, ...] = ()
     guess: float | None = None
     rates: tuple[tuple[float, float], ...] = ()
