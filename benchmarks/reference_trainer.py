@@ -23,14 +23,14 @@ from torch.utils.data import StackDataset
 from transformers import PrinterCallback, Trainer, TrainingArguments
 
 from nbpatch.validate.reference.device import choose_device, describe, precision_for
-from nbpatch.validate.reference.loop import Job, Learner
+from nbpatch.validate.reference.learner import Learner
+from nbpatch.validate.reference.loop import TrainerJob
 from nbpatch.validate.reference.model import GPT
 from nbpatch.validate.reference.options import SIZES
 from nbpatch.validate.reference.runs import train_all
 from nbpatch.validate.reference.schedule import build_curve
-from nbpatch.validate.reference.settings import Settings
-from nbpatch.validate.reference.tasks import Task
-from nbpatch.validate.reference.text import generate_text
+from nbpatch.validate.reference.settings import TrainerSettings
+from nbpatch.validate.reference.tasks import Task, build_task
 
 RATE = 3e-4
 # Tokens a second, and the first job's held-out loss.
@@ -46,15 +46,16 @@ class WithLoss(nn.Module):
         return {"loss": nn.functional.cross_entropy(self.model(input_ids), labels.flatten())}
 
 
-def ours(task: Task, jobs: Sequence[Job]) -> Measurement:
+def ours(task: Task, jobs: Sequence[TrainerJob]) -> Measurement:
     trained = train_all(task, jobs)
     return trained.tokens_per_second, trained.traces[jobs[0]].heldout_loss
 
 
-def transformers_trainer(task: Task, jobs: Sequence[Job]) -> Measurement:
+def transformers_trainer(task: Task, jobs: Sequence[TrainerJob]) -> Measurement:
     seconds, losses = 0.0, []
     for job in jobs:
-        learner = Learner(task, job.settings, job.seed)
+        learner = Learner(task, job.settings)
+        learner.start(job.seed)
         inputs, targets = zip(*islice(task.batches(job.seed), job.steps), strict=True)
         dataset = StackDataset(input_ids=torch.cat(inputs).cpu(), labels=torch.cat(targets).cpu())
         with tempfile.TemporaryDirectory() as folder:
@@ -62,8 +63,6 @@ def transformers_trainer(task: Task, jobs: Sequence[Job]) -> Measurement:
                 folder,
                 per_device_train_batch_size=task.size.batch,
                 max_steps=job.steps,
-                learning_rate=RATE,
-                optim="adamw_torch_fused",
                 bf16=job.settings.precision == "bf16",
                 use_cpu=task.device.type == "cpu",
                 train_sampling_strategy="sequential",
@@ -73,7 +72,12 @@ def transformers_trainer(task: Task, jobs: Sequence[Job]) -> Measurement:
                 report_to="none",
                 disable_tqdm=True,
             )
-            trainer = Trainer(WithLoss(learner.model), arguments, train_dataset=dataset)
+            trainer = Trainer(
+                WithLoss(learner.model),
+                arguments,
+                train_dataset=dataset,
+                optimizers=(learner.optimizers[0], None),
+            )
             trainer.remove_callback(PrinterCallback)
             started = time.perf_counter()
             learner.heldout_loss()
@@ -98,25 +102,26 @@ def flops_per_token(task: Task) -> float:
 @click.option("--peak-tflops", type=float, help="The card's dense bf16 peak, to report a share.")
 def main(size: str, device: str, steps: int | None, rounds: int, peak_tflops: float | None) -> None:
     preset, chosen = SIZES[size], choose_device(device)
-    task = Task(generate_text(preset.words, preset.text_bytes), 0.0, preset, chosen)
-    settings = Settings(
+    task = build_task(preset, None, 0.0, chosen)
+    settings = TrainerSettings(
         rates=(RATE,),
         curve=build_curve("linear", warmup_share=0.0, floor=0.0),
         weight_decays=(0.0,),
         max_grad_norm=1.0,
         precision=precision_for("fp32", chosen)[0],
     )
-    compiled = ", ours compiled" if train_all(task, [Job(settings, 0, steps=5)]).compiled else ""
+    first = train_all(task, [TrainerJob(settings, 0, steps=5)])
     threads = torch.get_num_threads()
-    print(f"{size} on {describe(chosen)}, {settings.precision}, {threads} threads{compiled}")
+    print(f"{size} on {describe(chosen)}, {settings.precision}, {threads} threads")
+    print(f"compiling and capturing: {first.preparing:.1f} s, not counted below", *first.slowdowns)
 
-    contenders: dict[str, Callable[[Task, Sequence[Job]], Measurement]] = {
+    contenders: dict[str, Callable[[Task, Sequence[TrainerJob]], Measurement]] = {
         "nbpatch": ours,
         "Trainer": transformers_trainer,
     }
-    transformers_trainer(task, [Job(settings, 0, steps=5)])  # warms it up, as ours was above
+    transformers_trainer(task, [TrainerJob(settings, 0, steps=5)])  # warms it up, as ours was above
     for title, runs in (("one run", 1), ("six runs, as in a before-and-after", 6)):
-        jobs = [Job(settings, seed, steps or preset.steps) for seed in range(runs)]
+        jobs = [TrainerJob(settings, seed, steps or preset.steps) for seed in range(runs)]
         results = [[measure(task, jobs) for measure in contenders.values()] for _ in range(rounds)]
         print(title)
         for name, measurements in zip(contenders, zip(*results, strict=True), strict=True):

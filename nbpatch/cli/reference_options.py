@@ -11,7 +11,7 @@ import click
 from click.core import ParameterSource
 
 from nbpatch.validate.reference.options import RECALL_SHARES, SIZES, ReferenceOptions
-from nbpatch.validate.reference.text import read_text
+from nbpatch.validate.training_text import read_text
 
 _DEFAULTS = ReferenceOptions()
 _FIELDS = ("size", "seeds", "task", "data")

@@ -9,7 +9,7 @@ import click
 
 def _check_text(_: click.Context, __: click.Parameter, path: Path | None) -> Path | None:
     if path:
-        from nbpatch.validate.reference.text import read_text
+        from nbpatch.validate.training_text import read_text
 
         read_text(path)  # a bad file is one error now, not one for each notebook
     return path

@@ -9,7 +9,12 @@ from dataclasses import asdict
 from nbpatch.notebook.secrets import mask_secrets
 from nbpatch.report.safe import one_line
 from nbpatch.report.table import aligned
-from nbpatch.validate.reference.results import Comparison, Reference, Side, Takeover
+from nbpatch.validate.reference_results import (
+    Reference,
+    ReferenceComparison,
+    ReferenceSide,
+    Takeover,
+)
 
 LIMITS = (
     "A small proxy shows settings that stall or blow up, and large differences. It cannot show "
@@ -18,6 +23,11 @@ LIMITS = (
     "data, batch size and length, and the defaults of optimizer arguments that are not listed."
 )
 _WRAP = 96
+
+
+def headline(reference: Reference) -> str:
+    """For the report's first line, so that no one takes the verdict for the notebook's own."""
+    return f"settings judged on another model, the {reference.size} reference GPT"
 
 
 def reference_lines(reference: Reference) -> list[str]:
@@ -84,6 +94,8 @@ def conclusions(reference: Reference) -> list[str]:
     comparison = reference.comparison
     if comparison is None:
         return []
+    if comparison.outcome == "unknown":
+        return ["These losses say nothing of the notebook's pretrained weights."]
     sentences = [f"{comparison.outcome.capitalize()}: {_difference(comparison)}."]
     if abs(comparison.from_smoothing) >= 0.0005:
         rest = comparison.training_change - comparison.from_smoothing
@@ -99,7 +111,7 @@ def conclusions(reference: Reference) -> list[str]:
     return sentences
 
 
-def _difference(comparison: Comparison) -> str:
+def _difference(comparison: ReferenceComparison) -> str:
     if not math.isfinite(comparison.difference):
         return "a held-out loss is not finite"
     return (
@@ -108,13 +120,13 @@ def _difference(comparison: Comparison) -> str:
     )
 
 
-def _sides(reference: Reference) -> dict[str, Side]:
+def _sides(reference: Reference) -> dict[str, ReferenceSide]:
     if reference.before is None:
         return {"": reference.after}
     return {"before": reference.before, "after": reference.after}
 
 
-def _heldout(side: Side, reference: Reference) -> str:
+def _heldout(side: ReferenceSide, reference: Reference) -> str:
     spread = f" (sd {side.spread:.3f})" if math.isfinite(side.spread) else ""
     stopped = any(len(trace.losses) < reference.steps for trace in side.traces)
     return _loss(side.heldout_loss) + spread + (", stopped early" if stopped else "")
@@ -135,13 +147,14 @@ def reference_json(reference: Reference) -> dict[str, object]:
         "seeds": [trace.seed for trace in reference.after.traces],
         "tokens_per_second": round(reference.tokens_per_second),
         "peak_memory_bytes": reference.peak_memory,
+        "pretrained": reference.pretrained,
         "frequency_loss": reference.frequency_loss,
         **{name or "after": _side_json(side) for name, side in _sides(reference).items()},
         "comparison": comparison and {k: _finite(v) for k, v in asdict(comparison).items()},
     }
 
 
-def _side_json(side: Side) -> dict[str, object]:
+def _side_json(side: ReferenceSide) -> dict[str, object]:
     return {
         "heldout_loss": _finite(side.heldout_loss),
         "heldout_spread": _finite(side.spread),

@@ -8,7 +8,7 @@ from typing import Literal
 
 from nbpatch.model.outcomes import FileOutcome
 from nbpatch.model.place import Place
-from nbpatch.validate.reference.results import Reference
+from nbpatch.validate.reference_results import Reference
 
 # `error` is for a file that could not be run at all: unreadable, or with no kernel to run it in.
 Verdict = Literal["pass", "fail", "inconclusive", "error"]

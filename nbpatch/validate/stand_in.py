@@ -14,7 +14,7 @@ from pathlib import Path
 from nbpatch.model.problem import Note
 from nbpatch.notebook.document import Document
 from nbpatch.validate.record import Record
-from nbpatch.validate.reference.text import generate_text, read_text
+from nbpatch.validate.training_text import generate_text, read_text
 
 DOWNLOAD_ADVICE = (
     "It needs the network. Connect, or fetch the files beforehand. For a text data set, "

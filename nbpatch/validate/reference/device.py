@@ -1,4 +1,4 @@
-"""What the machine offers: a device, its fast precisions, a compiler, and a count of memory."""
+"""Choose the device, and find its fast precisions, its compiler and its peak memory."""
 
 from __future__ import annotations
 
@@ -25,8 +25,8 @@ def choose_device(name: str) -> torch.device:
         torch.ones(1, device=device).item()
     except (RuntimeError, AssertionError, ImportError):
         raise NbpatchError(
-            f"torch {torch.__version__} cannot use the device {name!r} on this machine. "
-            "Leave --device out to take the best that there is."
+            f"torch {torch.__version__} cannot use the device {name!r} on this machine",
+            advice="Leave --device out to take the best that there is.",
         ) from None
     return device
 

@@ -8,26 +8,32 @@ from dataclasses import replace
 from pathlib import Path
 
 import click
+import torch
 
 from nbpatch.model.errors import NbpatchError, Refusal
 from nbpatch.model.outcomes import RunSummary
+from nbpatch.model.settings import BATCH_SIZE, EPOCHS
 from nbpatch.validate.options import Options
 from nbpatch.validate.reference import judge
 from nbpatch.validate.reference.device import choose_device, describe, is_out_of_memory
-from nbpatch.validate.reference.loop import Job
+from nbpatch.validate.reference.loop import TrainerJob
 from nbpatch.validate.reference.model import GPT
 from nbpatch.validate.reference.options import RECALL_SHARES, SIZES, ReferenceOptions
-from nbpatch.validate.reference.results import Reference, Side, mean
 from nbpatch.validate.reference.runs import Trained, train_all
 from nbpatch.validate.reference.takeover import take_over
-from nbpatch.validate.reference.tasks import Task
-from nbpatch.validate.reference.text import generate_text, read_text
+from nbpatch.validate.reference.tasks import Task, build_task
+from nbpatch.validate.reference_results import Reference, ReferenceSide, mean
 from nbpatch.validate.results import Finding, StepRecord, Validation, Verdict
+from nbpatch.validate.training_text import read_text
 
 # Past this many passes over its text, a model starts to learn it by heart.
 _MAX_PASSES = 4
 # A recipe may set these, but the reference model keeps its own.
-_UNSEEN = ("batch_size", "epochs")
+_UNSEEN = (BATCH_SIZE, EPOCHS)
+_PRETRAINED = (
+    "The notebook starts from pretrained weights, and a model trained from scratch cannot judge "
+    "its rate. Validate without --reference, or search the rate with `nbpatch tune`."
+)
 
 
 def run_experiment(
@@ -47,7 +53,8 @@ def run_experiment(
     remedy = f"Try --size {smaller[-1]}, or free" if smaller else "Free"
     raise Refusal(
         f"the {reference.size} reference model ran out of memory on "
-        f"{describe(choose_device(options.device))}. {remedy} some memory there."
+        f"{describe(choose_device(options.device))}",
+        advice=f"{remedy} some memory there.",
     )
 
 
@@ -60,7 +67,9 @@ def _run(
 ) -> Validation:
     size, device = SIZES[reference.size], choose_device(options.device)
     if size.for_gpu and device.type == "cpu":
-        raise NbpatchError(f"--size {reference.size} needs a GPU. On a CPU, use --size small.")
+        raise NbpatchError(
+            f"--size {reference.size} needs a GPU", advice="On a CPU, use --size small."
+        )
     steps = reference.steps or size.steps
     taken = [take_over(after, size, device, before)]
     notes = []
@@ -73,35 +82,42 @@ def _run(
     if len(taken) == 2 and taken[0][0] == taken[1][0]:
         notes.append("The trainer's settings are the same on both sides, so they share their runs.")
 
-    task = _build_task(reference, options)
+    text = read_text(reference.data) if reference.data else None
+    task = build_task(size, text, RECALL_SHARES[reference.task], device)
     passes = steps * size.batch * size.seq_len * (1 - task.recall_share) / len(task.training_text)
     if passes > _MAX_PASSES:
         notes.append(f"A run passes over the text {passes:.0f} times, and may learn it by heart.")
     seeds = [(options.seed + offset) % 2**32 for offset in range(reference.seeds)]
-    jobs = [[Job(settings, seed, steps) for seed in seeds] for settings, _ in taken]
+    jobs = [[TrainerJob(settings, seed, steps) for seed in seeds] for settings, _ in taken]
     trained = _train(task, list(dict.fromkeys(job for side in jobs for job in side)), options)
-    if size.for_gpu and not trained.compiled:
-        notes.append("torch.compile does not work on this device or setup, so the run was slower.")
+    notes += trained.slowdowns
 
     sides = [
-        Side(
+        ReferenceSide(
             traces=tuple(trained.traces[job] for job in side_jobs),
             settings=account,
             smoothing_floor=judge.smoothing_floor(settings.label_smoothing, task.vocab_size),
         )
         for (settings, account), side_jobs in zip(taken, jobs, strict=True)
     ]
+    pretrained = any(run and run.pretrained for run in (after, before))
+    comparison = judge.compare(sides[1], sides[0]) if sides[1:] else None
+    if comparison and pretrained:
+        comparison = replace(comparison, outcome="unknown")
+    with torch.device("meta"):
+        parameters = sum(p.numel() for p in GPT(size, task.vocab_size).parameters())
     result = Reference(
         after=sides[0],
         before=sides[1] if sides[1:] else None,
-        comparison=judge.compare(sides[1], sides[0]) if sides[1:] else None,
+        comparison=comparison,
         size=reference.size,
         task=reference.task,
-        parameters=sum(p.numel() for p in GPT(size, task.vocab_size).parameters()),
+        parameters=parameters,
         steps=steps,
         frequency_loss=task.frequency_loss(),
         tokens_per_second=trained.tokens_per_second,
         peak_memory=trained.peak_memory,
+        pretrained=pretrained,
     )
     blank = Validation(path, "inconclusive", device=describe(device))
     original = _judged(blank, sides[1], taken[1][0].rates, result) if sides[1:] else None
@@ -117,15 +133,7 @@ def _unseen_changes(before: RunSummary, after: RunSummary) -> list[str]:
     ]
 
 
-def _build_task(reference: ReferenceOptions, options: Options) -> Task:
-    size = SIZES[reference.size]
-    text = (
-        read_text(reference.data) if reference.data else generate_text(size.words, size.text_bytes)
-    )
-    return Task(text, RECALL_SHARES[reference.task], size, choose_device(options.device))
-
-
-def _train(task: Task, jobs: list[Job], options: Options) -> Trained:
+def _train(task: Task, jobs: list[TrainerJob], options: Options) -> Trained:
     deadline = time.monotonic() + options.timeout
     with click.progressbar(
         length=sum(job.steps for job in jobs),
@@ -139,17 +147,19 @@ def _train(task: Task, jobs: list[Job], options: Options) -> Trained:
             bar.update(steps)
             if time.monotonic() > deadline:
                 raise Refusal(
-                    f"the reference runs took more than {options.timeout:g} s. "
-                    "Raise --timeout, or lower --size, --steps or --seeds."
+                    f"the reference runs took more than {options.timeout:g} s",
+                    advice="Raise --timeout, or lower --size, --steps or --seeds.",
                 )
 
         return train_all(task, jobs, on_steps)
 
 
 def _judged(
-    blank: Validation, side: Side, rates: tuple[float, ...], reference: Reference
+    blank: Validation, side: ReferenceSide, rates: tuple[float, ...], reference: Reference
 ) -> Validation:
-    findings = judge.find_faults(side, reference.frequency_loss)
+    findings = judge.find_faults(side, reference.frequency_loss, SIZES[reference.size])
+    if reference.pretrained:
+        findings = tuple(finding for finding in findings if finding.code != "loss-stuck")
     is_short = reference.steps < judge.MIN_STEPS
     comparison = reference.comparison if side is reference.after else None
     if not any(rates):
@@ -170,6 +180,8 @@ def _judged(
     )
     if findings:
         verdict, reason = "fail", ""
+    elif reference.pretrained:
+        verdict, reason = "inconclusive", _PRETRAINED
     elif is_short:
         verdict = "inconclusive"
         reason = f"Too few steps to tell. Give --steps {judge.MIN_STEPS} or more."
@@ -182,7 +194,7 @@ def _judged(
     )
 
 
-def _mean_curves(side: Side, rates: tuple[float, ...]) -> tuple[StepRecord, ...]:
+def _mean_curves(side: ReferenceSide, rates: tuple[float, ...]) -> tuple[StepRecord, ...]:
     """The seeds' mean, as far as all of them ran. The loss is unsmoothed, so that sides compare."""
     losses = zip(*(trace.plain_losses for trace in side.traces), strict=False)
     norms = zip(*(trace.grad_norms for trace in side.traces), strict=False)

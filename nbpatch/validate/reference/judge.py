@@ -5,13 +5,22 @@ from __future__ import annotations
 import math
 import statistics
 
-from nbpatch.validate.reference.results import Comparison, Outcome, Side, Trace, mean
+from nbpatch.validate.reference.options import Size
+from nbpatch.validate.reference_results import (
+    Outcome,
+    ReferenceComparison,
+    ReferenceSide,
+    SeedResult,
+    mean,
+)
 from nbpatch.validate.results import Finding
 
 # Fewer steps than this cannot tell a stuck run from a slow one.
 MIN_STEPS = 20
-# Shares of the loss: a smaller fall is no learning, and a smaller difference is none.
-_LEAST_FALL = 0.02
+# A smaller fall is no learning. It is in nats, since the first fall is as steep for any vocabulary,
+# and for each step of the size's own budget, since a rate gets further in more steps.
+_LEAST_FALL_PER_STEP = 0.07 / 300
+# A smaller share of the loss is no difference.
 _LEAST_DIFFERENCE = 0.005
 # A gap this wide in every seed counts however much the seeds differ, as diverged ones do.
 _WIDE_GAP = 0.25
@@ -22,13 +31,14 @@ _RECOVERED = 0.9
 _T_95 = {1: 12.71, 2: 4.30, 3: 3.18, 4: 2.78, 5: 2.57, 6: 2.45, 7: 2.36, 9: 2.26, 19: 2.09}
 
 
-def find_faults(side: Side, frequency_loss: float) -> tuple[Finding, ...]:
+def find_faults(side: ReferenceSide, frequency_loss: float, size: Size) -> tuple[Finding, ...]:
     """One seed that blows up is a fault. Being stuck is judged on the mean of the seeds."""
     for trace in side.traces:
         if finding := _non_finite(trace) or _divergence(trace, frequency_loss):
             return (finding,)
     start = mean([trace.initial_loss for trace in side.traces])
-    if len(side.traces[0].losses) < MIN_STEPS or side.heldout_loss < (1 - _LEAST_FALL) * start:
+    least_fall = _LEAST_FALL_PER_STEP * size.steps
+    if len(side.traces[0].losses) < MIN_STEPS or start - side.heldout_loss > least_fall:
         return ()
     message = (
         f"Under these settings the reference model's held-out loss went from {start:.3f} to "
@@ -37,7 +47,7 @@ def find_faults(side: Side, frequency_loss: float) -> tuple[Finding, ...]:
     return (Finding("loss-stuck", message, recipe="fix-stuck-loss"),)
 
 
-def _non_finite(trace: Trace) -> Finding | None:
+def _non_finite(trace: SeedResult) -> Finding | None:
     # The held-out loss shows weights that the very last step spoiled.
     for index, loss in enumerate((*trace.losses, trace.heldout_loss)):
         if not math.isfinite(loss):
@@ -47,7 +57,7 @@ def _non_finite(trace: Trace) -> Finding | None:
     return None
 
 
-def _divergence(trace: Trace, frequency_loss: float) -> Finding | None:
+def _divergence(trace: SeedResult, frequency_loss: float) -> Finding | None:
     limit = _SPIKE * trace.initial_loss
     losses = (*trace.plain_losses, trace.heldout_loss)
     step = next((step for step, loss in enumerate(losses, 1) if loss > limit), None)
@@ -61,7 +71,7 @@ def _divergence(trace: Trace, frequency_loss: float) -> Finding | None:
     return Finding("diverged", message, min(step, len(trace.losses)), recipe="fix-stuck-loss")
 
 
-def compare(before: Side, after: Side) -> Comparison:
+def compare(before: ReferenceSide, after: ReferenceSide) -> ReferenceComparison:
     """Seed by seed, since a pair shares its first weights and its data order."""
     pairs = [
         (_ranked(old.heldout_loss), _ranked(new.heldout_loss))
@@ -82,7 +92,7 @@ def compare(before: Side, after: Side) -> Comparison:
         outcome = "worse"
 
     training_change = after.training_loss - before.training_loss
-    return Comparison(
+    return ReferenceComparison(
         outcome=outcome,
         difference=difference,
         margin=margin,
@@ -92,7 +102,7 @@ def compare(before: Side, after: Side) -> Comparison:
     )
 
 
-def _unequal(before: Side, after: Side) -> tuple[str, ...]:
+def _unequal(before: ReferenceSide, after: ReferenceSide) -> tuple[str, ...]:
     old, new = (
         {entry.setting for entry in side.settings if entry.status == "not taken"}
         for side in (before, after)

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from nbpatch.validate.reference.options import Size
+from nbpatch.validate.reference.options import BASE_SIZE, Size
 
 _INIT_STD = 0.02
 
@@ -21,7 +21,7 @@ def _norm(x: Tensor, gain: Tensor) -> Tensor:
     return functional.layer_norm(x, gain.shape, gain)
 
 
-class Block(nn.Module):
+class TransformerBlock(nn.Module):
     def __init__(self, size: Size) -> None:
         super().__init__()
         self.heads, self.seq_len = size.heads, size.seq_len
@@ -46,22 +46,31 @@ class Block(nn.Module):
 class GPT(nn.Module):
     def __init__(self, size: Size, vocab_size: int) -> None:
         super().__init__()
+        self.size = size
         self.tokens = _empty(vocab_size, size.width)
         self.positions = _empty(size.seq_len, size.width)
-        self.blocks = nn.Sequential(*(Block(size) for _ in range(size.layers)))
+        self.blocks = nn.Sequential(*(TransformerBlock(size) for _ in range(size.layers)))
         self.head_gain = _empty(size.width)
         self.head = _empty(vocab_size, size.width)
 
     @torch.no_grad()
     def initialise(self, seed: int) -> None:
-        """GPT-2's scheme, from a generator of its own so that runs can share a process."""
+        """GPT-2's scheme at the base width, scaled to others as muP prescribes.
+
+        It draws from a generator of its own, so that runs can share a process.
+        """
+        widening = self.size.width / BASE_SIZE.width
         generator = torch.Generator(self.head.device).manual_seed(seed)
         for name, parameter in self.named_parameters():
             if parameter.ndim == 1:
                 parameter.fill_(1.0)
-            else:
-                depth = 2 * len(self.blocks) if name.endswith("_out") else 1
-                parameter.normal_(std=_INIT_STD / math.sqrt(depth), generator=generator)
+                continue
+            std = _INIT_STD
+            if name == "head":
+                std /= widening
+            elif name.startswith("blocks"):
+                std /= math.sqrt(widening * (2 * len(self.blocks) if name.endswith("_out") else 1))
+            parameter.normal_(std=std, generator=generator)
 
     def in_order(self) -> list[nn.Parameter]:
         """The parameters from the input to the output."""
@@ -72,5 +81,14 @@ class GPT(nn.Module):
 
     def forward(self, ids: Tensor) -> Tensor:
         """The logits, in a row for each token."""
-        x = (functional.embedding(ids, self.tokens) + self.positions).flatten(0, 1)
-        return functional.linear(_norm(self.blocks(x), self.head_gain), self.head)
+        return read_out(self.features(ids), self.head_gain, self.head)
+
+    def features(self, ids: Tensor) -> Tensor:
+        """The last block's output, in a row for each token."""
+        embedded = functional.embedding(ids, self.tokens) + self.positions
+        features: Tensor = self.blocks(embedded.flatten(0, 1))
+        return features
+
+
+def read_out(features: Tensor, gain: Tensor, head: Tensor) -> Tensor:
+    return functional.linear(_norm(features, gain), head)

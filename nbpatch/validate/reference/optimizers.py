@@ -6,46 +6,94 @@ import inspect
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import nn
 from torch.optim import Optimizer
 
 from nbpatch.validate.reference.model import GPT
-from nbpatch.validate.reference.settings import Settings
+from nbpatch.validate.reference.options import BASE_SIZE
+from nbpatch.validate.reference.settings import TrainerSettings
+
+# Fused, these read their rate from a tensor, never wait for the device, and start from a state
+# of zeros. So their step can be captured once and replayed for every seed.
+REPLAYABLE = ("AdamW", "Adam", "SGD")
 
 
-def build_optimizers(model: GPT, settings: Settings) -> list[Optimizer]:
+class WidthPowers(NamedTuple):
+    """The power of the width by which a rate is scaled, for each kind of parameter."""
+
+    embeddings_and_gains: float
+    hidden: float
+    head: float
+
+
+# By muP (Yang et al., arXiv 2203.03466), a step then changes the output alike at any width.
+_ADAM_POWERS = WidthPowers(0, -1, -1)
+_OTHER_POWERS = {
+    **dict.fromkeys(("SGD", "ASGD", "Adadelta"), WidthPowers(1, 0, -1)),
+    "Muon": WidthPowers(0, 0, 0),
+    "Adafactor": WidthPowers(0, -0.5, 0),  # its steps are shares of the weights, which shrink too
+}
+# These shrink a weight by rate x decay in each step, which is not to change with the size.
+_DECAY_FOLLOWS_RATE = ("AdamW", "SGD", "ASGD", "Muon", "Adafactor")
+
+
+def build_optimizers(model: GPT, settings: TrainerSettings) -> list[Optimizer]:
+    """Each group holds its scaled rate as `peak`."""
     if settings.optimizer != "Muon":
-        return [_build(model.in_order(), settings)]
+        return [_build(model, model.in_order(), settings)]
     # Muon is for hidden matrices alone. By custom it has the higher rate, and AdamW the rest.
     matrices = model.hidden_matrices()
     others = [p for p in model.in_order() if not any(p is matrix for matrix in matrices)]
     return [
-        _build(matrices, replace(settings, rates=(max(settings.rates),))),
-        _build(others, replace(settings, optimizer="AdamW", rates=(min(settings.rates),))),
+        _build(model, matrices, replace(settings, rates=(max(settings.rates),))),
+        _build(model, others, replace(settings, optimizer="AdamW", rates=(min(settings.rates),))),
     ]
 
 
-def _build(parameters: Sequence[nn.Parameter], settings: Settings) -> Optimizer:
+def _build(model: GPT, parameters: Sequence[nn.Parameter], settings: TrainerSettings) -> Optimizer:
     kind = getattr(torch.optim, settings.optimizer)
     accepted = inspect.signature(kind).parameters
-    can_fuse = parameters[0].device.type in ("cpu", "cuda") and kind is not torch.optim.Adagrad
-    wanted = {"betas": settings.betas, "momentum": settings.momentum, "fused": can_fuse or None}
+    device = parameters[0].device.type
+    wanted = {
+        "betas": settings.betas,
+        "momentum": settings.momentum,
+        "fused": (settings.optimizer in REPLAYABLE and device in ("cpu", "cuda")) or None,
+    }
     arguments = {key: wanted[key] for key in wanted if key in accepted and wanted[key] is not None}
-    optimizer: Optimizer = kind(_groups(parameters, settings), **arguments)
+    optimizer: Optimizer = kind(_groups(model, parameters, settings), **arguments)
+    for group in optimizer.param_groups:
+        group["peak"] = group["lr"] = group["lr"] * group["scale"]
+        if settings.optimizer in _DECAY_FOLLOWS_RATE:
+            group["weight_decay"] /= group["scale"]
     return optimizer
 
 
-def _groups(parameters: Sequence[nn.Parameter], settings: Settings) -> list[dict[str, Any]]:
+def _groups(
+    model: GPT, parameters: Sequence[nn.Parameter], settings: TrainerSettings
+) -> list[dict[str, Any]]:
     """Rates go in the notebook's order from input to output; gains get the least weight decay."""
-    members: dict[tuple[float, float | None], list[nn.Parameter]] = defaultdict(list)
+    members: dict[tuple[float, float, float | None], list[nn.Parameter]] = defaultdict(list)
     for index, parameter in enumerate(parameters):
         rate = settings.rates[index * len(settings.rates) // len(parameters)]
         pick = max if parameter.ndim > 1 else min
-        members[rate, pick(settings.weight_decays, default=None)].append(parameter)
+        scale = _scale(model, parameter, settings.optimizer)
+        members[rate, scale, pick(settings.weight_decays, default=None)].append(parameter)
     return [
-        {"params": params, "lr": rate} | ({} if decay is None else {"weight_decay": decay})
-        for (rate, decay), params in members.items()
+        {"params": params, "lr": rate, "scale": scale}
+        | ({} if decay is None else {"weight_decay": decay})
+        for (rate, scale, decay), params in members.items()
     ]
+
+
+def _scale(model: GPT, parameter: nn.Parameter, optimizer: str) -> float:
+    powers = _OTHER_POWERS.get(optimizer, _ADAM_POWERS)
+    widening = model.size.width / BASE_SIZE.width
+    if parameter is model.head:
+        return float(widening**powers.head)
+    if any(parameter is matrix for matrix in model.hidden_matrices()):
+        # The blocks' changes add up, so each of more blocks is to change less.
+        return float(widening**powers.hidden) * BASE_SIZE.layers / model.size.layers
+    return float(widening**powers.embeddings_and_gains)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import gc
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -11,15 +10,11 @@ from dataclasses import dataclass
 
 import torch
 
-from nbpatch.validate.reference.device import (
-    can_compile,
-    is_out_of_memory,
-    peak_memory,
-    reset_peak_memory,
-)
-from nbpatch.validate.reference.loop import Job, Learner, train
-from nbpatch.validate.reference.results import Trace
+from nbpatch.validate.reference.device import peak_memory, reset_peak_memory
+from nbpatch.validate.reference.learner import Learner
+from nbpatch.validate.reference.loop import Trainer, TrainerJob, prepare
 from nbpatch.validate.reference.tasks import Task
+from nbpatch.validate.reference_results import SeedResult
 
 # Beyond this many, threads spend their time waiting for the interpreter's lock.
 _MAX_SIDE_BY_SIDE = 3
@@ -29,57 +24,49 @@ _WIDTH_PER_THREAD = 32
 
 @dataclass(frozen=True)
 class Trained:
-    """The speed counts held-out evaluation as time spent, and leaves compilation out."""
+    """The speed counts held-out evaluation as time spent, and leaves out `preparing`.
 
-    traces: dict[Job, Trace]
+    That is the seconds spent on compiling and capturing. `slowdowns` say which of them failed.
+    """
+
+    traces: dict[TrainerJob, SeedResult]
     tokens_per_second: float
     peak_memory: int | None
-    compiled: bool
+    preparing: float
+    slowdowns: tuple[str, ...]
 
 
 def train_all(
     task: Task,
-    jobs: Sequence[Job],
+    jobs: Sequence[TrainerJob],
     on_steps: Callable[[int, float], None] = lambda steps, loss: None,
 ) -> Trained:
     """`on_steps` is called by one run at a time. It may raise, to stop them all."""
     reset_peak_memory(task.device)
-    compiled = task.size.for_gpu and can_compile(task.device)
-    if task.device.type != "cpu":
-        compiled = warm_up(task, jobs, compiled)
-    started = time.perf_counter()
+    started, preparing = time.perf_counter(), 0.0
+    traces: dict[TrainerJob, SeedResult] = {}
+    slowdowns: dict[str, None] = {}
     if task.device.type == "cpu":
-        traces = _side_by_side(task, jobs, on_steps)
+        traces.update(zip(jobs, _side_by_side(task, jobs, on_steps), strict=True))
     else:
-        traces = []
-        for job in jobs:
-            if compiled:
-                gc.collect()  # a compiled block refers to itself, and so outlives its run
-            traces.append(train(task, job, compiled, on_steps))
-    seconds = time.perf_counter() - started
-    tokens = sum(len(trace.losses) for trace in traces) * task.size.batch * task.size.seq_len
-    by_job = dict(zip(jobs, traces, strict=True))
-    return Trained(by_job, tokens / seconds, peak_memory(task.device), compiled)
-
-
-def warm_up(task: Task, jobs: Sequence[Job], compiled: bool) -> bool:
-    """Loads the kernels on a model that is then thrown away. Says whether they were compiled."""
-    try:
-        for settings in {job.settings for job in jobs}:
-            learner = Learner(task, settings, seed=0, compiled=compiled)
-            learner.step(next(task.batches(0)), factor=0.0)
-            learner.heldout_loss()
-    except RuntimeError as error:
-        if not compiled or is_out_of_memory(error):
-            raise
-        # A compiler that is there may still lack headers, or a cache that it can write.
-        return warm_up(task, jobs, compiled=False)
-    return compiled
+        # The seeds of a side share one model and one graph, which are costly to make.
+        for settings in dict.fromkeys(job.settings for job in jobs):
+            began = time.perf_counter()
+            trainer, failed = prepare(task, settings)
+            preparing += time.perf_counter() - began
+            slowdowns.update(dict.fromkeys(failed))
+            for job in (job for job in jobs if job.settings == settings):
+                traces[job] = trainer.train(job.seed, job.steps, on_steps)
+            del trainer  # frees its memory before the next is made
+    seconds = time.perf_counter() - started - preparing
+    steps = sum(len(trace.losses) for trace in traces.values())
+    speed = steps * task.size.batch * task.size.seq_len / seconds
+    return Trained(traces, speed, peak_memory(task.device), preparing, tuple(slowdowns))
 
 
 def _side_by_side(
-    task: Task, jobs: Sequence[Job], on_steps: Callable[[int, float], None]
-) -> list[Trace]:
+    task: Task, jobs: Sequence[TrainerJob], on_steps: Callable[[int, float], None]
+) -> list[SeedResult]:
     """A small model's operations are too short to share among cores, so each run gets its own."""
     cores = torch.get_num_threads()
     workers = min(cores, len(jobs), _MAX_SIDE_BY_SIDE)
@@ -91,10 +78,10 @@ def _side_by_side(
         with lock:
             on_steps(steps, loss)
 
-    def run(job: Job) -> Trace:
+    def run(job: TrainerJob) -> SeedResult:
         # Subnormal numbers, which a diverging run is full of, slow a CPU many times over.
         torch.set_flush_denormal(True)
-        return train(task, job, on_steps=report)
+        return Trainer(Learner(task, job.settings)).train(job.seed, job.steps, report)
 
     pool = ThreadPoolExecutor(workers)
     torch.set_num_threads(min(cores // workers, task.size.width // _WIDTH_PER_THREAD))
@@ -107,7 +94,7 @@ def _side_by_side(
         torch.set_num_threads(cores)
 
 
-def _result(future: Future[Trace]) -> Trace:
+def _result(future: Future[SeedResult]) -> SeedResult:
     # An endless wait would sleep through a Ctrl-C that the system gave to another thread.
     while not future.done():
         wait([future], timeout=0.2)

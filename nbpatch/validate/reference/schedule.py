@@ -2,26 +2,19 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable
+from nbpatch.change.schedule.retune import Target
 
 _INTERVALS = 256
+_NOMINAL_STEPS = 1000 * _INTERVALS
 
-# How much of the way from the floor to the peak is left, as the decay goes from 0 to 1.
-DECAYS: dict[str, Callable[[float], float]] = {
-    "cosine": lambda progress: (1 + math.cos(math.pi * progress)) / 2,
-    "onecycle": lambda progress: (1 + math.cos(math.pi * progress)) / 2,
-    "linear": lambda progress: 1 - progress,
-}
+# The shape in which each schedule that can be built falls from its peak.
+DECAYS = {"cosine": "cosine", "onecycle": "cosine", "linear": "linear"}
 
 
 def build_curve(schedule: str | None, warmup_share: float, floor: float) -> tuple[float, ...]:
     """A linear warmup over a share of the run, then the decay. An unlisted one stays level."""
-    decay = DECAYS.get(schedule or "", lambda progress: 1.0)
-
-    def factor(position: float) -> float:
-        if warmup_share and position <= warmup_share:
-            return position / warmup_share
-        return floor + (1 - floor) * decay((position - warmup_share) / (1 - warmup_share))
-
-    return tuple(factor(index / _INTERVALS) for index in range(_INTERVALS + 1))
+    warmup = round(warmup_share * _NOMINAL_STEPS)
+    total = max(_NOMINAL_STEPS, warmup + 1)
+    target = Target(DECAYS.get(schedule or ""), warmup, total, floor, holds=False)
+    steps = range(0, _NOMINAL_STEPS + 1, _NOMINAL_STEPS // _INTERVALS)
+    return tuple(target.factor(step, clamped=False) for step in steps)

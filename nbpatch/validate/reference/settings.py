@@ -1,4 +1,4 @@
-"""What the reference trainer is told to do."""
+"""The training settings of one reference run."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ Precision = Literal["fp32", "fp16", "bf16"]
 
 
 @dataclass(frozen=True, kw_only=True)
-class Settings:
+class TrainerSettings:
     """`optimizer` names a class in `torch.optim`, and None leaves an argument at its default.
 
     `rates` are the groups' peaks. `curve` holds factors of the peak, evenly spaced over the run.

@@ -1,4 +1,4 @@
-"""From a notebook's run to the trainer's settings, with an account of each one."""
+"""Translate a notebook's settings into the trainer's, and record what became of each."""
 
 from __future__ import annotations
 
@@ -9,11 +9,25 @@ import torch
 
 from nbpatch.model.errors import Refusal
 from nbpatch.model.outcomes import Reading, RunSummary
+from nbpatch.model.settings import (
+    ACCUMULATION,
+    BETAS,
+    LABEL_SMOOTHING,
+    LR,
+    MAX_GRAD_NORM,
+    MIN_LR_RATIO,
+    MOMENTUM,
+    PRECISION,
+    SCHEDULE,
+    TOTAL_STEPS,
+    WARMUP_STEPS,
+    WEIGHT_DECAY,
+)
 from nbpatch.validate.reference.device import precision_for
 from nbpatch.validate.reference.options import Size
-from nbpatch.validate.reference.results import Takeover
 from nbpatch.validate.reference.schedule import DECAYS, build_curve
-from nbpatch.validate.reference.settings import Precision, Settings
+from nbpatch.validate.reference.settings import Precision, TrainerSettings
+from nbpatch.validate.reference_results import Takeover
 
 # Those of torch that need neither a closure nor sparse gradients. A name comes before its parts.
 _OPTIMIZERS = (
@@ -27,19 +41,22 @@ _HALF_PRECISIONS: dict[str, Precision] = {"fp16": "fp16", "bf16": "bf16"}
 
 def take_over(
     run: RunSummary, size: Size, device: torch.device, other: RunSummary | None = None
-) -> tuple[Settings, tuple[Takeover, ...]]:
-    """`other` is the same run across the patch, which may know its length where this does not."""
-    reader = _Reader(run)
+) -> tuple[TrainerSettings, tuple[Takeover, ...]]:
+    """The trainer's settings for a run, and a row of the report for each.
+
+    `other` is the same run before or after the patch. It lends its length if this one has none.
+    """
+    reader = _SettingsReader(run)
     optimizer, rates = reader.optimizer(), reader.rates()
-    settings = Settings(
+    settings = TrainerSettings(
         optimizer=optimizer,
         rates=rates,
         curve=reader.curve(other),
-        weight_decays=reader.numbers("weight_decay", "the default"),
+        weight_decays=reader.numbers(WEIGHT_DECAY, "the default"),
         betas=reader.betas(),
-        momentum=reader.number("momentum", None),
-        max_grad_norm=reader.number("max_grad_norm", "none"),
-        label_smoothing=reader.number("label_smoothing", "none", lambda x: x <= 1) or 0.0,
+        momentum=reader.number(MOMENTUM, None),
+        max_grad_norm=reader.number(MAX_GRAD_NORM, "none"),
+        label_smoothing=reader.number(LABEL_SMOOTHING, "none", lambda x: x <= 1) or 0.0,
         accumulation=reader.accumulation(size),
         precision=reader.precision(device),
     )
@@ -61,7 +78,7 @@ def _spell(numbers: tuple[float, ...]) -> str:
     return ", ".join(f"{number:g}" for number in numbers)
 
 
-class _Reader:
+class _SettingsReader:
     def __init__(self, run: RunSummary) -> None:
         self.run = run
         self.account: list[Takeover] = []
@@ -106,8 +123,8 @@ class _Reader:
         return values[0] if values else None
 
     def betas(self) -> tuple[float, ...] | None:
-        is_pair = len(_values(self.run, "betas")) == 2
-        return self.numbers("betas", None, lambda beta: is_pair and beta < 1) or None
+        is_pair = len(_values(self.run, BETAS)) == 2
+        return self.numbers(BETAS, None, lambda beta: is_pair and beta < 1) or None
 
     def optimizer(self) -> str:
         dotted = self.run.optimizer
@@ -127,77 +144,79 @@ class _Reader:
         return kin or "AdamW"
 
     def rates(self) -> tuple[float, ...]:
-        if rates := _values(self.run, "lr"):
+        if rates := _values(self.run, LR):
             groups = "its groups are laid over the model in order" if len(set(rates)) > 1 else ""
-            self._record("lr", _spell(rates), groups)
+            self._record(LR, _spell(rates), groups)
             return rates
-        place = self._reading("lr").place or self.run.place
+        place = self._reading(LR).place or self.run.place
         raise Refusal(
-            f"the reference trainer needs the learning rate. {place}: {self._trouble('lr')}. "
-            "Give one with --recipe set-lr --set lr=RATE."
+            "the reference trainer needs the learning rate",
+            place,
+            self._trouble(LR),
+            "Give one with --recipe set-lr --set lr=RATE.",
         )
 
     def curve(self, other: RunSummary | None) -> tuple[float, ...]:
-        decay = self._reading("schedule")
+        decay = self._reading(SCHEDULE)
         name = str(decay.value) if decay.status == "found" else None
-        warmup = max(_values(self.run, "warmup_steps"), default=0)
-        total = max(_values(self.run, "total_steps") or _values(other, "total_steps"), default=0)
+        warmup = max(_values(self.run, WARMUP_STEPS), default=0)
+        total = max(_values(self.run, TOTAL_STEPS) or _values(other, TOTAL_STEPS), default=0)
         label = {None: "constant", "other": "its own"}.get(name, name) or ""
         if self.run.rate_curve:
-            self._record("schedule", label)
-            if self._reading("warmup_steps").status != "unknown":
-                self._record("warmup_steps", _spell_warmup(warmup, total))
+            self._record(SCHEDULE, label)
+            if self._reading(WARMUP_STEPS).status != "unknown":
+                self._record(WARMUP_STEPS, _spell_warmup(warmup, total))
             return self.run.rate_curve
 
-        floor = max(_values(self.run, "min_lr_ratio"), default=0.0)
+        floor = max(_values(self.run, MIN_LR_RATIO), default=0.0)
         if decay.status == "absent":
-            self._record("schedule", "constant")
+            self._record(SCHEDULE, "constant")
         elif name not in DECAYS:
             why = "its course cannot be worked out from the text" if name else ""
-            self._give_up("schedule", "constant", why)
+            self._give_up(SCHEDULE, "constant", why)
         else:
-            floor_unknown = self._reading("min_lr_ratio").status == "unknown"
+            floor_unknown = self._reading(MIN_LR_RATIO).status == "unknown"
             assumed = "assumed to end with the run" + (", at 0" if floor_unknown else "")
-            self._record("schedule", f"{name} to {floor:g} of the peak", assumed)
+            self._record(SCHEDULE, f"{name} to {floor:g} of the peak", assumed)
         return build_curve(name, self._warmup_share(name, warmup, total, other), floor)
 
     def _warmup_share(
         self, schedule: str | None, warmup: float, total: float, other: RunSummary | None
     ) -> float:
         if warmup and total:
-            self._record("warmup_steps", _spell_warmup(warmup, total))
+            self._record(WARMUP_STEPS, _spell_warmup(warmup, total))
             return warmup / total
         if warmup:
             # Both sides of a patch are given one length, so that their warmups keep their ratio.
-            total = max((warmup, *_values(other, "warmup_steps"))) / _ASSUMED_WARMUP_SHARE
-            self._record("warmup_steps", _spell_warmup(warmup, total), "the length is assumed")
+            total = max((warmup, *_values(other, WARMUP_STEPS))) / _ASSUMED_WARMUP_SHARE
+            self._record(WARMUP_STEPS, _spell_warmup(warmup, total), "the length is assumed")
             return warmup / total
         if schedule == "onecycle":
-            self._record("warmup_steps", "30% of the run", "OneCycleLR's default is assumed")
+            self._record(WARMUP_STEPS, "30% of the run", "OneCycleLR's default is assumed")
             return _ONECYCLE_WARMUP_SHARE
-        if schedule in DECAYS and self._reading("warmup_steps").status == "unknown":
+        if schedule in DECAYS and self._reading(WARMUP_STEPS).status == "unknown":
             # Most often it is a share of a length that only the data can tell.
-            why = f"assumed, as {self._trouble('warmup_steps')}"
-            self._record("warmup_steps", "a tenth of the run", why)
+            why = f"assumed, as {self._trouble(WARMUP_STEPS)}"
+            self._record(WARMUP_STEPS, "a tenth of the run", why)
             return _ASSUMED_WARMUP_SHARE
-        self.numbers("warmup_steps", "none")
+        self.numbers(WARMUP_STEPS, "none")
         return 0.0
 
     def accumulation(self, size: Size) -> int:
-        wanted = int(self.number("accumulation", "none", lambda count: count >= 1) or 1)
+        wanted = int(self.number(ACCUMULATION, "none", lambda count: count >= 1) or 1)
         if wanted > size.max_accumulation:
             self.account.pop()
             why = f"{wanted} smaller micro-batches would sum to the same gradient"
-            self._record("accumulation", str(size.max_accumulation), why)
+            self._record(ACCUMULATION, str(size.max_accumulation), why)
         return min(wanted, size.max_accumulation)
 
     def precision(self, device: torch.device) -> Precision:
-        reading = self._reading("precision")
+        reading = self._reading(PRECISION)
         used, why = precision_for(_HALF_PRECISIONS.get(str(reading.value), "fp32"), device)
         if reading.status == "unknown" or why:
-            self._give_up("precision", used, why)
+            self._give_up(PRECISION, used, why)
         else:
-            self._record("precision", used)
+            self._record(PRECISION, used)
         return used
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import random
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -10,48 +11,58 @@ import torch
 from torch import Tensor
 
 from nbpatch.validate.reference.options import Size
+from nbpatch.validate.reference.words import generate_words
+from nbpatch.validate.training_text import generate_text
 
 UNSCORED = -100
-HELDOUT_BATCHES = 20
+# Batches are drawn this many at a time. The host waits for the device once in each such stretch.
+STRETCH = 25
 # Matrix units run fastest on widths that are a multiple of this.
 _ALIGNMENT = 32
 
 
 class Batch(NamedTuple):
+    """Two tensors of (sequences, positions). Several batches are stacked along a first axis."""
+
     inputs: Tensor
     targets: Tensor
 
 
+def build_task(size: Size, text: bytes | None, recall_share: float, device: torch.device) -> Task:
+    """On the bytes of `text`, or without one on the size's own generated language."""
+    if text is None and size.for_gpu:
+        return Task(generate_words(size.words, size.tokens, device), recall_share, size)
+    text = text or generate_text(size.words, size.tokens)
+    alphabet = bytes(sorted(set(text)))
+    ranks = text.translate(bytes.maketrans(alphabet, bytes(range(len(alphabet)))))
+    tokens = torch.frombuffer(bytearray(ranks), dtype=torch.uint8)
+    return Task(tokens.to(device), recall_share, size)
+
+
 class Task:
-    """Byte-level text, with a share of steps given to multi-query associative recall (MQAR).
+    """Next-token prediction, with a share of steps given to multi-query associative recall (MQAR).
 
     The last tenth of the text is held out. Keys and values have tokens of their own.
     """
 
-    def __init__(self, text: bytes, recall_share: float, size: Size, device: torch.device) -> None:
-        self.size, self.device, self.recall_share = size, device, recall_share
-        alphabet = bytes(sorted(set(text)))
-        ranks = text.translate(bytes.maketrans(alphabet, bytes(range(len(alphabet)))))
-        tokens = torch.frombuffer(bytearray(ranks), dtype=torch.uint8).to(device)
+    def __init__(self, tokens: Tensor, recall_share: float, size: Size) -> None:
+        self.size, self.device, self.recall_share = size, tokens.device, recall_share
         split = len(tokens) * 9 // 10
-        self.training_text, heldout_text = tokens[:split], tokens[split:]
+        self.training_text = tokens[:split]
 
-        self._first_key = len(alphabet) if recall_share < 1 else 0
+        self._first_key = int(tokens.max()) + 1 if recall_share < 1 else 0
         self._keys = size.seq_len // 2 if recall_share else 0
         self.vocab_size = -(-(self._first_key + 2 * self._keys) // _ALIGNMENT) * _ALIGNMENT
 
-        generator = torch.Generator(device).manual_seed(2**62)  # no run's seed reaches this
-        recall_batches = round(HELDOUT_BATCHES * recall_share)
-        self.heldout = [
-            self._recall(number, generator)
-            if number < recall_batches
-            else self._windows(heldout_text, generator)
-            for number in range(HELDOUT_BATCHES)
-        ]
+        generator = torch.Generator(self.device).manual_seed(2**62)  # no run's seed reaches this
+        self.heldout = self._windows(tokens[split:], size.heldout_batches, generator)
+        for number in range(math.ceil(size.heldout_batches * recall_share)):
+            recall = self._recall(number, generator)
+            self.heldout.inputs[number], self.heldout.targets[number] = recall
 
     def frequency_loss(self) -> float:
         """The held-out loss of a model that knows how often each token occurs, and no more."""
-        targets = torch.stack([batch.targets for batch in self.heldout]).cpu().flatten(1)
+        targets = self.heldout.targets.cpu().flatten(1)
         is_recall = (targets == UNSCORED).any(dim=1)
         loss = 0.0
         for part in (targets[is_recall], targets[~is_recall]):
@@ -59,20 +70,27 @@ class Task:
             loss += torch.special.entr(counts / counts.sum()).sum().item() * len(part)
         return loss / len(targets)
 
-    def batches(self, seed: int) -> Iterator[Batch]:
-        """One batch for each optimizer step, for ever. The order depends on the seed alone."""
+    def stretches(self, seed: int) -> Iterator[Batch]:
+        """The batches of STRETCH steps at a time, for ever. The seed alone decides their order."""
         chooser = random.Random(seed)
         generator = torch.Generator(self.device).manual_seed(seed)
         while True:
-            if chooser.random() < self.recall_share:
-                yield self._recall(chooser.randrange(3), generator)
-            else:
-                yield self._windows(self.training_text, generator)
+            stretch = self._windows(self.training_text, STRETCH, generator)
+            for step in range(STRETCH):
+                if chooser.random() < self.recall_share:
+                    recall = self._recall(chooser.randrange(3), generator)
+                    stretch.inputs[step], stretch.targets[step] = recall
+            yield stretch
 
-    def _windows(self, text: Tensor, generator: torch.Generator) -> Batch:
+    def batches(self, seed: int) -> Iterator[Batch]:
+        """The same batches, one at a time."""
+        for stretch in self.stretches(seed):
+            yield from map(Batch, *stretch)
+
+    def _windows(self, text: Tensor, count: int, generator: torch.Generator) -> Batch:
         windows = text.unfold(0, self.size.seq_len + 1, 1)
-        chosen = windows[self._draw(len(windows), (self.size.batch,), generator)].long()
-        return Batch(chosen[:, :-1].contiguous(), chosen[:, 1:].contiguous())
+        chosen = windows[self._draw(len(windows), (count, self.size.batch), generator)].long()
+        return Batch(chosen[..., :-1].contiguous(), chosen[..., 1:].contiguous())
 
     def _recall(self, level: int, generator: torch.Generator) -> Batch:
         """Distinct keys with their values, and then queries. Only the answers are scored."""

@@ -6,9 +6,10 @@ from nbpatch.model.outcomes import Reading, RunSummary
 from nbpatch.model.place import Place
 from nbpatch.validate.options import Options
 from nbpatch.validate.reference.experiment import run_experiment
+from nbpatch.validate.reference.learner import Learner
+from nbpatch.validate.reference.loop import Trainer
 from nbpatch.validate.reference.options import SIZES, ReferenceOptions
-from nbpatch.validate.reference.tasks import Task
-from nbpatch.validate.reference.text import generate_text
+from nbpatch.validate.reference.tasks import build_task
 
 TINY = SIZES["tiny"]
 CPU = torch.device("cpu")
@@ -16,7 +17,11 @@ UNKNOWN = Reading("unknown", reason="it comes from an import")
 
 
 def tiny_task(recall_share=0.0, device=CPU):
-    return Task(generate_text(TINY.words, TINY.text_bytes), recall_share, TINY, device)
+    return build_task(TINY, None, recall_share, device)
+
+
+def train(task, settings, steps, seed=0):
+    return Trainer(Learner(task, settings)).train(seed, steps)
 
 
 def summary(optimizer="torch.optim.AdamW", rate_curve=(), **settings):

@@ -1,7 +1,10 @@
+from dataclasses import replace
+
 import pytest
 import torch
 
 from nbpatch.model.errors import NbpatchError, Refusal
+from nbpatch.model.place import Place
 from nbpatch.validate.options import Options
 from nbpatch.validate.reference.device import is_out_of_memory
 from tests.validate.reference.builders import UNKNOWN, experiment, summary
@@ -54,6 +57,19 @@ def test_an_original_of_unknown_rate_leaves_the_patched_side_to_stand_alone():
     result = experiment(summary(lr=1e-3), summary(lr=UNKNOWN), seeds=2)
     assert (result.verdict, result.before, result.reference.comparison) == ("pass", None, None)
     assert "Nothing to compare" in result.notes[0]
+
+
+@pytest.mark.parametrize(("after", "before"), [(3e-3, 1e-7), (1e-7, 3e-3), (3e-3, None)])
+def test_a_rate_for_pretrained_weights_is_not_judged(after, before):
+    def fine_tune(rate):
+        return rate and replace(summary(lr=rate), pretrained=Place(1, 1))
+
+    result = experiment(fine_tune(after), fine_tune(before), seeds=2, steps=25)
+    assert (result.verdict, result.findings) == ("inconclusive", ())
+    assert "pretrained" in result.reason
+    if before:
+        assert result.before.verdict == "inconclusive"
+        assert result.reference.comparison.outcome == "unknown"
 
 
 def test_too_few_steps_are_inconclusive():

@@ -4,15 +4,16 @@ import pytest
 import torch
 
 from nbpatch.validate.reference.judge import compare, find_faults, smoothing_floor
-from nbpatch.validate.reference.results import Side, Trace
+from nbpatch.validate.reference.options import BASE_SIZE
+from nbpatch.validate.reference_results import ReferenceSide, SeedResult
 
 
 def side(*heldout_losses, peak=3.5):
     losses = (3.5, peak, *[3.0] * 30)
     shared = {"losses": losses, "plain_losses": losses, "grad_norms": (), "factors": ()}
-    return Side(
+    return ReferenceSide(
         traces=tuple(
-            Trace(seed=seed, initial_loss=3.5, heldout_loss=loss, **shared)
+            SeedResult(seed=seed, initial_loss=3.5, heldout_loss=loss, **shared)
             for seed, loss in enumerate(heldout_losses)
         )
     )
@@ -47,7 +48,7 @@ def test_a_difference_counts_beyond_the_noise_and_the_same_in_both_directions(
     ],
 )
 def test_faults(runs, codes):
-    assert [finding.code for finding in find_faults(runs, frequency_loss=2.9)] == codes
+    assert [finding.code for finding in find_faults(runs, 2.9, BASE_SIZE)] == codes
 
 
 def test_the_smoothing_floor_is_the_loss_of_the_best_prediction():

@@ -7,18 +7,21 @@ import torch
 from torch.nn import functional
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from nbpatch.validate.reference.loop import Job, Learner, train
+from nbpatch.validate.reference.learner import Learner
+from nbpatch.validate.reference.loop import TrainerJob
+from nbpatch.validate.reference.options import BASE_SIZE
 from nbpatch.validate.reference.runs import train_all
-from nbpatch.validate.reference.settings import Settings
-from tests.validate.reference.builders import tiny_task
+from nbpatch.validate.reference.settings import TrainerSettings
+from nbpatch.validate.reference.tasks import build_task
+from tests.validate.reference.builders import CPU, tiny_task, train
 
-ADAMW = Settings(rates=(3e-3,))
+ADAMW = TrainerSettings(rates=(3e-3,))
 
 
 @pytest.mark.parametrize("recall_share", [0.0, 1.0])
 def test_steps_match_a_plain_pytorch_loop(recall_share):
-    task = tiny_task(recall_share)
-    settings = Settings(
+    task = build_task(replace(BASE_SIZE, tokens=20_000), None, recall_share, CPU)
+    settings = TrainerSettings(
         optimizer="SGD",
         rates=(0.5,),
         momentum=0.8,
@@ -27,7 +30,7 @@ def test_steps_match_a_plain_pytorch_loop(recall_share):
         label_smoothing=0.1,
         accumulation=3,
     )
-    learner = Learner(task, settings, seed=0)
+    learner = Learner(task, settings)
     model = copy.deepcopy(learner.model)
     optimizer = torch.optim.SGD(model.parameters(), momentum=0.8, weight_decay=0.05)
 
@@ -50,7 +53,7 @@ def test_steps_match_a_plain_pytorch_loop(recall_share):
 def test_a_step_reads_no_value_back_from_a_tensor(precision):
     task = tiny_task(0.5)
     settings = replace(ADAMW, max_grad_norm=1.0, label_smoothing=0.1, precision=precision)
-    learner, operations = Learner(task, settings, seed=0), set()
+    learner, operations = Learner(task, settings), set()
 
     class Recorder(TorchDispatchMode):
         def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
@@ -66,7 +69,7 @@ def test_a_step_reads_no_value_back_from_a_tensor(precision):
 
 def test_the_model_cannot_see_ahead():
     task = tiny_task()
-    model, inputs = Learner(task, ADAMW, seed=0).model, task.heldout[0].inputs[:1]
+    model, inputs = Learner(task, ADAMW).model, task.heldout.inputs[0, :1]
     changed = inputs.clone()
     changed[0, 8] += 1
     torch.testing.assert_close(model(inputs)[:8], model(changed)[:8])
@@ -78,7 +81,7 @@ def test_half_precision_follows_full_precision_with_unscaled_figures(precision):
     task = tiny_task()
 
     def measured(settings):
-        learner = Learner(task, settings, seed=0)
+        learner = Learner(task, settings)
         return torch.stack([learner.step(batch, 1.0) for batch in islice(task.batches(0), 3)])
 
     full, half = measured(ADAMW), measured(replace(ADAMW, precision=precision))
@@ -87,8 +90,8 @@ def test_half_precision_follows_full_precision_with_unscaled_figures(precision):
 
 
 def test_groups_keep_their_rates_in_order_and_gains_get_the_least_decay():
-    settings = Settings(rates=(1e-5, 1e-3), weight_decays=(0.1, 0.0), betas=(0.8, 0.9))
-    learner = Learner(tiny_task(), settings, seed=0)
+    settings = TrainerSettings(rates=(1e-5, 1e-3), weight_decays=(0.1, 0.0), betas=(0.8, 0.9))
+    learner = Learner(build_task(replace(BASE_SIZE, tokens=20_000), None, 0.0, CPU), settings)
     groups = {p: group for group in learner.optimizers[0].param_groups for p in group["params"]}
     model = learner.model
 
@@ -100,12 +103,12 @@ def test_groups_keep_their_rates_in_order_and_gains_get_the_least_decay():
 
 
 def test_a_lost_run_stops_early():
-    trace = train(tiny_task(), Job(Settings(rates=(3.0,)), seed=0, steps=200))
+    trace = train(tiny_task(), TrainerSettings(rates=(3.0,)), steps=200)
     assert len(trace.losses) < 200
 
 
 def test_runs_side_by_side_equal_runs_alone():
-    task, jobs = tiny_task(), [Job(ADAMW, seed, steps=10) for seed in range(2)]
+    task, jobs = tiny_task(), [TrainerJob(ADAMW, seed, steps=10) for seed in range(2)]
     threads = torch.get_num_threads()
     torch.set_num_threads(2)
     try:
@@ -114,5 +117,7 @@ def test_runs_side_by_side_equal_runs_alone():
     finally:
         torch.set_num_threads(threads)
     for job in jobs:
-        assert together[job].losses == pytest.approx(train(task, job).losses, rel=1e-4)
+        assert together[job].losses == pytest.approx(
+            train(task, ADAMW, 10, job.seed).losses, rel=1e-4
+        )
     assert together[jobs[0]].losses != together[jobs[1]].losses

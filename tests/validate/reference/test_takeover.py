@@ -5,10 +5,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from nbpatch.model.errors import Refusal
-from nbpatch.validate.reference.loop import Job, train
-from nbpatch.validate.reference.settings import Settings
+from nbpatch.validate.reference.settings import TrainerSettings
 from nbpatch.validate.reference.takeover import take_over
-from tests.validate.reference.builders import CPU, TINY, UNKNOWN, summary, tiny_task
+from tests.validate.reference.builders import CPU, TINY, UNKNOWN, summary, tiny_task, train
 
 
 def taken(run, other=None):
@@ -22,7 +21,7 @@ def test_known_settings_are_taken_as_they_are():
     result, account = taken(
         summary(rate_curve=curve, lr=1e-3, weight_decay=[0.1, 0], betas=[0.9, 0.95], **values)
     )
-    assert result == Settings(
+    assert result == TrainerSettings(
         rates=(1e-3,), curve=curve, weight_decays=(0.1, 0.0), betas=(0.9, 0.95), **values
     )
     assert {entry.status for entry in account.values()} == {"taken"}
@@ -50,7 +49,7 @@ def test_what_cannot_be_taken_over_is_listed_and_left_at_its_default(name, value
 
 
 def test_an_unknown_rate_is_not_guessed():
-    with pytest.raises(Refusal, match=r"it comes from an import.*set-lr"):
+    with pytest.raises(Refusal, match=r"it comes from an import.\n.*set-lr"):
         taken(summary(lr=UNKNOWN))
 
 
@@ -72,7 +71,7 @@ def test_an_unknown_rate_is_not_guessed():
 def test_an_optimizer_or_its_stand_in_trains(dotted, used, status):
     result, account = taken(summary(dotted, lr=1e-3, weight_decay=0.01, momentum=0.9))
     assert (result.optimizer, account["optimizer"].status) == (used, status)
-    trace = train(tiny_task(), Job(result, seed=0, steps=3))
+    trace = train(tiny_task(), result, steps=3)
     assert trace.heldout_loss < trace.initial_loss
 
 
@@ -92,7 +91,7 @@ def test_a_run_of_unknown_length_borrows_it_from_across_the_patch_or_says_that_i
 @settings(derandomize=True, max_examples=50, deadline=None)
 @given(st.lists(st.floats(0, 1), min_size=2, max_size=40), st.integers(1, 100))
 def test_compression_keeps_the_area_under_the_curve(curve, steps):
-    factors = Settings(rates=(1.0,), curve=tuple(curve)).factors(steps)
+    factors = TrainerSettings(rates=(1.0,), curve=tuple(curve)).factors(steps)
     area = (sum(curve) - (curve[0] + curve[-1]) / 2) / (len(curve) - 1)
     assert len(factors) == steps
     assert statistics.fmean(factors) == pytest.approx(area)

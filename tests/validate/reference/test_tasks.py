@@ -4,7 +4,7 @@ from itertools import islice
 import pytest
 import torch
 
-from nbpatch.validate.reference.tasks import UNSCORED, Task
+from nbpatch.validate.reference.tasks import UNSCORED, build_task
 from tests.validate.reference.builders import CPU, TINY, tiny_task
 
 
@@ -18,14 +18,14 @@ def test_the_order_of_batches_depends_on_the_seed_alone():
 
 
 def test_training_never_sees_the_heldout_text():
-    task = Task(b"ab" * 4500 + b"yz" * 500, 0.0, TINY, CPU)
+    task = build_task(TINY, b"ab" * 4500 + b"yz" * 500, 0.0, CPU)
     trained = torch.cat([torch.cat(batch) for batch in islice(task.batches(0), 500)])
     assert trained.unique().tolist() == [0, 1]
-    assert torch.cat([batch.targets for batch in task.heldout]).unique().tolist() == [2, 3]
+    assert task.heldout.targets.unique().tolist() == [2, 3]
     assert task.frequency_loss() == pytest.approx(math.log(2))
 
 
-def test_each_recall_answer_is_the_value_stated_earlier_and_not_yet_in_sight():
+def test_each_recall_answer_is_the_value_stated_earlier_and_not_yet_given():
     for inputs, targets in islice(tiny_task(1.0).batches(0), 10):
         for tokens, answers in zip(inputs.tolist(), targets.tolist(), strict=True):
             scored = [index for index, answer in enumerate(answers) if answer != UNSCORED]

@@ -7,7 +7,7 @@ from collections import Counter
 import pytest
 
 from nbpatch.model.errors import NbpatchError
-from nbpatch.validate.reference.text import MAX_TEXT_BYTES, generate_text, read_text
+from nbpatch.validate.training_text import MAX_TEXT_BYTES, generate_text, read_text
 
 PROSE = "Ça commence ici,\net ça continue là.\n" * 400
 

@@ -8,11 +8,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-Outcome = Literal["better", "worse", "no measurable difference"]
+Outcome = Literal["better", "worse", "no measurable difference", "unknown"]
 
 
 @dataclass(frozen=True, kw_only=True)
-class Trace:
+class SeedResult:
     """One seed's run. `plain_losses` are the training losses with the smoothing left out."""
 
     seed: int
@@ -35,10 +35,10 @@ class Takeover:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Side:
+class ReferenceSide:
     """The runs under one version of the notebook's settings, a trace for each seed."""
 
-    traces: tuple[Trace, ...]
+    traces: tuple[SeedResult, ...]
     settings: tuple[Takeover, ...] = ()
     smoothing_floor: float = 0.0
 
@@ -63,7 +63,7 @@ class Side:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Comparison:
+class ReferenceComparison:
     """After minus before. `margin` is half the width of the 95% interval of `difference`.
 
     `from_smoothing` is the part of `training_change` that is only a change in label smoothing.
@@ -83,11 +83,12 @@ class Reference:
     """Without a recipe, `after` holds the notebook as it is.
 
     `frequency_loss` is what guessing by the tokens' frequencies scores on the held-out data.
+    `pretrained` says that the notebook starts from trained weights, as the trainer does not.
     """
 
-    after: Side
-    before: Side | None = None
-    comparison: Comparison | None = None
+    after: ReferenceSide
+    before: ReferenceSide | None = None
+    comparison: ReferenceComparison | None = None
     size: str
     task: str
     parameters: int
@@ -95,6 +96,7 @@ class Reference:
     frequency_loss: float
     tokens_per_second: float
     peak_memory: int | None
+    pretrained: bool = False
 
 
 def mean(values: Sequence[float]) -> float:

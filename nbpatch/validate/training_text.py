@@ -56,20 +56,29 @@ def read_text(path: Path) -> bytes:
         with path.open("rb") as file:
             data = file.read(MAX_TEXT_BYTES)
     except OSError as error:
-        raise NbpatchError(f"{path}: {error.strerror}. Give --data a text file.") from None
+        raise NbpatchError(
+            str(error.strerror), advice="Give --data a text file.", file=str(path)
+        ) from None
     # An incremental decoder lets the limit fall in the middle of a character.
     decoder = codecs.getincrementaldecoder(json_encoding(data))(errors="replace")
     text = decoder.decode(data).removeprefix(MARK)
     if "\0" in text:
-        raise NbpatchError(f"{path}: this is not text. Give --data a plain, unpacked text file.")
+        raise NbpatchError(
+            "this is not text", advice="Give --data a plain, unpacked text file.", file=str(path)
+        )
     if text.count("\ufffd") > len(text) // 10:
-        raise NbpatchError(f"{path}: this is not UTF-8 text. Save it again as UTF-8.")
+        raise NbpatchError(
+            "this is not UTF-8 text", advice="Save it again as UTF-8.", file=str(path)
+        )
     clean = text.replace("\r\n", "\n").replace("\r", "\n").encode()
     if len(clean) < MIN_TEXT_BYTES:
         raise NbpatchError(
-            f"{path}: {len(clean):,} bytes are too few to train on and to hold some out. "
-            f"Give --data a text of at least {MIN_TEXT_BYTES:,} bytes."
+            f"{len(clean):,} bytes are too few to train on and to hold some out",
+            advice=f"Give --data a text of at least {MIN_TEXT_BYTES:,} bytes.",
+            file=str(path),
         )
     if len(set(clean)) < 2:
-        raise NbpatchError(f"{path}: one repeated character is nothing to learn. Give real text.")
+        raise NbpatchError(
+            "one repeated character is nothing to learn", advice="Give real text.", file=str(path)
+        )
     return clean
