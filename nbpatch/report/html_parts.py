@@ -43,7 +43,9 @@ def diff(patch: FileOutcome) -> str:
     for change in patch.changes:
         old_name, _new_name, *lines = diff_lines(replace(patch, changes=(change,)))
         title = (
-            old_name.removeprefix("--- ") if change.cell == SCRIPT_CELL else f"cell {change.cell}"
+            old_name.removeprefix("--- ")
+            if change.module or change.cell == SCRIPT_CELL
+            else f"cell {change.cell}"
         )
         # Each line ends in a break, for viewers that drop the style sheet.
         spans.append(f'<span class="place">{escape(title)}\n</span>')

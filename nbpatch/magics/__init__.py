@@ -1,0 +1,1 @@
+"""`%nbpatch` and `%%nbpatch watch`: the commands, from inside a running notebook."""
