@@ -12,6 +12,7 @@ import click
 
 from nbpatch.cli.exits import EXIT_BAD_INPUT, EXIT_INTERRUPTED, EXIT_REFUSED
 from nbpatch.model.errors import NbpatchError, Refusal
+from nbpatch.project.processes import MOST_OBJECTS
 
 # For each name, the module that defines its click `command`, and its line in the help.
 COMMANDS = {
@@ -83,7 +84,8 @@ def main() -> None:
         # A terminal that cannot show a character gets its escape, and not a traceback.
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
-    gc.set_threshold(100_000)  # importing makes many objects, and little garbage
+    if sys.argv[1:2] in (["apply"], ["check"], ["inspect"]):
+        gc.set_threshold(MOST_OBJECTS)  # these hold no tensors, so their garbage can wait
     try:
         cli(prog_name="nbpatch")
     except OSError as error:

@@ -15,8 +15,15 @@ from nbpatch.notebook.disk import Disk
 from nbpatch.notebook.other_files import changed_files, open_document
 from nbpatch.project import journal
 from nbpatch.project.failures import explain, failure
-from nbpatch.project.processes import Item, Result, deferred_interrupt, map_in_order
+from nbpatch.project.processes import (
+    ITEMS_PER_PROCESS,
+    Item,
+    Result,
+    deferred_interrupt,
+    map_in_order,
+)
 
+_MANY = 100  # files, for which workers retire and others start
 _CRASHED = NbpatchError(
     "the process that read it died, perhaps for lack of memory", advice="Try this file alone."
 )
@@ -77,8 +84,8 @@ def _map(
     keys = [key and key(item) for item in items]
     known = [cache.get(each) if each else None for each in keys]
     missing = [item for item, found in zip(items, known, strict=True) if not found]
-    if len(missing) > 1:
-        _import_the_tracer()
+    if len(missing) >= 2 * ITEMS_PER_PROCESS:
+        _import_for_workers(will_edit=len(missing) >= _MANY and work is not _inspect_file)
     fresh = map_in_order(work, missing, lambda item: (crashed(item), {}), processes)
     for each, found in zip(keys, known, strict=True):
         result, answers = found or next(fresh)
@@ -89,9 +96,12 @@ def _map(
     cache.prune()
 
 
-def _import_the_tracer() -> None:
-    """Before the workers are forked, so that each need not do it again."""
+def _import_for_workers(will_edit: bool) -> None:
+    """Before they are forked, so that each need not do it again."""
     import nbpatch.engine.patch  # noqa: F401
+
+    if will_edit:
+        import libcst  # noqa: F401
 
 
 def _in_turn(

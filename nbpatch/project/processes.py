@@ -86,10 +86,11 @@ def map_in_order(
 
     After Ctrl-C, work that has begun is finished and yielded, and then KeyboardInterrupt is raised.
     """
-    processes = processes or min(cores(), len(items) // ITEMS_PER_PROCESS)
+    processes = processes or min(cores(), len(items) // ITEMS_PER_PROCESS) or 1
     processes = min(processes, len(items), MAX_PROCESSES)
     with deferred_interrupt() as interrupted, rare_collections():
-        if processes < 2:
+        # Even one worker is quicker than none for many items, since it collects no garbage.
+        if processes < 2 and len(items) < 2 * ITEMS_PER_PROCESS:
             yield from (work(item) for item in items if not interrupted.is_set())
             return
         early: dict[int, Result] = {}
