@@ -13,8 +13,6 @@ from nbpatch.model.outcomes import RunChoice
 from nbpatch.report.comparison import RENDERERS
 from nbpatch.transfer.compare import ROWS, compare
 
-_EXIT_CODES = {"error": exits.EXIT_BAD_INPUT, "refused": exits.EXIT_REFUSED}
-
 
 def _read_runs(
     context: click.Context, parameter: click.Parameter, texts: tuple[str, ...]
@@ -60,5 +58,5 @@ def command(
     show(
         RENDERERS[format_name](comparison), for_terminal=format_name == "text", results=[comparison]
     )
-    codes = [_EXIT_CODES[side.status] for side in comparison.sides if side.reason]
+    codes = [exits.OF_STATUS[side.status] for side in comparison.sides if side.reason]
     raise SystemExit(exits.worst([*codes, *[exits.EXIT_DIFFERENCES] * comparison.differs]))

@@ -28,8 +28,6 @@ class Veto:
 # Is shown each patch before it is written, and may give another to take its place.
 Gate = Callable[[Draft], Veto | Draft | None]
 
-_EXIT_CODES: dict[Status, int] = {"error": exits.EXIT_BAD_INPUT, "refused": exits.EXIT_REFUSED}
-
 
 def run_jobs(
     jobs: Sequence[Job],
@@ -52,13 +50,13 @@ def run_jobs(
     def judged(results: Iterable[tuple[FileResult, Veto | None]]) -> Iterator[FileResult]:
         for result, veto in results:
             codes.append(veto.exit_code if veto else exit_code(result, fail_on_change))
-            if keep_contents and result.outcome.status in _EXIT_CODES:
+            if keep_contents and result.outcome.status in exits.OF_STATUS:
                 say("\n".join(text.file_lines(result, view)))  # A patch has no room for these.
             yield result
 
     results: Iterable[tuple[FileResult, Veto | None]]
     if gates:
-        results = _through_gates(jobs, gates, view, keep_contents=keep_contents, locate=locate)
+        results = _through_gates(jobs, gates, view, keep_contents, locate)
     else:
         batch = patch_files(
             jobs,
@@ -87,7 +85,7 @@ def exit_code(result: FileResult, fail_on_change: bool = False) -> int | None:
     status = result.outcome.status
     if status == "changed" and fail_on_change:
         return exits.EXIT_DIFFERENCES
-    return None if status == "skipped" else _EXIT_CODES.get(status, exits.EXIT_DONE)
+    return None if status == "skipped" else exits.OF_STATUS.get(status, exits.EXIT_DONE)
 
 
 def _nothing_matched(files: int) -> str:
@@ -99,11 +97,11 @@ def _nothing_matched(files: int) -> str:
 
 
 def _through_gates(
-    jobs: Sequence[Job], gates: Sequence[Gate], view: View, **needs: bool
+    jobs: Sequence[Job], gates: Sequence[Gate], view: View, keep_contents: bool, locate: bool
 ) -> Iterator[tuple[FileResult, Veto | None]]:
     try:
         for job in jobs:
-            draft, veto = draft_patch(job, **needs), None
+            draft, veto = draft_patch(job, keep_contents=keep_contents, locate=locate), None
             for gate in gates:
                 if draft.result.outcome.status in ("changed", "unchanged") and not veto:
                     answer = gate(draft) or draft

@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from nbpatch.engine.cache import Answers, Cache, fingerprints
-from nbpatch.engine.job import Job, draft_patch, write_draft
+from nbpatch.engine.job import Draft, Job, draft_patch, write_draft
 from nbpatch.model.errors import NbpatchError
 from nbpatch.model.outcomes import FileResult, Inspection
 from nbpatch.notebook.disk import Disk
@@ -22,6 +22,8 @@ from nbpatch.project.processes import (
     deferred_interrupt,
     map_in_order,
 )
+
+Drafter = Callable[..., Draft]
 
 _MANY = 100  # files, for which workers retire and others start
 _CRASHED = NbpatchError(
@@ -38,7 +40,7 @@ def patch_files(
     processes: int | None = None,
     use_cache: bool = False,
 ) -> Iterator[FileResult]:
-    needs = {"keep_contents": keep_contents, "locate": locate}
+    draft = partial(draft_patch, keep_contents=keep_contents, locate=locate)
     follows = any(job.follow for job in jobs)
     writes_at_once = write and not follows
 
@@ -47,14 +49,14 @@ def patch_files(
 
     try:
         results = _map(
-            partial(_patch_file, write=writes_at_once, **needs),
+            partial(_patch_file, draft, writes_at_once),
             jobs,
             lambda job: failure(job.path, _CRASHED),
             processes,
             key if use_cache and not (writes_at_once or keep_contents) else None,
         )
         if follows:
-            yield from _in_turn(zip(jobs, results, strict=True), write, **needs)
+            yield from _in_turn(draft, write, zip(jobs, results, strict=True))
         else:
             yield from (result for result, _ in results)
     finally:
@@ -105,7 +107,7 @@ def _import_for_workers(will_edit: bool) -> None:
 
 
 def _in_turn(
-    tried: Iterable[tuple[Job, tuple[FileResult, Answers]]], write: bool, **needs: bool
+    drafter: Drafter, write: bool, tried: Iterable[tuple[Job, tuple[FileResult, Answers]]]
 ) -> Iterator[FileResult]:
     """Jobs that follow may share files, so each patch is made on top of those before it."""
     changed: dict[Path, bytes] = {}
@@ -114,7 +116,7 @@ def _in_turn(
         is_copy = job.output is not None
         if is_copy or result.outcome.status == "changed" or not changed.keys().isdisjoint(read):
             with deferred_interrupt():
-                draft = draft_patch(job, disk=Disk({} if write else changed), **needs)
+                draft = drafter(job, disk=Disk({} if write else changed))
                 result = write_draft(draft) if write else draft.result
                 if draft.document:
                     changed |= changed_files(draft.document)
@@ -124,9 +126,9 @@ def _in_turn(
             yield result
 
 
-def _patch_file(job: Job, *, write: bool, **needs: bool) -> tuple[FileResult, Answers]:
+def _patch_file(drafter: Drafter, write: bool, job: Job) -> tuple[FileResult, Answers]:
     disk = Disk()
-    draft = draft_patch(job, disk=disk, name_readers=False, **needs)
+    draft = drafter(job, disk=disk, name_readers=False)
     if write:
         return write_draft(draft), {}
     # An error may not come again, and with no answers it is not cached.

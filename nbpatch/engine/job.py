@@ -65,7 +65,8 @@ def draft_patch(
             from nbpatch.engine.readers import other_readers
 
             outcome = outcome.with_notes(*other_readers(patched))
-        edited = (each for each in _documents(patched) if keep_contents and each.changed_sources())
+        files = (patched, *patched.others.values()) if keep_contents else ()
+        edited = (each for each in files if each.changed_sources())
         result = FileResult(
             outcome,
             file_lines=_file_lines(patched, outcome, is_written=False) if locate else {},
@@ -73,7 +74,7 @@ def draft_patch(
         )
     except Exception as error:
         return Draft(job, failure(job.path, error))
-    # And expects it to exist, even if there was nothing left to change.
+    # An output must exist, even if there was nothing left to change.
     copied = job.output is not None and outcome.status == "unchanged"
     return Draft(job, result, patched if outcome.status == "changed" or copied else None)
 
@@ -128,10 +129,6 @@ def _on_latest_save(document: Document) -> Document:
             if saved.cells == document.form.cells:
                 return replace(document, form=saved.form)
     return document
-
-
-def _documents(document: Document) -> list[Document]:
-    return [document, *document.others.values()]
 
 
 def _file_lines(patched: Document, outcome: FileOutcome, is_written: bool) -> dict[Place, int]:

@@ -84,7 +84,7 @@ def _undefined(document: Document, names: set[str]) -> set[str]:
             files.setdefault(code.written_file, []).extend(getattr(tree, "body", ()))
     if not files:
         return set()
-    from pyflakes import checker, messages
+    from pyflakes import checker, messages  # type: ignore[import-untyped]
 
     kinds = (messages.UndefinedName, messages.ImportStarUsage)
     said = (

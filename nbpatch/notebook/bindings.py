@@ -12,8 +12,8 @@ def name_bound_by(node: ast.AST) -> str:
             return name
         case ast.alias(name, asname):
             return asname or name.partition(".")[0]
-    name = vars(node).get("name") or vars(node).get("rest")
-    return name if isinstance(name, str) else ""
+    own = vars(node).get("name") or vars(node).get("rest")
+    return own if isinstance(own, str) else ""
 
 
 def bound_names(nodes: Iterable[ast.AST]) -> set[str]:

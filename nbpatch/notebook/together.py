@@ -40,14 +40,8 @@ def write_together(files: Sequence[Replacement]) -> None:
     with ExitStack() as stack:
         renames = [stack.enter_context(staged(path, new, old)) for path, old, new in files]
         # A process in a session of its own renames them, so that killing this one cannot part them.
-        command = [
-            sys.executable,
-            "-I",
-            "-S",
-            "-c",
-            _RENAME,
-            *(p for pair in renames for p in pair),
-        ]
+        names = [str(name) for pair in renames for name in pair]
+        command = [sys.executable, "-I", "-S", "-c", _RENAME, *names]
         with subprocess.Popen(command, stderr=subprocess.PIPE, start_new_session=True) as renamer:
             said = renamer.communicate()[1].decode(errors="replace").strip().rpartition("\n")[2]
         is_renamed = [not temporary.exists() for temporary, _ in renames]

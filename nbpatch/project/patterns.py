@@ -10,7 +10,7 @@ from pathlib import Path
 
 
 def absolute(path: Path) -> Path:
-    """Unlike `Path.resolve`, leaves a link where it stands: patterns match the name it has."""
+    """An absolute path with its links unresolved, since patterns match a link's own name."""
     return Path(os.path.abspath(path))  # noqa: PTH100
 
 

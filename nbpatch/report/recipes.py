@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from nbpatch.recipe.catalog import Listing
 from nbpatch.recipe.definition import Example, Param, Recipe
+from nbpatch.report import markup
 from nbpatch.report.safe import one_line, printable
 from nbpatch.report.table import aligned
 
@@ -75,16 +76,15 @@ def reference(listings: Sequence[Listing]) -> str:
     return printable("\n".join(lines)) + "\n"
 
 
-def _example(recipe: Recipe, example: Example) -> Iterator[str]:
+def _example(recipe: Recipe, example: Example) -> list[str]:
     from difflib import unified_diff
 
     arguments = "".join(f" --set {name}={text}" for name, text in example.arguments.items())
     before, after = ("\n".join(cells).splitlines() for cells in (example.before, example.after))
     rows = list(unified_diff(before, after, n=1, lineterm=""))[3:]
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", "".join(rows)))])
-    yield from ("", f"{fence}diff", f"# nbpatch apply {recipe.name}{one_line(arguments)}")
-    yield from ("..." if row.startswith("@@") else row.rstrip() for row in rows)
-    yield fence
+    shown = ("..." if row.startswith("@@") else row.rstrip() for row in rows)
+    command = f"# nbpatch apply {recipe.name}{one_line(arguments)}"
+    return ["", markup.block("\n".join([command, *shown]), "diff")]
 
 
 def _summary(recipe: Recipe) -> str:

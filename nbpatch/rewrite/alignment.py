@@ -32,7 +32,7 @@ Edits = list[Edit] | None  # None where the difference cannot be made at this le
 
 @dataclass(frozen=True)
 class Alignment:
-    """In each method, `old` is part of `find` and `new` the part of `replace` that faces it."""
+    """Compares the two patterns part by part: `old` is from `find`, and `new` from `replace`."""
 
     replacement: Replacement
     statement: ast.stmt

@@ -26,7 +26,7 @@ _BRANCHES = ("body", "orelse", "handlers", "finalbody", "cases")
 
 @dataclass(eq=False)
 class Namespace:
-    """`path` names the classes and functions around it. A `%%writefile` cell has its own top."""
+    """A scope, inside the classes and functions of `path`. A `%%writefile` cell is a module."""
 
     parent: Namespace | None = None
     path: tuple[str, ...] = ()

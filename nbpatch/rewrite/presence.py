@@ -23,7 +23,7 @@ class InsertedCode:
 class Shape:
     """Statements in which `$anything` stands for any code.
 
-    Each of the recipe's `own` names is as `chosen`, or else is itself with any number after it.
+    A name of the recipe's `own` matches the name `chosen` for it, or else `name` and `name_2`.
     """
 
     def __init__(

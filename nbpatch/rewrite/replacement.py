@@ -22,7 +22,7 @@ _HOLE = re.compile(rf"(\*{MARK})?{MARK}(\w+)")
 
 @dataclass(frozen=True)
 class Replacement:
-    """`spell` writes a dotted name, and `role` a role that the match did not meet."""
+    """Writes the new code. `spell` gives a dotted name's text, and `role` an unmatched role's."""
 
     pattern: Pattern
     template: Draft

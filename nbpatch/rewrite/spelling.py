@@ -22,7 +22,7 @@ _IPYTHON_NAMES = ("display", "get_ipython")
 
 @dataclass
 class Speller:
-    """Remembers, for each import that is needed, the first place that needs it."""
+    """Writes names through the notebook's imports, and collects the imports that it lacks."""
 
     document: Document
     imports: Mapping[str, Import] = field(default_factory=dict)

@@ -42,7 +42,7 @@ class Outline:
         return Outline(self.params | other.params, self.steps + other.steps)
 
     def as_optional(self) -> Outline:
-        """An `insert` looks for no code of the notebook's, so it has no use for this."""
+        """Marks each step as optional, but for an `insert`, which has nothing to match."""
         steps = [step if "insert" in step else {**step, "optional": "true"} for step in self.steps]
         return Outline(self.params, steps)
 
@@ -59,7 +59,7 @@ class Outline:
         )
 
     def bound(self, name: str, arguments: Mapping[str, str] | None = None) -> tuple[Step, ...]:
-        """Through the text, so that what is applied is what a saved file would do."""
+        """Its steps, loaded from its text so that they are what a saved file would give."""
         return bind(recipe_from_text(self.text(""), name), arguments or {})
 
 
@@ -84,7 +84,7 @@ def settings_outline(values: Mapping[str, str], optimizers: Sequence[str] = ()) 
 
 
 def largest(value: Plain) -> float:
-    """Of the groups' values, the one that a `set` gives."""
+    """The largest of the parameter groups' values, which is the one that `set` changes."""
     listed = value if isinstance(value, list) else [value]
     return max((each for each in listed if isinstance(each, int | float)), default=0)
 

@@ -88,7 +88,7 @@ class OptimizerTraits:
 
 @dataclass(frozen=True)
 class Fit:
-    """The values to set, why others are `left`, and those that the source is `lacking`."""
+    """What one target gets. `left` says why a setting stays; the source has none of `lacking`."""
 
     values: Mapping[str, str]
     left: Mapping[str, str] = field(default_factory=dict)

@@ -7,7 +7,7 @@ import click
 import pytest
 
 from nbpatch.cli.main import COMMANDS, cli
-from tests.cli.project import nbpatch
+from tests.cli.project import invoke, nbpatch
 
 
 def all_commands(group=cli, above=()):
@@ -22,6 +22,11 @@ def all_commands(group=cli, above=()):
 def test_every_command_has_an_example_of_itself_in_its_help():
     lacking = [name for name, command in all_commands() if f"nbpatch {name}" not in command.help]
     assert lacking == []
+
+
+def test_help_lists_rare_options_apart():
+    usual, rare = invoke("check", "--help").stdout.split("Rarely needed:")
+    assert "--fix" in usual and "--no-cache" not in usual and "--no-cache" in rare
 
 
 def test_version():

@@ -34,7 +34,7 @@ Group = Sequence[Change]
 
 @dataclass
 class CodeLearner:
-    """Works the old version towards the new one. `current` is the old one with the steps so far."""
+    """Adds steps until the old version becomes `target`. `current` has the steps so far."""
 
     current: Version
     target: Version

@@ -21,7 +21,7 @@ _OUTPUT = ("print", "log", "info", "debug", "warn", "warning", "write", "set_pos
 
 
 class SettingsCode:
-    """The code of one version that stands for some settings.
+    """The code of one version that exists only to give some settings their values.
 
     That is each expression that their values pass through. With `whole_schedule`, it is also the
     statements that make and step the schedule, and those that serve nothing else.
@@ -51,7 +51,7 @@ class SettingsCode:
         self.values = self._written(_parts(formulas)) - self.spared | self._written(_parts(own))
         holders = bound_names(each for each in self.statements if isinstance(each, ast.Assign))
         if self.statements:
-            self._take_servants(holders)
+            self._take_helpers(holders)
         # The names by which the settings are handed to a function.
         self.words = holders | {node.id for node in self.values if isinstance(node, ast.Name)}
         self.words |= {node.id for node in names_in(self.statements)} - self._foreign_words()
@@ -126,7 +126,7 @@ class SettingsCode:
                 for write in part.writes:
                     self._take(write.moment)
 
-    def _take_servants(self, holders: set[str]) -> None:
+    def _take_helpers(self, holders: set[str]) -> None:
         """What defines a name that only the schedule reads, and what hands the schedule on."""
         version = self.version
         self.statements |= {
@@ -136,13 +136,13 @@ class SettingsCode:
         }
         while True:
             wanted = {node.id for node in names_in(self.statements)} - self._foreign_words()
-            servants = {version.definitions[name] for name in wanted & version.definitions.keys()}
+            helpers = {version.definitions[name] for name in wanted & version.definitions.keys()}
             stores = (n for n in names_in(version.top) if isinstance(n.ctx, ast.Store))
             binders = {version.statement(node) for node in stores if node.id in wanted}
-            servants |= {each for each in binders if not blocks_of(each)}
-            if servants <= self.statements:
+            helpers |= {each for each in binders if not blocks_of(each)}
+            if helpers <= self.statements:
                 return
-            self.statements |= servants
+            self.statements |= helpers
 
     def _foreign_words(self) -> set[str]:
         """The names that other code reads."""

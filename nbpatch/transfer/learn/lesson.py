@@ -89,7 +89,7 @@ def _learn(before: Document, after: Document, run: RunChoice) -> Lesson:
         for change in learner.pending
     ]
     pieces += [*_lines_outside_python(before, after), *_imports(Version(replayed), old, new)]
-    pieces += [*_renamed(new), *_untold(settings, run_pairs(*contexts))]
+    pieces += [*_renamed(new), *_unknown_parts(settings, run_pairs(*contexts))]
     if replay.status in ("changed", "unchanged"):
         pieces += _unmet_settings(replayed, after, settings)
     explained = (_piece(change, old, new, "", old) for change in learner.explained)
@@ -134,7 +134,7 @@ def _renamed(new: Version) -> Iterator[Piece]:
         yield Piece(new.place(firsts[now]), "", f"{was} is renamed {now}; a recipe renames nothing")
 
 
-def _untold(settings: LearnedSettings, pairs: list[tuple[Run, Run]]) -> Iterator[Piece]:
+def _unknown_parts(settings: LearnedSettings, pairs: list[tuple[Run, Run]]) -> Iterator[Piece]:
     """The parts of a new schedule that are only known when the notebook runs."""
     for _, run in pairs if settings.values.get("schedule") in DECAYS else ():
         warmup, floor = run.setting("warmup_steps"), run.setting("min_lr_ratio")

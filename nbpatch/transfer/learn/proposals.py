@@ -39,8 +39,9 @@ class Proposal:
 
 @dataclass(frozen=True)
 class Proposer:
-    """`others` are the old expressions that other steps change, which a pattern leaves open.
+    """Proposes steps for a group of changes.
 
+    `others` are the old expressions that other steps change, which a pattern leaves open.
     `inserted` are the names that earlier steps bring to every notebook.
     """
 
@@ -231,7 +232,7 @@ class Proposer:
     def _rewrites(
         self, sides: Sides, is_statement: bool, unless: Sequence[str] = (), is_open: bool = True
     ) -> Iterator[Proposal]:
-        """With the notebook's names set free; and for whole statements, also as they are."""
+        """First with captures for the notebook's names; for whole statements, also verbatim."""
         used, fixed = [], set(self.old.definitions)
         for write in sides:
             write(words := PatternWriter(self.params, self.roles))

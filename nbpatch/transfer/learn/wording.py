@@ -21,7 +21,7 @@ _NUMBER = re.compile(r"(?P<whole>\d[\d_]*)|[\d_]*\.?[\d_]*(?:[eE][-+]?\d+)?")
 
 @dataclass
 class PatternWriter:
-    """The words of one step. It notes the names that it has written, and those it has not freed.
+    """Writes one step's patterns. `literal` collects the notebook's names that stay in them.
 
     `roles` maps the notebook's text to a role. `taken` are the recipe's parameters so far.
     """

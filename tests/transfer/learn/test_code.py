@@ -181,3 +181,19 @@ def test_unrelated_notebooks_are_refused():
     first, second = ("\n".join(f"a{n} = {n + shift}" for n in range(80)) for shift in (0, 100))
     with pytest.raises(Refusal, match="nbpatch migrate"):
         learn(experiment(first), experiment(second))
+
+
+def loading(arguments):
+    return document_from_sources([f"import pandas\ntable = pandas.read_csv('a.csv', {arguments})"])
+
+
+def test_each_edited_keyword_carries_over_by_itself():
+    lesson = learn(loading("nrows=10, sep=';'"), loading("nrows=99, sep=',', header=None"))
+    assert kinds(lesson) == ["rewrite"] * 3
+    assert "nrows=99, sep='|', header=None" in code_of(
+        applied(lesson, loading("nrows=10, sep='|'"))
+    )
+
+
+def test_a_keyword_that_replaces_another_stays_one_step():
+    assert kinds(learn(loading("nrows=10"), loading("chunksize=10"))) == ["rewrite"]
