@@ -5,17 +5,22 @@ from __future__ import annotations
 import ast
 import importlib.util
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 from IPython.core.error import UsageError
 
+from nbpatch.diagnose.examination.evidence import Evidence
 from nbpatch.diagnose.judge import causes_in
+from nbpatch.diagnose.results import Cause
 from nbpatch.magics.history import History
 from nbpatch.magics.live_record import LiveRecord
 from nbpatch.magics.output import Slot
 from nbpatch.magics.watch_view import watch_view
+from nbpatch.validate.judge.verdict import judge
 from nbpatch.validate.live_kernel import is_trial
+from nbpatch.validate.record import Record
 
 _SECONDS_BETWEEN_REDRAWS = 0.5
 # Judging and drawing take at most one part in this many of the time.
@@ -80,7 +85,7 @@ class Monitor:
     """Takes the probe's events, and now and then judges and draws them."""
 
     def __init__(self, count: int) -> None:
-        self.evidence: Callable[[], Mapping[str, Any]] = dict
+        self.evidence: Callable[[], Evidence] = Evidence
         self._count, self._live, self._slot = count, LiveRecord(), Slot()
         self._next_redraw = 0.0
         self._slot.fill("<p>Waiting for the first optimizer step.</p>", "Watching.")
@@ -97,7 +102,17 @@ class Monitor:
 
     def _redraw(self) -> None:
         started = time.monotonic()
-        causes = causes_in(self._live.record, self.evidence())
+        causes = _faults(self._live.record, self.evidence())
         self._slot.fill(*watch_view(self._live, causes, self._count))
         spent = time.monotonic() - started
         self._next_redraw = started + max(_SECONDS_BETWEEN_REDRAWS, _TRAINING_PER_DRAWING * spent)
+
+
+def _faults(record: Record, evidence: Evidence) -> list[Cause]:
+    """The causes, and what else `validate` would find, which a run may learn in spite of."""
+    causes = list(causes_in(record, evidence))
+    # A symptom stands only where no cause does, and a flat loss may yet fall.
+    hidden = {"non-finite", "loss-stuck"} if causes else set() if record.ending else {"loss-stuck"}
+    hidden |= {cause.code for cause in causes}
+    findings = (found for found in judge(Path(), record).findings if found.code not in hidden)
+    return causes + [Cause(found.code, found.place, found.message, "") for found in findings]

@@ -26,7 +26,7 @@ def watch_view(live: LiveRecord, causes: Sequence[Cause], count: int) -> tuple[s
         sentence = f"{_where(cause.place, count)}{cause.message}"
         html.append(f"<p>{badge(cause.code, 'fail')} <b>{text(sentence)}</b></p>")
         html += paragraphs([cause.evidence, *cause.choices])
-        lines += [f"{cause.code}: {sentence}", f"  {cause.evidence}"]
+        lines += filter(None, [f"{cause.code}: {sentence}", cause.evidence, *cause.choices])
     remarks = list(_remarks(live.record, causes))
     html += paragraphs(remarks, "quiet")
     plots = panels(Validation(Path(), "inconclusive", curves=live.curves()))

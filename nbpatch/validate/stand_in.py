@@ -55,7 +55,7 @@ def _rows(text: str) -> Iterator[str]:
 
 def _columns(code: str) -> list[str]:
     """The real columns are unknown without the download, so they are those that the code names."""
-    indexed = re.findall(r"\[[\"'](\w+)[\"']\]", code)
+    indexed = re.findall(r"(?<=[\w\])])\[[\"'](\w+)[\"']\]", code)
     quoted = re.findall(r"[\"'](\w+)[\"']", code)
     read = [name for name in indexed if name in _TEXT_COLUMNS]
     read = read or [name for name in quoted if name in _TEXT_COLUMNS][:1] or ["text"]
