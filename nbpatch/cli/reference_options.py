@@ -4,17 +4,15 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import click
 from click.core import ParameterSource
 
 from nbpatch.validate.reference.options import RECALL_SHARES, SIZES, ReferenceOptions
-from nbpatch.validate.training_text import read_text
 
 _DEFAULTS = ReferenceOptions()
-_FIELDS = ("size", "seeds", "task", "data")
+_FIELDS = ("size", "seeds", "task")
 _OPTIONS = (
     click.option(
         "--reference",
@@ -43,11 +41,6 @@ _OPTIONS = (
         show_default=True,
         help="What the reference model learns. mixed gives a fifth of the steps to recall.",
     ),
-    click.option(
-        "--data",
-        type=click.Path(exists=True, dir_okay=False, path_type=Path),
-        help="A text file for the reference model.  [default: generated text]",
-    ),
 )
 
 
@@ -74,10 +67,9 @@ def reference_options(command: Callable[..., Any]) -> Callable[..., Any]:
             return command(reference=None, **given)
         if stray := given_flags("kernel", "allow_shell"):
             raise click.UsageError(f"--reference runs no notebook, so leave out {stray[0]}.")
+        fields["data"] = given["running"].data
         if fields["data"] and fields["task"] == "recall":
             raise click.UsageError("--task recall reads no text. Use --task mixed with --data.")
-        if fields["data"]:
-            read_text(fields["data"])  # a bad file is one error now, not one for each notebook
         steps = click.get_current_context().params["steps"] if given_flags("steps") else None
         return command(reference=ReferenceOptions(steps=steps, **fields), **given)
 

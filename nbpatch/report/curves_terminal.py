@@ -6,6 +6,7 @@ import importlib.util
 import math
 import shutil
 import sys
+from collections.abc import Sequence
 from itertools import pairwise
 
 from nbpatch.report.curves import Panel, panels
@@ -17,15 +18,19 @@ _WIDEST = 100
 
 
 def terminal_curves(validation: Validation) -> list[str]:
+    return terminal_panels([panel for panel in panels(validation) if panel.name in _HEIGHTS])
+
+
+def terminal_panels(shown: Sequence[Panel]) -> list[str]:
     """No lines where there is nothing to draw, no plotille, or no way to show braille."""
     encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
     if not encoding.lower().startswith("utf") or importlib.util.find_spec("plotille") is None:
         return []
-    shown = [panel for panel in panels(validation) if panel.name in _HEIGHTS]
     last_step = max((line.points[-1][0] for panel in shown for line in panel.lines), default=0)
     if last_step < 2:
         return []
-    sides = ("before", "after") if validation.before else ("",)
+    is_paired = any(line.side for panel in shown for line in panel.lines)
+    sides = ("before", "after") if is_paired else ("",)
     width = min(shutil.get_terminal_size().columns, _WIDEST)
     columns = max(12, (width - _LABEL_WIDTH) // len(sides) - 2)
 

@@ -2,23 +2,36 @@
 
 from __future__ import annotations
 
-import time
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
-from nbpatch.model.errors import NbpatchError
+from nbpatch.engine.inspect import inspect_document
 from nbpatch.notebook.document import Document
-from nbpatch.notebook.files import read_document
-from nbpatch.recipe.model import Step
+from nbpatch.validate import stand_in
 from nbpatch.validate.execute import record_run
 from nbpatch.validate.expectations import Expectation, expectations
 from nbpatch.validate.judge.claims import check_claims
 from nbpatch.validate.judge.verdict import judge
 from nbpatch.validate.options import Options
 from nbpatch.validate.overrides import apply_overrides
-from nbpatch.validate.results import Validation
-from nbpatch.validate.trials.trial import Trial
+from nbpatch.validate.results import Finding, Validation, Verdict
+from nbpatch.validate.sides import Sides, with_sides
+from nbpatch.validate.trials.auto_rate import with_measured_rate
+from nbpatch.validate.trials.compare import compare
+from nbpatch.validate.trials.lab import Lab, TrialsInterrupted
+from nbpatch.validate.trials.results import Outcome, PairedComparison
+from nbpatch.validate.trials.trial import Plugin, Trial, TrialResult
+
+COMPARISON_BUDGET = 120.0
+_WORST_LAST: tuple[Verdict, ...] = ("pass", "inconclusive", "fail", "error")
+_OUTCOMES_WORST_LAST: tuple[Outcome, ...] = (
+    "no measurable difference",
+    "better",
+    "unknown",
+    "worse",
+)
 
 
 class Interrupted(KeyboardInterrupt):
@@ -29,54 +42,139 @@ class Interrupted(KeyboardInterrupt):
         self.partial = partial
 
 
-def validate_notebook(path: Path, options: Options) -> Validation:
+@dataclass(frozen=True)
+class Examiner:
+    """A plug-in for the judged runs, and a function that adds what it saw to their verdicts."""
+
+    plugin: Plugin
+    amend: Callable[[Validation, TrialResult], Validation]
+
+
+def validate_notebook(path: Path, options: Options, examiner: Examiner | None = None) -> Validation:
     """Trouble with this one file comes back as the verdict `error`. Ctrl-C raises Interrupted."""
-    started = time.monotonic()
-    try:
-        document = read_document(path)
-        if options.recipe is None:
-            result = run_and_judge(apply_overrides(document, options.overrides), options)
-        else:
-            result = _before_and_after(document, options.recipe, options)
-    except NbpatchError as error:
-        return Validation(path, "error", str(error).removeprefix(f"{path}: "))
-    return replace(result, seconds=time.monotonic() - started)
+    return with_sides(path, options, partial(_validate_runs, options, examiner))
 
 
-def run_and_judge(
-    document: Document, options: Options, expected: Sequence[Expectation] = (), label: str = ""
-) -> Validation:
-    record = record_run(
-        Trial(document, steps=options.steps, expected=tuple(expected)), options
-    ).record
-    result = judge(document.path, record, check_claims(record, expected))
-    if record.ending == "interrupted":
-        raise Interrupted(result)
+def _validate_runs(options: Options, examiner: Examiner | None, sides: Sides) -> Validation:
+    runs = inspect_document(sides.after).runs if options.run == "all" else ()
+    if len(runs) < 2:
+        return _Validator(options, examiner).validate(sides)
+    budget = options.budget and options.budget / len(runs)
+    results: list[Validation] = []
+    for run in runs:
+        validator = _Validator(replace(options, run=run.number, budget=budget), examiner, False)
+        try:
+            results.append(replace(validator.validate(sides), run=run.number))
+        except Interrupted as interrupt:
+            raise Interrupted(
+                _joined([*results, replace(interrupt.partial, run=run.number)])
+            ) from None
+    return _joined(results)
+
+
+def _joined(results: Sequence[Validation]) -> Validation:
+    """The worst run speaks for the file."""
+    worst = max(results, key=lambda result: _WORST_LAST.index(result.verdict))
+    comparisons = [result.comparison for result in results if result.comparison]
+    return replace(
+        worst,
+        run=None,
+        runs=tuple(results),
+        steps=sum(result.steps for result in results),
+        curves=tuple(step for result in results for step in result.curves),
+        findings=tuple(dict.fromkeys(f for result in results for f in result.findings)),
+        claims=tuple(claim for result in results for claim in result.claims),
+        comparison=max(
+            comparisons,
+            key=lambda found: (bool(found.doubt), _OUTCOMES_WORST_LAST.index(found.outcome)),
+            default=None,
+        ),
+    )
+
+
+@dataclass(frozen=True)
+class _Validator:
+    """For one training run, or for a file's first steps whichever run they belong to."""
+
+    options: Options
+    examiner: Examiner | None
+    may_measure_rate: bool = True
+
+    def validate(self, sides: Sides) -> Validation:
+        if sides.patch:
+            with Lab(sides.before, self.options, default_budget=COMPARISON_BUDGET) as lab:
+                return self._before_and_after(lab, sides)
+        trial = self._trial(apply_overrides(sides.after, self.options.overrides))
+        ran = record_run(trial, self.options)
+        result = self._judge(trial, ran)
+        if ran.record.ending == "interrupted":
+            raise Interrupted(result)
+        return result
+
+    def _before_and_after(self, lab: Lab, sides: Sides) -> Validation:
+        result = self._judge_both(lab, sides)
+        try:
+            if self.may_measure_rate:
+                measured, search = with_measured_rate(lab, sides)
+                result = replace(self._judge_both(lab, sides := measured), rate_search=search)
+            if sides.after == sides.before:
+                note = "The recipe changes nothing here, so the notebook was run once."
+                result = replace(result, notes=(note, *result.notes))
+            return _with_comparison(result, compare(lab, sides.before, sides.after))
+        except KeyboardInterrupt:
+            unknown = PairedComparison("unknown", reason="Interrupted.", doubt="Interrupted.")
+            raise Interrupted(replace(result, comparison=unknown)) from None
+
+    def _judge_both(self, lab: Lab, sides: Sides) -> Validation:
+        trials = [self._trial(sides.after, self._expected(sides)), self._trial(sides.before)]
+        trials = trials[: 1 if sides.after == sides.before else 2]
+        try:
+            ran, is_interrupted = lab.run(trials), False
+        except TrialsInterrupted as interrupt:
+            ran, is_interrupted = interrupt.results, True
+        before = self._judge(replace(trials[-1], expected=()), ran[-1])
+        after = self._judge(trials[0], ran[0], original_learned=ran[-1].learned)
+        result = replace(after, before=before, patch=sides.patch, recipe=sides.recipe)
+        if is_interrupted:
+            raise Interrupted(result)
+        return result
+
+    def _expected(self, sides: Sides) -> list[Expectation]:
+        assert sides.patch
+        # Overrides come after the patch, so that the patch that is run is the one that is written.
+        inspection = inspect_document(apply_overrides(sides.after, self.options.overrides))
+        every = expectations(sides.recipe, sides.patch, inspection)
+        return [each for each in every if self.may_measure_rate or each.run == self.options.run]
+
+    def _trial(self, document: Document, expected: Sequence[Expectation] = ()) -> Trial:
+        plugins = (self.examiner.plugin,) if self.examiner else ()
+        return Trial(
+            document, 0, self.options.steps, tuple(expected), plugins, keeps_bad_batch=True
+        )
+
+    def _judge(
+        self, trial: Trial, ran: TrialResult, original_learned: bool | None = None
+    ) -> Validation:
+        claims = check_claims(ran.record, trial.expected)
+        result = judge(trial.document.path, ran.record, claims)
+        if self.options.stand_in or self.options.data:
+            notes = map(str, stand_in.notes(ran.record, self.options.data))
+            result = replace(result, notes=(*notes, *result.notes))
+        return self.examiner.amend(result, ran) if self.examiner else result
+
+
+def _with_comparison(result: Validation, comparison: PairedComparison) -> Validation:
+    findings = []
+    if comparison.outcome == "worse":
+        message = "The patched notebook learns worse than the original, on the same seeds and data."
+        findings.append(Finding("learns-worse", message))
+    if (crash := comparison.crash) and not any(f.code == "cell-error" for f in result.findings):
+        findings.append(Finding("cell-error", crash.message, place=crash.place))
+    result = replace(result, comparison=comparison)
+    if (findings and result.verdict != "inconclusive") or comparison.outcome == "worse":
+        return replace(result, verdict="fail", reason="", findings=(*findings, *result.findings))
+    # The first steps may lie within a warmup, or be too noisy, where the whole run is plain.
+    if result.verdict == "inconclusive" and comparison.has_learned and not comparison.crash:
+        reason = "The first steps could not show that it learns, but the longer trials did."
+        return replace(result, verdict="pass", reason=reason)
     return result
-
-
-def _before_and_after(document: Document, recipe: tuple[Step, ...], options: Options) -> Validation:
-    from nbpatch.engine.inspect import inspect_document
-    from nbpatch.engine.patch import patch_document
-
-    patch, patched = patch_document(document, recipe, options.run)
-    if patch.status == "error":
-        return Validation(document.path, "error", patch.reason, patch=patch)
-    if patch.status in ("refused", "skipped"):
-        lead = "was refused" if patch.status == "refused" else "has nothing to match"
-        reason = f"Nothing was run, as the recipe {lead}: {patch.reason}"
-        return Validation(document.path, "inconclusive", reason, patch=patch)
-    # Overrides come after the patch, so that the patch that is run is the one that is written.
-    original, patched = (apply_overrides(each, options.overrides) for each in (document, patched))
-    expected = expectations(recipe, patch, inspect_document(patched))
-    after = run_and_judge(patched, options, expected, " (patched)")
-    if patch.status == "unchanged":
-        note = "The recipe changes nothing here, so the notebook was run once."
-        findings = tuple(finding for finding in after.findings if finding.code != "claim-failed")
-        before = replace(after, findings=findings, claims=())
-        return replace(after, before=before, patch=patch, notes=(note, *after.notes))
-    try:
-        before = run_and_judge(original, options, label=" (original)")
-    except Interrupted as interrupt:
-        raise Interrupted(replace(after, before=interrupt.partial, patch=patch)) from None
-    return replace(after, before=before, patch=patch)

@@ -7,10 +7,13 @@ import difflib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from nbpatch.edit.draft import Draft
 from nbpatch.model.errors import NbpatchError
 from nbpatch.notebook.code import parse_cell
 from nbpatch.notebook.document import Document
 from nbpatch.notebook.syntax import try_parse
+from nbpatch.notebook.text import Splice, splice
+from nbpatch.rewrite.excerpts import draft_of
 
 # Of the places that give a name a value, only those of the best rank are changed.
 VARIABLE, FIELD, LOCAL, ARGUMENT, DEFAULT = range(5)
@@ -25,11 +28,11 @@ class _Binding:
 
 def apply_overrides(document: Document, overrides: Sequence[tuple[str, str]]) -> Document:
     for name, value in overrides:
-        document = _override(document, name, _as_source(value, document))
+        document = _override(document, name, as_source(value, document))
     return document
 
 
-def _as_source(value: str, document: Document) -> str:
+def as_source(value: str, document: Document) -> str:
     """Python if it is that, and else a string, as `cpu` or `data/small.txt` is meant."""
     parsed = try_parse(value.strip(), "eval")
     if isinstance(parsed, SyntaxError) or "\n" in value or "#" in value:
@@ -59,20 +62,21 @@ def _override(document: Document, name: str, source: str) -> Document:
         hint = f"Did you mean {near[0]}?" if near else "Name a variable, field, key or argument."
         raise NbpatchError(f"--override {name}: nothing gives {name} a value. {hint}")
     best = min(found.rank for _, found in matches)
-    sources = {cell: document.cell(cell).source for cell, _ in matches}
-    chosen = [(cell, found.value) for cell, found in matches if found.rank == best]
-    for cell, value in sorted(chosen, key=lambda c: (c[1].lineno, c[1].col_offset), reverse=True):
-        sources[cell] = _replace(sources[cell], value, source)
-    return document.with_sources(sources)
+    splices: dict[int, list[Splice]] = {}
+    for cell, found in matches:
+        if found.rank == best:
+            splices.setdefault(cell, []).append(
+                _splice(draft_of(document, cell), found.value, source)
+            )
+    return document.with_sources(
+        {cell: splice(document.cell(cell).source, sorted(each)) for cell, each in splices.items()}
+    )
 
 
-def _replace(source: str, node: ast.expr, text: str) -> str:
+def _splice(draft: Draft, node: ast.expr, text: str) -> Splice:
     """Keeps the number of lines, so that findings point at the lines of the file."""
-    lines = source.encode().split(b"\n")
-    first, last = node.lineno - 1, (node.end_lineno or node.lineno) - 1
-    padded = text if first == last else "(" + text + "\n" * (last - first) + ")"
-    line = lines[first][: node.col_offset] + padded.encode() + lines[last][node.end_col_offset :]
-    return b"\n".join([*lines[:first], line, *lines[last + 1 :]]).decode()
+    breaks = "\n" * ((node.end_lineno or node.lineno) - node.lineno)
+    return Splice(draft.start(node), draft.end(node), f"({text}{breaks})" if breaks else text)
 
 
 def _bindings(node: ast.AST, owner: str = "", rank: int = VARIABLE) -> Iterator[_Binding]:

@@ -8,7 +8,8 @@ from typing import Literal
 
 from nbpatch.model.outcomes import FileOutcome
 from nbpatch.model.place import Place
-from nbpatch.validate.reference_results import Reference
+from nbpatch.recipe.model import Step
+from nbpatch.validate.trials.results import PairedComparison, Search
 
 # `error` is for a file that could not be run at all: unreadable, or with no kernel to run it in.
 Verdict = Literal["pass", "fail", "inconclusive", "error"]
@@ -25,6 +26,7 @@ FindingCode = Literal[
     "cell-error",
     "diverged",
     "heldout-worse",
+    "learns-worse",
 ]
 
 
@@ -88,3 +90,10 @@ class Validation:
     claims: tuple[Claim, ...] = ()
     patch: FileOutcome | None = None
     reference: Reference | None = None
+    comparison: PairedComparison | None = None
+    # The steps that were applied, with `lr: auto` replaced if the `rate_search` found a rate.
+    recipe: tuple[Step, ...] = ()
+    rate_search: Search | None = None
+    # With `--run all`, each run's own verdict, and there its number.
+    runs: tuple[Validation, ...] = ()
+    run: int | None = None

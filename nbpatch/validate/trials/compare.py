@@ -6,6 +6,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
+from nbpatch.model.problem import Note
 from nbpatch.notebook.document import Document
 from nbpatch.validate.judge.errors import describe
 from nbpatch.validate.trials import scores
@@ -19,18 +20,20 @@ from nbpatch.validate.trials.yardstick import Group, candidates, choose, of_eval
 # The numbers of seeds after which the answer is looked at.
 _LOOKS = (1, 3, 5, 8)
 _ENOUGH_SEEDS = 3
-_PLANNED_TRIALS = 8
+PLANNED_TRIALS = 8
 # One pair settles a vast gap only if the training losses differ by this factor the same way.
 _BACKING = 2.0
-_MORE_TIME = "Raise --budget, or make the run smaller with --override."
+MORE_TIME = "Raise --budget, or make the run smaller with --override."
 
 
 def compare(
     lab: Lab, before: Document, after: Document, first_seed: int = 0, horizon: Horizon | None = None
 ) -> PairedComparison:
     """Adds seeds only while the answer is open. Seed 0 is the notebook's own."""
+    if before == after:
+        return PairedComparison("no measurable difference", reason="Both sides are the same.")
     sides = [before, after]
-    horizon = horizon or plan_horizon(lab, sides, _PLANNED_TRIALS, first_seed)
+    horizon = horizon or plan_horizon(lab, sides, PLANNED_TRIALS, first_seed)
     groups: list[Group] = []
     for count in _LOOKS:
         seeds = range(first_seed + len(groups), first_seed + count)
@@ -43,8 +46,17 @@ def compare(
         if is_settled or len(groups) < count:
             break
     coverage = horizon.coverage(after, max(result.steps for _, result in groups))
-    doubt = _doubt(lab, comparison, groups, has_own_seed=first_seed == 0)
-    return replace(comparison, coverage=coverage, doubt=doubt)
+    crash = next(filter(None, (_crash(*pair) for pair in groups)), None)
+    doubt = crash.message if crash else _doubt(lab, comparison, groups, first_seed == 0)
+    learned = all(result.learned for _, result in groups)
+    return replace(comparison, coverage=coverage, doubt=doubt, crash=crash, has_learned=learned)
+
+
+def _crash(before: TrialResult, after: TrialResult) -> Note | None:
+    error = after.record.error
+    if error is None or before.record.ending != "finished":
+        return None
+    return Note(f"Only the patched notebook stops with {describe(error)}", error.place)
 
 
 def _is_usable(result: TrialResult) -> bool:
@@ -53,14 +65,15 @@ def _is_usable(result: TrialResult) -> bool:
 
 def _without_pairs(before: TrialResult, after: TrialResult) -> PairedComparison:
     if before.is_out_of_time or after.is_out_of_time:
-        reason = f"No pair of trials ended in time. {_MORE_TIME}"
+        reason = f"No pair of trials ended in time. {MORE_TIME}"
     elif after.failure:
         reason = f"The patched notebook gave no score: {after.failure.rstrip('.')}."
     else:
         reason = f"The original gave no score: {before.failure.rstrip('.')}."
     # A notebook that crashed before cannot be harmed.
     is_harmless = before.record.ending == "error" and _is_usable(after)
-    return PairedComparison("unknown", reason=reason, doubt="" if is_harmless else reason)
+    doubt, crash = "" if is_harmless else reason, _crash(before, after)
+    return PairedComparison("unknown", reason=reason, doubt=doubt, crash=crash)
 
 
 def _conclude(lab: Lab, groups: Sequence[Group]) -> tuple[PairedComparison, bool]:
@@ -84,7 +97,7 @@ def _conclude(lab: Lab, groups: Sequence[Group]) -> tuple[PairedComparison, bool
     comparison = PairedComparison(outcome, yardstick, before, after, margin, tuple(pairs))
     if is_clear or is_same_run or len(pairs) >= _ENOUGH_SEEDS:
         return comparison, is_clear or is_same_run or difference.is_negligible
-    reason = f"There was time for too few seeds to tell. {_MORE_TIME}"
+    reason = f"There was time for too few seeds to tell. {MORE_TIME}"
     return replace(comparison, outcome="unknown", reason=reason), False
 
 
@@ -108,9 +121,6 @@ def _is_vast(difference: Difference, before: TrialResult, after: TrialResult) ->
 def _doubt(
     lab: Lab, comparison: PairedComparison, groups: Sequence[Group], has_own_seed: bool
 ) -> str:
-    for old, new in groups:
-        if new.record.error and not (old.record.error or old.record.non_finite):
-            return f"Only the patched notebook stops with {describe(new.record.error)}"
     if comparison.outcome == "unknown":
         return comparison.reason
     if comparison.outcome == "worse" or comparison.yardstick is None:

@@ -49,6 +49,12 @@ class Horizon:
     def is_whole(self) -> bool:
         return not (self.share or self.samples)
 
+    def doubled(self) -> Horizon:
+        if self.is_whole or (self.share or 0) >= 0.5:
+            return Horizon(self.lab)
+        seconds, share, samples = self.seconds or 0, self.share or 0, self.samples or 0
+        return Horizon(self.lab, 2 * seconds or None, 2 * share or None, 2 * samples or None)
+
     def trials(self, documents: Sequence[Document], seeds: Sequence[int]) -> list[Trial]:
         """Seed by seed, so that a budget that runs out leaves whole groups."""
         if not self.is_whole:

@@ -13,9 +13,10 @@ from pathlib import Path
 from typing import Self
 
 from nbpatch.engine.inspect import inspect_document
+from nbpatch.model.problem import Note
 from nbpatch.notebook.document import Document
 from nbpatch.project.processes import cores
-from nbpatch.validate import execute
+from nbpatch.validate import execute, stand_in
 from nbpatch.validate.cluster import Cluster, run_on_cluster
 from nbpatch.validate.many import find_gpus
 from nbpatch.validate.options import Options, TrialProgress
@@ -89,6 +90,12 @@ class Lab:
         bounds = places[number - 1 : number + 1] if number else places[:1]
         return own_evaluations(self.document, *(None if p.module else p for p in bounds))
 
+    def notes(self) -> list[Note]:
+        """What a report of these trials has to say of their data."""
+        records = [result.record for _, result in self._done if result.steps]
+        is_stood_in = records and (self.options.stand_in or self.options.data)
+        return stand_in.notes(records[0], self.options.data) if is_stood_in else []
+
     def pilots(self, documents: Sequence[Document]) -> list[TrialResult]:
         """Each one's first `options.steps` steps, and its schedule."""
         steps = self.options.steps
@@ -125,11 +132,11 @@ class Lab:
         scratch = Path(self._stack.enter_context(execute.scratch_area())).resolve()
         launcher = launch.Launcher(self.options.kernel, scratch)
         self._stack.callback(launcher.close)
-        stand_in = execute.prepare_stand_in(self.document, self.options, scratch)
+        text = execute.prepare_stand_in(self.document, self.options, scratch)
         if launch.CAN_FORK:
             imports = heavy_imports(self.document, self.options.allow_shell)
             launcher.warm_up(imports, time.monotonic() + self.options.timeout)
-        return launcher, stand_in
+        return launcher, text
 
     @cached_property
     def _gpus(self) -> list[str]:
@@ -158,7 +165,7 @@ class Lab:
 
     def _run_here(self, trials: Sequence[Trial]) -> list[TrialResult]:
         prepared = [self._prepared(trial) for trial in trials]
-        launcher, stand_in = self._workplace
+        launcher, text = self._workplace
         waiting, free = deque(enumerate(prepared)), deque(self._slots())
         running: dict[int, RunningTrial] = {}
         results: dict[int, TrialResult] = {}
@@ -170,7 +177,7 @@ class Lab:
                     index, trial = waiting.popleft()
                     if trial.steps or self.seconds_left:
                         slot = free.popleft()
-                        running[index] = RunningTrial(trial, self.options, launcher, slot, stand_in)
+                        running[index] = RunningTrial(trial, self.options, launcher, slot, text)
                 for index, one in list(running.items()):
                     if one.has_ended() or self._times_out(one):
                         results[index] = self._collect(running.pop(index))

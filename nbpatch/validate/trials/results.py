@@ -42,7 +42,8 @@ class Coverage:
 class PairedComparison:
     """Two documents' scores on the same seeds. `margin` is the uncertainty of their difference.
 
-    `reason` says why the outcome is unknown. `doubt` says why the patch may do harm.
+    `reason` says why the outcome is unknown. `doubt` says why the patch may do harm. `crash` is
+    an error of the second document alone, and `has_learned` is about that one too.
     """
 
     outcome: Outcome
@@ -54,6 +55,8 @@ class PairedComparison:
     coverage: Coverage = Coverage()
     reason: str = ""
     doubt: str = ""
+    crash: Note | None = None
+    has_learned: bool = False
 
     @property
     def seeds(self) -> int:
