@@ -35,7 +35,9 @@ class Runner:
         """`validate(path, options=...)` for each file, in the order that they finish."""
         side_by_side = min(self.jobs or 1, len(files)) > 1
         has_bar = options.progress and not (self.cluster or side_by_side)
-        work = functools.partial(validate, options=replace(options, progress=has_bar))
+        # Where files run side by side, --jobs counts them. Else it counts a file's trials.
+        trials = None if self.cluster else (1 if side_by_side else self.jobs)
+        work = functools.partial(validate, options=replace(options, progress=has_bar, jobs=trials))
         if self.cluster:
             say("Waiting for the jobs. Ctrl-C cancels them.")
             jobs = run_on_cluster(
@@ -71,14 +73,14 @@ _OPTIONS = (
         "--jobs",
         type=click.IntRange(min=1),
         metavar="N",
-        help="Files at once, a GPU each where there are several.  [default: 1; on Slurm, all]",
+        help="Files or trials at once.  [default: one file, and a trial for each core or GPU]",
     ),
     click.option(
         "--executor",
         type=click.Choice(["local", *_CLUSTER_KINDS]),
         default="local",
         show_default=True,
-        help="Where files run. submitit-local rehearses Slurm's jobs on this machine.",
+        help="Where they run. submitit-local rehearses Slurm's jobs on this machine.",
     ),
     click.option("--partition", metavar="NAME", help="The Slurm partition."),
     click.option(

@@ -24,6 +24,7 @@ COMMANDS = {
         "nbpatch.cli.validate",
         "Run notebooks for a few steps, and say whether they train.",
     ),
+    "tune": ("nbpatch.cli.tune", "Find the learning rate, or the best of some values, by trials."),
     "learn": ("nbpatch.cli.learn", "Turn a hand edit into a recipe."),
     "compare": ("nbpatch.cli.compare", "Show two experiments' settings side by side."),
     "migrate": ("nbpatch.cli.migrate", "Give notebooks another one's optimisation set-up."),

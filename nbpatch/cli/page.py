@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import importlib.util
 import os
-from collections.abc import Sequence
 from pathlib import Path
 
 import click
@@ -12,7 +11,6 @@ import click
 from nbpatch.cli.terminal import say
 from nbpatch.model.errors import NbpatchError
 from nbpatch.notebook.atomic import write_bytes
-from nbpatch.validate.results import Validation
 
 
 def _check(_: click.Context, __: click.Parameter, path: Path | None) -> Path | None:
@@ -38,8 +36,6 @@ page_option = click.option(
 )
 
 
-def write_page(path: Path, results: Sequence[Validation]) -> None:
-    from nbpatch.report.html import html_report
-
-    write_bytes(path, html_report(results).encode())
+def write_page(path: Path, page: str) -> None:
+    write_bytes(path, page.encode())
     say(f"Wrote {path}.")

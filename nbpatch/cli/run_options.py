@@ -4,17 +4,25 @@ from __future__ import annotations
 
 import functools
 import math
+import os
 import re
 import signal
+import threading
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import click
 
+from nbpatch.cli.stand_in_options import STAND_IN_OPTIONS
+from nbpatch.cli.terminal import say
+from nbpatch.notebook.syntax import try_parse
 from nbpatch.validate.options import Options
 
 _DEFAULTS = Options()
-_FIELDS = ("steps", "overrides", "kernel", "device", "timeout", "seed", "allow_shell")
+_FIELDS = (
+    *("steps", "metric", "budget", "overrides", "stand_in", "data"),
+    *("kernel", "device", "timeout", "seed", "allow_shell"),
+)
 
 
 def _read_overrides(
@@ -33,10 +41,16 @@ def _read_device(_: click.Context, __: click.Parameter, text: str) -> str:
     return text.lower()
 
 
-def _read_timeout(_: click.Context, __: click.Parameter, seconds: float) -> float:
-    if math.isnan(seconds) or seconds <= 0:
+def _read_seconds(_: click.Context, __: click.Parameter, seconds: float | None) -> float | None:
+    if seconds is not None and (math.isnan(seconds) or seconds <= 0):
         raise click.BadParameter("give a number of seconds above 0.")
     return seconds
+
+
+def _read_metric(_: click.Context, __: click.Parameter, text: str | None) -> str | None:
+    if text is not None and isinstance(error := try_parse(text.strip(), "eval"), SyntaxError):
+        raise click.BadParameter(f"{text!r} is not a Python expression ({error.msg}).")
+    return text and text.strip()
 
 
 _OPTIONS = (
@@ -46,7 +60,20 @@ _OPTIONS = (
         default=_DEFAULTS.steps,
         show_default=True,
         metavar="N",
-        help="Stop the run after this many optimizer steps.",
+        help="Judge the run by this many optimizer steps.",
+    ),
+    click.option(
+        "--metric",
+        metavar="EXPR",
+        callback=_read_metric,
+        help="Score trials by this Python expression in the notebook's names. Lower is better.",
+    ),
+    click.option(
+        "--budget",
+        type=float,
+        metavar="SECONDS",
+        callback=_read_seconds,
+        help="The time for all of a file's trials.  [default: 120 to compare, else 300]",
     ),
     click.option(
         "--override",
@@ -56,6 +83,7 @@ _OPTIONS = (
         callback=_read_overrides,
         help="Give a variable, field or key another value, for the run only.",
     ),
+    *STAND_IN_OPTIONS,
     click.option(
         "--kernel",
         metavar="NAME|PYTHON",
@@ -75,7 +103,7 @@ _OPTIONS = (
         default=_DEFAULTS.timeout,
         show_default=True,
         metavar="SECONDS",
-        callback=_read_timeout,
+        callback=_read_seconds,
         help="The time allowed for each run.",
     ),
     click.option(
@@ -95,8 +123,12 @@ def run_options(command: Callable[..., Any]) -> Callable[..., Any]:
 
     @functools.wraps(command)
     def with_options(**given: Any) -> Any:
+        if os.environ.get("NBPATCH_VALIDATING") and given.get("validate", True):
+            say("Not started: nbpatch is already running this notebook.")
+            return None
         # A request to end takes the way of Ctrl-C, which kills the kernel and clears the scratch.
-        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        if threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGTERM, signal.default_int_handler)
         running = Options(progress=True, **{name: given.pop(name) for name in _FIELDS})
         return command(running=running, **given)
 

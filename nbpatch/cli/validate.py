@@ -42,7 +42,7 @@ _EXIT_CODES: dict[Verdict, int] = {
     "--recipe",
     metavar="RECIPE",
     shell_complete=options.complete_recipe,
-    help="Patch in memory, run before and after, and check what the recipe claims.",
+    help="Patch in memory, say whether it helps, and check what the recipe claims.",
 )
 @options.set_option
 @options.run_option
@@ -77,6 +77,11 @@ def command(
         raise click.UsageError(
             "--set is for a recipe's parameters. For a variable, use --override."
         )
+    if (running.metric or running.budget) and (reference or not recipe):
+        raise click.UsageError(
+            "--metric and --budget are for comparing the notebook's own runs. "
+            + ("Leave out --reference." if reference else "Add --recipe.")
+        )
     files = discover(paths, Configs())
     if not files:
         raise NbpatchError("found no notebooks or scripts. Check the path.")
@@ -98,7 +103,9 @@ def command(
         results += [interrupt.partial] if isinstance(interrupt, Interrupted) else []
         codes.append(exits.EXIT_INTERRUPTED)
     results.sort(key=lambda result: files.index(result.path))
-    show(_RENDERERS[format_name](results), for_terminal=format_name == "text")
+    show(_RENDERERS[format_name](results), for_terminal=format_name == "text", results=results)
     if page and results:
-        write_page(page, results)
+        from nbpatch.report.html import html_report
+
+        write_page(page, html_report(results))
     raise SystemExit(exits.worst([*codes, *(_EXIT_CODES[result.verdict] for result in results)]))

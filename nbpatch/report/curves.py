@@ -9,24 +9,31 @@ from dataclasses import dataclass
 from nbpatch.validate.results import StepRecord, Validation
 
 # Values further apart than this are only readable on a logarithmic axis.
-_LOGARITHMIC_RATIO = 30
+LOGARITHMIC_RATIO = 30
+STEP_LABEL = "optimizer step"
 
 
 @dataclass(frozen=True)
 class Line:
-    """`side` is "before" or "after", or empty without a recipe. Points are (step, value)."""
+    """`side` is "before" or "after", or empty without a recipe. Points are (x, y)."""
 
     side: str
     optimizer: int
-    points: tuple[tuple[int, float], ...]
+    points: tuple[tuple[float, float], ...]
 
 
 @dataclass(frozen=True)
 class Panel:
+    """`band` is a stretch of x to shade, and `marks` are labelled values of x."""
+
     name: str
     title: str
     lines: tuple[Line, ...]
     logarithmic: bool
+    x_label: str = STEP_LABEL
+    x_logarithmic: bool = False
+    band: tuple[float, float] | None = None
+    marks: tuple[tuple[str, float], ...] = ()
 
 
 def panels(validation: Validation) -> list[Panel]:
@@ -70,7 +77,7 @@ def _panel(name: str, title: str, lines: list[Line]) -> Panel:
     else:
         extremes = [value for line in values for value in line]
     low, high = min(extremes, default=0), max(extremes, default=0)
-    if logarithmic := low > 0 and high > _LOGARITHMIC_RATIO * low:
+    if logarithmic := low > 0 and high > LOGARITHMIC_RATIO * low:
         lines = [
             Line(line.side, line.optimizer, tuple(point for point in line.points if point[1] > 0))
             for line in lines

@@ -10,10 +10,11 @@ import matplotlib
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from nbpatch.report.curves import Panel
+from nbpatch.report.curves import STEP_LABEL, Panel
 
 # From Okabe and Ito's palette, which colour-blind readers can tell apart.
 _COLOURS = {"before": "#d55e00", "after": "#1688c9", "": "#1688c9"}
+_GOOD = "#009e73"
 _DASHES = ("solid", "dashed", "dotted", "dashdot")
 _INK = "#010203"  # stands for the page's text colour, which matplotlib cannot name
 _STYLE = {
@@ -29,6 +30,11 @@ _STYLE = {
     **dict.fromkeys(("text.color", "axes.edgecolor", "axes.labelcolor", "grid.color"), _INK),
     **dict.fromkeys(("xtick.color", "ytick.color"), _INK),
 }
+
+
+def figure(panel: Panel, anchor: str) -> str:
+    svg = panel_svg(panel, f"{anchor}-{panel.name}")
+    return f"<figure><figcaption>{escape(panel.title)}</figcaption>{svg}</figure>"
 
 
 def panel_svg(panel: Panel, id_prefix: str) -> str:
@@ -64,14 +70,23 @@ def _figure(panel: Panel) -> Figure:
             linestyle=_DASHES[(line.optimizer - 1) % len(_DASHES)],
             # Where the two sides agree, the wider line still shows from behind.
             linewidth=2 if line.side == "before" else 1.2,
-            marker="o" if len(steps) == 1 else "",
+            markersize=4,
+            marker="o" if len(steps) == 1 or panel.x_label != STEP_LABEL else "",
         )
     if panel.logarithmic:
         axes.set_yscale("log")
-    elif panel.name != "loss":
+    elif panel.name not in ("loss", "score"):
         axes.set_ylim(bottom=0)
-    axes.set_xlabel("optimizer step")
-    axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
-    if has_several or panel.lines[0].side:
-        figure.legend(loc="outside upper center", ncols=2, borderpad=0, borderaxespad=0)
+    axes.set_xlabel(panel.x_label, parse_math=False)
+    if panel.x_logarithmic:
+        axes.set_xscale("log")
+    else:
+        axes.xaxis.set_major_locator(MaxNLocator(5, integer=panel.x_label == STEP_LABEL))
+    if panel.band:
+        axes.axvspan(*panel.band, color=_GOOD, alpha=0.15, linewidth=6, label="good")
+    for (label, x), colour in zip(panel.marks, (_COLOURS["before"], _GOOD), strict=False):
+        axes.axvline(x, color=colour, linestyle="dashed", linewidth=1.2, label=label)
+    if has_several or panel.lines[0].side or panel.marks or panel.band:
+        columns = 2 if has_several else 3
+        figure.legend(loc="outside upper center", ncols=columns, borderpad=0, borderaxespad=0)
     return figure

@@ -1,6 +1,6 @@
-"""The style sheet of the validation page."""
+"""The style sheet of the report pages."""
 
-STYLE = """
+PAGE = """
 :root {
   color-scheme: light dark;
   --ink: #1c2128; --quiet: #59636e; --paper: #fff; --shade: #f5f7f9; --rule: #d5dbe1;
@@ -16,12 +16,16 @@ body {
   max-width: 72rem; margin: 0 auto; padding: 1rem 1.5rem 3rem; overflow-wrap: break-word;
   font: 15px/1.5 system-ui, sans-serif; color: var(--ink); background: var(--paper);
 }
+"""
+# These use the page's colours, which a notebook's output defines in its own way.
+RULES = """
 a { color: inherit; }
 h1 { margin: 0; font-size: 0.9rem; font-weight: normal; color: var(--quiet); }
 h2 { margin: 0.3rem 0; font-size: 1.5rem; }
 h3 { margin: 1.4rem 0 0.4rem; font-size: 1.05rem; }
 p { margin: 0.4rem 0; }
 article + article, nav + article { margin-top: 2.5rem; border-top: 2px solid var(--rule); }
+.answer { font-size: 1.1rem; font-weight: 600; }
 .quiet { color: var(--quiet); font-size: 0.9rem; }
 .verdict {
   padding: 0.05em 0.5em; border-radius: 0.3em; font-weight: bold;
@@ -49,3 +53,4 @@ pre span { display: block; padding: 0 0.7rem; }
 .place { font-weight: bold; }
 .hunk { color: var(--quiet); }
 """
+STYLE = PAGE + RULES

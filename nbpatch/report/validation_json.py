@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterable
 
 from nbpatch.notebook.secrets import mask_secrets
 from nbpatch.report.envelope import place_fields, report_json
+from nbpatch.report.paired_json import comparison, finite
 from nbpatch.report.reference import reference_json
+from nbpatch.report.tuning_json import search_fields
 from nbpatch.validate.results import Claim, Finding, StepRecord, Validation
 
 
@@ -27,6 +28,12 @@ def _file(result: Validation) -> dict[str, object]:
         entry["claims"] = [_claim(claim) for claim in result.claims]
     if result.before:
         entry["before"] = _run(result.before)
+    if result.comparison:
+        entry["comparison"] = comparison(result.comparison)
+    if result.rate_search:
+        entry["rate_search"] = search_fields(result.rate_search)
+    if result.runs:
+        entry["runs"] = [{"run": run.run, **_file(run)} for run in result.runs]
     if result.reference:
         entry["reference"] = reference_json(result.reference)
     return entry
@@ -41,7 +48,7 @@ def _run(result: Validation) -> dict[str, object]:
         "findings": [_finding(finding) for finding in result.findings],
         "notes": [mask_secrets(note) for note in result.notes],
         "curves": [_step(step) for step in result.curves],
-        "schedule": [[step, _number(rate)] for step, rate in result.schedule],
+        "schedule": [[step, finite(rate)] for step, rate in result.schedule],
     }
 
 
@@ -69,14 +76,9 @@ def _step(step: StepRecord) -> dict[str, object]:
     return {
         "step": step.step,
         "optimizer": step.optimizer,
-        "loss": _number(step.loss),
-        "rates": [_number(rate) for rate in step.rates],
-        "grad_norm": _number(step.grad_norm),
-        "clipped_grad_norm": _number(step.clipped_grad_norm),
+        "loss": finite(step.loss),
+        "rates": [finite(rate) for rate in step.rates],
+        "grad_norm": finite(step.grad_norm),
+        "clipped_grad_norm": finite(step.clipped_grad_norm),
         "skipped": step.skipped,
     }
-
-
-def _number(value: float | None) -> float | None:
-    """JSON has no NaN and no infinity."""
-    return value if value is not None and math.isfinite(value) else None

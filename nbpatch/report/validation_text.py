@@ -8,10 +8,12 @@ from collections.abc import Iterable, Iterator
 import click
 
 from nbpatch.model.wording import counted
+from nbpatch.report.comparison_line import caveat, sentence
 from nbpatch.report.curves_terminal import terminal_curves
-from nbpatch.report.reference import reference_lines
+from nbpatch.report.reference import headline, reference_lines
 from nbpatch.report.safe import one_line, readable
 from nbpatch.report.table import aligned
+from nbpatch.report.tuning import measured_rate
 from nbpatch.validate.results import Claim, Finding, Validation
 
 _COLOURS = {
@@ -38,25 +40,47 @@ def render(results: Iterable[Validation]) -> str:
 
 
 def file_lines(result: Validation) -> Iterator[str]:
-    yield f"{one_line(str(result.path))}: {_headline(result)}"
-    yield from _indented(_evidence(result, advise=result.patch is None))
+    yield f"{one_line(str(result.path))}: {_first_line(result)}"
+    for run in result.runs:
+        yield from _indented([f"run {run.run}: {_first_line(run)}", *_details(run)])
+    if not result.runs:
+        yield from _details(result)
+    for warning in result.patch.warnings if result.patch else ():
+        yield from _indented([f"{click.style('warning', fg='yellow')}: {readable(str(warning))}"])
+    if result.reference:
+        yield from ("", *(f"  {line}".rstrip() for line in reference_lines(result.reference)), "")
+
+
+def _first_line(result: Validation) -> str:
+    if result.comparison:
+        return f"{_coloured(result.verdict)}, {one_line(readable(sentence(result.comparison)))}"
+    return _headline(result) + (f": {headline(result.reference)}" if result.reference else "")
+
+
+def _details(result: Validation) -> Iterator[str]:
+    if result.comparison and (doubt := caveat(result.comparison)):
+        yield from _indented([readable(doubt)])
+    if result.rate_search:
+        yield from _indented([readable(measured_rate(result.rate_search))])
+    if result.comparison:
+        yield f"  after the patch: {_headline(result, with_verdict=False)}"
+    evidence = _evidence(result, advise=result.patch is None)
+    yield from _indented(evidence, 4 if result.comparison else 2)
     if result.claims:
         yield "  claims:"
         yield from _indented(_claim_lines(result.claims), 4)
     if result.before:
         yield f"  before the patch: {_headline(result.before)}"
         yield from _indented(_evidence(result.before), 4)
-    for warning in result.patch.warnings if result.patch else ():
-        yield from _indented([f"{click.style('warning', fg='yellow')}: {readable(warning)}"])
-    yield from _indented(f"note: {readable(note)}" for note in result.notes)
-    if result.reference:
-        yield from ("", *(f"  {line}".rstrip() for line in reference_lines(result.reference)), "")
+    yield from _indented(f"note: {readable(str(note))}" for note in result.notes)
 
 
-def _headline(result: Validation) -> str:
+def _headline(result: Validation, with_verdict: bool = True) -> str:
     facts = [f"{counted(result.steps, 'step')} on {result.device}"] if result.device else []
     if result.seconds and result.verdict != "error":
         facts.append(f"{result.seconds:.0f} s")
+    if not with_verdict:
+        return ", ".join(facts)
     return _coloured(result.verdict) + (f" ({', '.join(facts)})" if facts else "")
 
 

@@ -22,7 +22,7 @@ from nbpatch.validate.probe.settings import ProbeSettings
 from nbpatch.validate.progress import ProgressBar
 from nbpatch.validate.record import Record
 from nbpatch.validate.stand_in import write_stand_in
-from nbpatch.validate.trials.trial import Plugin, Trial, TrialResult
+from nbpatch.validate.trial import Plugin, Trial, TrialResult
 
 # The time that fast-forwarding a schedule may take.
 _SECONDS_FOR_CLAIMS = 30

@@ -18,11 +18,11 @@ from nbpatch.validate.options import Options
 from nbpatch.validate.overrides import apply_overrides
 from nbpatch.validate.results import Finding, Validation, Verdict
 from nbpatch.validate.sides import Sides, with_sides
+from nbpatch.validate.trial import Plugin, Trial, TrialResult
+from nbpatch.validate.trial_results import Outcome, PairedComparison
 from nbpatch.validate.trials.auto_rate import with_measured_rate
 from nbpatch.validate.trials.compare import compare
 from nbpatch.validate.trials.lab import Lab, TrialsInterrupted
-from nbpatch.validate.trials.results import Outcome, PairedComparison
-from nbpatch.validate.trials.trial import Plugin, Trial, TrialResult
 
 COMPARISON_BUDGET = 120.0
 _WORST_LAST: tuple[Verdict, ...] = ("pass", "inconclusive", "fail", "error")

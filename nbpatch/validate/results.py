@@ -9,7 +9,8 @@ from typing import Literal
 from nbpatch.model.outcomes import FileOutcome
 from nbpatch.model.place import Place
 from nbpatch.recipe.model import Step
-from nbpatch.validate.trials.results import PairedComparison, Search
+from nbpatch.validate.reference_results import Reference
+from nbpatch.validate.trial_results import PairedComparison, Search
 
 # `error` is for a file that could not be run at all: unreadable, or with no kernel to run it in.
 Verdict = Literal["pass", "fail", "inconclusive", "error"]

@@ -9,12 +9,12 @@ from dataclasses import replace
 from nbpatch.model.problem import Note
 from nbpatch.notebook.document import Document
 from nbpatch.validate.judge.errors import describe
+from nbpatch.validate.trial import TrialResult
+from nbpatch.validate.trial_results import Outcome, PairedComparison, Yardstick
 from nbpatch.validate.trials import scores
 from nbpatch.validate.trials.horizon import Horizon, plan_horizon
 from nbpatch.validate.trials.lab import Lab
 from nbpatch.validate.trials.paired import Difference, Pair
-from nbpatch.validate.trials.results import Outcome, PairedComparison, Yardstick
-from nbpatch.validate.trials.trial import TrialResult
 from nbpatch.validate.trials.yardstick import Group, candidates, choose, of_evaluation, score
 
 # The numbers of seeds after which the answer is looked at.

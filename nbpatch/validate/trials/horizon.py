@@ -13,9 +13,9 @@ from nbpatch.model.settings import LR, TOTAL_STEPS
 from nbpatch.notebook.document import Document
 from nbpatch.validate.overrides import apply_overrides
 from nbpatch.validate.record import PlayedSchedule, Record
+from nbpatch.validate.trial import Curve, Squeeze, Trial, TrialResult
+from nbpatch.validate.trial_results import Coverage
 from nbpatch.validate.trials.lab import Lab
-from nbpatch.validate.trials.results import Coverage
-from nbpatch.validate.trials.trial import Curve, Squeeze, Trial, TrialResult
 
 _FEWEST_STEPS = 20
 # Of a trial's share of the budget, this much is planned for training; the rest is for evaluating.

@@ -23,12 +23,12 @@ from nbpatch.validate.options import Options, TrialProgress
 from nbpatch.validate.overrides import apply_overrides
 from nbpatch.validate.progress import TrialBar
 from nbpatch.validate.record import Record
+from nbpatch.validate.trial import Trial, TrialResult
 from nbpatch.validate.trials import launch
 from nbpatch.validate.trials.evaluation import Evaluation, own_evaluations
 from nbpatch.validate.trials.preload import heavy_imports
 from nbpatch.validate.trials.running import RunningTrial, Slot
 from nbpatch.validate.trials.scores import scored, scoring_plugin
-from nbpatch.validate.trials.trial import Trial, TrialResult
 
 DEFAULT_BUDGET = 300.0
 # More than this are seldom planned at once.

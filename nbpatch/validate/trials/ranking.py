@@ -6,9 +6,9 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from nbpatch.validate.trial import TrialResult
+from nbpatch.validate.trial_results import Yardstick
 from nbpatch.validate.trials.paired import Scale
-from nbpatch.validate.trials.results import Yardstick
-from nbpatch.validate.trials.trial import TrialResult
 from nbpatch.validate.trials.yardstick import score
 
 # A good trial gives away at most this share of what the best one gained over the worst.

@@ -13,8 +13,8 @@ from nbpatch.validate import execute
 from nbpatch.validate.kernel import Family, KernelDied, last_words
 from nbpatch.validate.options import Options
 from nbpatch.validate.record import Record
+from nbpatch.validate.trial import Plugin, Trial, TrialResult
 from nbpatch.validate.trials.launch import Launcher
-from nbpatch.validate.trials.trial import Plugin, Trial, TrialResult
 
 
 @dataclass(frozen=True)

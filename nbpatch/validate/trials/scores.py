@@ -11,8 +11,8 @@ from typing import Any
 from nbpatch.validate.judge.errors import describe
 from nbpatch.validate.options import Options
 from nbpatch.validate.record import Record
+from nbpatch.validate.trial import Plugin, Trial, TrialResult
 from nbpatch.validate.trials.evaluation import Evaluation
-from nbpatch.validate.trials.trial import Plugin, Trial, TrialResult
 
 # The keys of `TrialResult.scores`. The notebook's own evaluations are there under `own(...)`.
 METRIC = "metric"

@@ -7,18 +7,19 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
+from nbpatch.analysis.codegen import spell
 from nbpatch.engine.inspect import inspect_document
 from nbpatch.model.errors import NbpatchError
 from nbpatch.model.settings import LR
 from nbpatch.notebook.document import Document
 from nbpatch.transfer.authoring import largest
+from nbpatch.validate.trial import TrialResult
+from nbpatch.validate.trial_results import Attempt, Search, Values
 from nbpatch.validate.trials import rates
 from nbpatch.validate.trials.compare import MORE_TIME, compare
 from nbpatch.validate.trials.horizon import Horizon, plan_horizon
 from nbpatch.validate.trials.lab import Lab
 from nbpatch.validate.trials.ranking import Ranking, rank
-from nbpatch.validate.trials.results import Attempt, Search, Values
-from nbpatch.validate.trials.trial import TrialResult
 from nbpatch.validate.trials.variants import Variant, make_variant
 from nbpatch.validate.trials.yardstick import candidates, choose
 
@@ -63,7 +64,7 @@ def search_rate(lab: Lab, document: Document, spare_trials: int = 0) -> Search:
         return Search("unknown", f"The notebook cannot be tuned: {pilot.failure.rstrip('.')}.")
     rate = _current_rate(lab, document, pilot)
     planned = _TRIALS_OF_A_SEARCH + _TRIALS_TO_CONFIRM + spare_trials
-    current = _as_it_is(sample, document, {LR: f"{rate:.6g}"} if rate else {})
+    current = _as_it_is(sample, document, {LR: spell(rate)} if rate else {})
     tried = _Field(lab, plan_horizon(lab, [document], planned), [current])
     positions: list[float] = [rates.position(rate) if rate else rates.LOWEST - 1]
     optimizer = pilot.record.optimizers[-1]

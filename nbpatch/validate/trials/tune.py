@@ -16,8 +16,8 @@ from nbpatch.transfer.authoring import check_recipe_path, save_recipe
 from nbpatch.validate.cluster import Cluster
 from nbpatch.validate.options import Options
 from nbpatch.validate.sides import read_for_run, without_path
+from nbpatch.validate.trial_results import Search, Tuning
 from nbpatch.validate.trials.lab import Lab
-from nbpatch.validate.trials.results import Search, Tuning
 from nbpatch.validate.trials.search import search_grid, search_rate
 from nbpatch.validate.trials.variants import outline_of
 

@@ -12,7 +12,7 @@ from nbpatch.notebook.document import Document
 from nbpatch.recipe.model import Step
 from nbpatch.transfer.authoring import Outline, settings_outline
 from nbpatch.validate.overrides import as_source
-from nbpatch.validate.trials.results import Values
+from nbpatch.validate.trial_results import Values
 
 _RECIPE_NAME = "tune"
 
@@ -41,9 +41,7 @@ def outline_of(values: Values, document: Document) -> Outline:
     """A name is a setting if there is one of that name, and else a variable."""
     settings = {n: text for n, text in values.items() if n in SETTINGS and SETTINGS[n].accepts}
     variables = {
-        name: as_source(text, document).replace("$", "$$")
-        for name, text in values.items()
-        if name not in settings
+        name: as_source(text, document) for name, text in values.items() if name not in settings
     }
     return Outline(steps=[{"assign": variables}] if variables else []) + settings_outline(settings)
 

@@ -7,10 +7,10 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
 from nbpatch.model.errors import NbpatchError
+from nbpatch.validate.trial import TrialResult
+from nbpatch.validate.trial_results import Yardstick
 from nbpatch.validate.trials import scores
 from nbpatch.validate.trials.evaluation import Evaluation
-from nbpatch.validate.trials.results import Yardstick
-from nbpatch.validate.trials.trial import TrialResult
 
 # Trials with one seed and different edits.
 Group = Sequence[TrialResult]

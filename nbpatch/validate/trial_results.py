@@ -25,6 +25,10 @@ class Yardstick:
     name: str
     higher_is_better: bool = False
 
+    @property
+    def score_name(self) -> str:
+        return f"minus {self.name}" if self.higher_is_better else self.name
+
     def shown(self, score: float) -> float:
         return -score if self.higher_is_better else score
 
@@ -61,13 +65,6 @@ class PairedComparison:
     @property
     def seeds(self) -> int:
         return len(self.pairs)
-
-    @property
-    def metric(self) -> str | None:
-        """The name of what `before` and `after` hold."""
-        if self.yardstick is None:
-            return None
-        return ("minus " if self.yardstick.higher_is_better else "") + self.yardstick.name
 
 
 @dataclass(frozen=True)
