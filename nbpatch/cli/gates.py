@@ -80,7 +80,8 @@ class RequirePass:
         if not (is_changed or any(map(asks_for_auto, job.steps))):
             return None
         say(f"{name}: validating the patch")
-        result = validate_notebook(job.path, replace(self.options, recipe=job.steps, run=job.run))
+        options = replace(self.options, recipe=job.steps, run=job.run, follow=job.follow)
+        result = validate_notebook(job.path, options)
         found = [measured_rate(result.rate_search)] if result.rate_search else []
         found += [sentence(result.comparison)] if result.comparison else []
         if not is_changed and result.recipe in ((), job.steps):
@@ -93,7 +94,7 @@ class RequirePass:
             return None
         return draft_patch(
             replace(job, steps=result.recipe),
-            keep_contents=draft.result.contents is not None,
+            keep_contents=bool(draft.result.contents),
             locate=bool(draft.result.file_lines),
         )
 

@@ -11,12 +11,13 @@ from typing import Any
 
 import click
 
+from nbpatch.cli.options import RareOption
 from nbpatch.cli.reference_options import given_flags
 from nbpatch.cli.terminal import say
 from nbpatch.report.safe import one_line
 from nbpatch.validate.cluster import Cluster, run_on_cluster
-from nbpatch.validate.many import find_gpus, guarded, validate_in_processes
 from nbpatch.validate.options import Options
+from nbpatch.validate.process_pool import find_gpus, guarded, validate_in_processes
 from nbpatch.validate.results import Validation
 
 _DEFAULTS = Cluster()
@@ -77,14 +78,16 @@ _OPTIONS = (
     ),
     click.option(
         "--executor",
+        cls=RareOption,
         type=click.Choice(["local", *_CLUSTER_KINDS]),
         default="local",
         show_default=True,
         help="Where they run. submitit-local rehearses Slurm's jobs on this machine.",
     ),
-    click.option("--partition", metavar="NAME", help="The Slurm partition."),
+    click.option("--partition", cls=RareOption, metavar="NAME", help="The Slurm partition."),
     click.option(
         "--gpus",
+        cls=RareOption,
         type=click.IntRange(min=0),
         default=_DEFAULTS.gpus,
         show_default=True,
@@ -93,6 +96,7 @@ _OPTIONS = (
     ),
     click.option(
         "--cpus",
+        cls=RareOption,
         type=click.IntRange(min=1),
         default=_DEFAULTS.cpus,
         show_default=True,
@@ -102,6 +106,7 @@ _OPTIONS = (
     click.option(
         "--time",
         "minutes",
+        cls=RareOption,
         default=str(_DEFAULTS.minutes),
         show_default=True,
         metavar="MINUTES",
@@ -111,6 +116,7 @@ _OPTIONS = (
     click.option(
         "--job-folder",
         "folder",
+        cls=RareOption,
         type=click.Path(file_okay=False, path_type=Path),
         help="A folder that all nodes share, for results and logs.  [default: in your cache]",
     ),

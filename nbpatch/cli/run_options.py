@@ -13,6 +13,7 @@ from typing import Any
 
 import click
 
+from nbpatch.cli.options import RareOption
 from nbpatch.cli.stand_in_options import STAND_IN_OPTIONS
 from nbpatch.cli.terminal import say
 from nbpatch.notebook.syntax import try_parse
@@ -86,11 +87,13 @@ _OPTIONS = (
     *STAND_IN_OPTIONS,
     click.option(
         "--kernel",
+        cls=RareOption,
         metavar="NAME|PYTHON",
         help="A Jupyter kernel, or the path of a Python.  [default: the Python of nbpatch]",
     ),
     click.option(
         "--device",
+        cls=RareOption,
         default=_DEFAULTS.device,
         show_default=True,
         metavar="auto|cpu|mps|cuda[:N]",
@@ -99,6 +102,7 @@ _OPTIONS = (
     ),
     click.option(
         "--timeout",
+        cls=RareOption,
         type=float,
         default=_DEFAULTS.timeout,
         show_default=True,
@@ -108,13 +112,16 @@ _OPTIONS = (
     ),
     click.option(
         "--seed",
+        cls=RareOption,
         type=click.IntRange(0, 2**32 - 1),
         default=_DEFAULTS.seed,
         show_default=True,
         metavar="N",
         help="Seeds Python, NumPy and torch before the first cell.",
     ),
-    click.option("--allow-shell", is_flag=True, help="Run shell and install lines too."),
+    click.option(
+        "--allow-shell", cls=RareOption, is_flag=True, help="Run shell and install lines too."
+    ),
 )
 
 

@@ -40,7 +40,7 @@ def _read_grid(_: click.Context, __: click.Parameter, given: Sequence[str]) -> d
     return grid
 
 
-@click.command()
+@click.command(cls=options.GroupedHelp)
 @click.argument("path", type=options.ANY_PATH)
 @click.option(
     "--over",
@@ -59,6 +59,7 @@ def _read_grid(_: click.Context, __: click.Parameter, given: Sequence[str]) -> d
     help="Keep the winner as a recipe.",
 )
 @options.run_option
+@options.follow_option
 @run_options
 @job_options
 @page_option
@@ -70,6 +71,7 @@ def command(
     diff: bool,
     save: Path | None,
     run: RunChoice,
+    follow: bool | None,
     running: Options,
     runner: Runner,
     page: Path | None,
@@ -84,7 +86,7 @@ def command(
       nbpatch tune stuck.ipynb --fix
       nbpatch tune pretrain.ipynb --over weight_decay=0,0.1 --over DROPOUT=0,0.1,0.2
     """
-    running = replace(running, run=run or configured_run(path), jobs=runner.jobs)
+    running = replace(running, run=run or configured_run(path), follow=follow, jobs=runner.jobs)
     if runner.cluster:
         say("Each trial is a job. Ctrl-C cancels them.")
     tuning = tune_notebook(

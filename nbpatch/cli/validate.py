@@ -36,7 +36,7 @@ _EXIT_CODES: dict[Verdict, int] = {
 }
 
 
-@click.command()
+@click.command(cls=options.GroupedHelp)
 @click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=options.ANY_PATH)
 @click.option(
     "--recipe",
@@ -46,6 +46,7 @@ _EXIT_CODES: dict[Verdict, int] = {
 )
 @options.set_option
 @options.run_option
+@options.follow_option
 @run_options
 @reference_options
 @job_options
@@ -56,6 +57,7 @@ def command(
     recipe: str | None,
     arguments: dict[str, str],
     run: RunChoice,
+    follow: bool | None,
     running: Options,
     reference: ReferenceOptions | None,
     runner: Runner,
@@ -85,7 +87,7 @@ def command(
     files = discover(paths, Configs())
     if not files:
         raise NbpatchError("found no notebooks or scripts. Check the path.")
-    running = replace(running, run=run)
+    running = replace(running, run=run, follow=follow)
     if recipe:
         found = find_recipe(recipe, find_config(files[0]).recipe_paths)
         running = replace(running, recipe=bind(found, arguments))

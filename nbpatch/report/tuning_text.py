@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 
 import click
 
-from nbpatch.engine.batch import FileResult
+from nbpatch.model.outcomes import FileResult
 from nbpatch.report import tuning as words
 from nbpatch.report.curves_terminal import terminal_plot
 from nbpatch.report.formats import text

@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, TypeVar
 from platformdirs import user_cache_path
 
 from nbpatch.model.errors import NbpatchError
-from nbpatch.validate.many import find_gpus
+from nbpatch.validate.process_pool import find_gpus
 
 if TYPE_CHECKING:
     from submitit import Executor, Job

@@ -38,7 +38,7 @@ class Options:
     allow_shell: bool = False
     stand_in: bool = False
     data: Path | None = None
-    follow: bool = False
+    follow: bool | None = None  # None leaves it to the config
     metric: str | None = None
     budget: float | None = None
     jobs: int | None = None

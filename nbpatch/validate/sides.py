@@ -7,10 +7,12 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from nbpatch.engine.policy import follows
 from nbpatch.model.errors import NbpatchError, ProblemError, Refusal
 from nbpatch.model.outcomes import FileOutcome
+from nbpatch.notebook.disk import Disk
 from nbpatch.notebook.document import Document
-from nbpatch.notebook.files import read_document
+from nbpatch.notebook.other_files import open_document
 from nbpatch.recipe.model import Step
 from nbpatch.validate.options import Options
 from nbpatch.validate.results import Validation
@@ -50,7 +52,7 @@ def with_sides(path: Path, options: Options, judge: Callable[[Sides], Validation
 
 
 def read_for_run(path: Path, options: Options) -> Document:
-    return replace(read_document(path), follow=options.follow)
+    return open_document(path, Disk(), follows(path, options.follow))
 
 
 def patched(document: Document, recipe: tuple[Step, ...], options: Options) -> Sides:

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import os
 import time
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import cached_property, partial
@@ -18,16 +17,16 @@ from nbpatch.notebook.document import Document
 from nbpatch.project.processes import cores
 from nbpatch.validate import execute, stand_in
 from nbpatch.validate.cluster import Cluster, run_on_cluster
-from nbpatch.validate.many import find_gpus
 from nbpatch.validate.options import Options, TrialProgress
 from nbpatch.validate.overrides import apply_overrides
+from nbpatch.validate.process_pool import find_gpus, shares
 from nbpatch.validate.progress import TrialBar
 from nbpatch.validate.record import Record
 from nbpatch.validate.trial import Trial, TrialResult
 from nbpatch.validate.trials import launch
 from nbpatch.validate.trials.evaluation import Evaluation, own_evaluations
 from nbpatch.validate.trials.preload import heavy_imports
-from nbpatch.validate.trials.running import RunningTrial, Slot
+from nbpatch.validate.trials.running import RunningTrial
 from nbpatch.validate.trials.scores import scored, scoring_plugin
 
 DEFAULT_BUDGET = 300.0
@@ -142,22 +141,15 @@ class Lab:
     def _gpus(self) -> list[str]:
         return find_gpus() if self.options.device in ("auto", "cuda") else []
 
-    def _slots(self) -> list[Slot]:
-        """By default one for each GPU, or else for each core that the memory can serve."""
+    def _slots(self) -> list[Mapping[str, str]]:
+        """Their environments. By default one for each GPU, or each core that memory allows."""
         import psutil
 
         count = len(self._gpus) or (min(cores(), _MOST_SLOTS) if self._is_on_cpu() else 1)
         if self._most_memory:
             room = _USABLE_MEMORY * psutil.virtual_memory().available
             count = max(1, min(count, int(room / self._most_memory)))
-        count = self.options.jobs or count
-        asked = os.environ.get("OMP_NUM_THREADS", "")
-        threads = int(asked) if asked.isdecimal() else cores() // count
-        gpus = self._gpus if len(self._gpus) > 1 else []
-        return [
-            Slot(max(1, threads), {"CUDA_VISIBLE_DEVICES": gpus[n % len(gpus)]} if gpus else {})
-            for n in range(count)
-        ]
+        return list(shares(self.options.jobs or count, self._gpus))
 
     def _is_on_cpu(self) -> bool:
         devices = {o.device for _, result in self._done for o in result.record.optimizers}

@@ -6,7 +6,7 @@ import json
 import time
 from collections.abc import Mapping
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from nbpatch.validate import execute
@@ -17,17 +17,14 @@ from nbpatch.validate.trial import Plugin, Trial, TrialResult
 from nbpatch.validate.trials.launch import Launcher
 
 
-@dataclass(frozen=True)
-class Slot:
-    """One of the places that trials run in side by side."""
-
-    threads: int
-    environment: Mapping[str, str]
-
-
 class RunningTrial:
     def __init__(
-        self, trial: Trial, options: Options, launcher: Launcher, slot: Slot, stand_in: str
+        self,
+        trial: Trial,
+        options: Options,
+        launcher: Launcher,
+        slot: Mapping[str, str],
+        stand_in: str,
     ) -> None:
         import psutil
 
@@ -52,8 +49,7 @@ class RunningTrial:
             **execute.probe_request(self._settings, plugins),
             "cells": list(execute.cells_to_run(self.trial.document)),
             "seed": self.trial.seed,
-            "threads": self.slot.threads,
-            "environment": dict(self.slot.environment),
+            "environment": dict(self.slot),
         }
         path = self._scratch / "request.json"
         path.write_text(json.dumps(request), encoding="utf-8")

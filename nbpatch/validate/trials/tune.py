@@ -7,9 +7,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from nbpatch.engine.batch import Draft, FileResult, Job, write_draft
+from nbpatch.engine.job import Draft, Job, write_draft
 from nbpatch.engine.patch import patch_document
+from nbpatch.engine.readers import other_readers
 from nbpatch.model.errors import NbpatchError
+from nbpatch.model.outcomes import FileResult
 from nbpatch.notebook.document import Document
 from nbpatch.project import journal
 from nbpatch.transfer.authoring import check_recipe_path, save_recipe
@@ -54,9 +56,11 @@ def tune_notebook(
 def _patch(tuning: Tuning, document: Document, options: Options, fix: bool) -> Tuning:
     """From the document that was tried, so that a file changed meanwhile is not written over."""
     outcome, patched = patch_document(document, tuning.search.steps, options.run)
+    if patched.others:
+        outcome = outcome.with_notes(*other_readers(patched))
     if not fix:
         return replace(tuning, patch=outcome)
-    job = Job(tuning.path, tuning.search.steps, options.run)
+    job = Job(tuning.path, tuning.search.steps, options.run, follow=document.follow)
     result = write_draft(Draft(job, FileResult(outcome), patched))
     journal.prune()
     return replace(tuning, patch=result.outcome, written=result.written is not None)

@@ -45,7 +45,8 @@ def run_trial(shell: Any, request: dict[str, Any], watcher: threading.Thread | N
         return
     if watcher:  # only now, since a process with threads cannot enter the sandbox
         watcher.start()
-    torch.set_num_threads(request["threads"])
+    if (threads := os.environ["OMP_NUM_THREADS"]).isdecimal():  # torch read it before the fork
+        torch.set_num_threads(max(1, int(threads)))
     sys.path.insert(0, "")
     session: Session = vars(probe)["running"]
     for cell in request["cells"]:

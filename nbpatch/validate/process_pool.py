@@ -20,7 +20,7 @@ def validate_in_processes(
     work: Work, paths: Sequence[Path], jobs: int, gpus: Sequence[str] = ()
 ) -> Iterator[Validation]:
     """Results come as they are ready. A process that dies costs its own file's result alone."""
-    slots = list(_shares(min(jobs, len(paths)), gpus))
+    slots = list(shares(min(jobs, len(paths)), gpus))
     with closing(map_as_ready(partial(guarded, work), paths, _died, slots)) as results:
         yield from (result for _, result in results)
 
@@ -44,10 +44,12 @@ def find_gpus() -> list[str]:
     return answer.stdout.split()
 
 
-def _shares(jobs: int, gpus: Sequence[str]) -> Iterator[Mapping[str, str]]:
+def shares(jobs: int, gpus: Sequence[str]) -> Iterator[Mapping[str, str]]:
     """The environment of each slot: its part of the cores, and its GPU if there are several."""
     for slot in range(jobs):
-        share = {"OMP_NUM_THREADS": os.environ.get("OMP_NUM_THREADS", str(max(1, cores() // jobs)))}
+        share = {
+            "OMP_NUM_THREADS": os.environ.get("OMP_NUM_THREADS") or str(max(1, cores() // jobs))
+        }
         if len(gpus) > 1:
             share["CUDA_VISIBLE_DEVICES"] = gpus[slot % len(gpus)]
         yield share

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from nbpatch.validate.many import find_gpus, validate_in_processes
+from nbpatch.validate.process_pool import find_gpus, validate_in_processes
 from tests.validate.sample_work import wait_until, work
 
 
@@ -46,7 +46,7 @@ def test_stopping_early_lets_running_jobs_clean_up_and_ends_them(tmp_path):
 
 def test_a_job_cleans_up_when_its_parent_is_killed(tmp_path):
     script = (
-        "import sys, pathlib, nbpatch.validate.many as many, tests.validate.sample_work as sample;"
+        "import sys, pathlib, nbpatch.validate.process_pool as many, tests.validate.sample_work as sample;"
         "list(many.validate_in_processes(sample.work, [pathlib.Path(sys.argv[1])], 1))"
     )
     command = [sys.executable, "-c", script, tmp_path / "hangs"]
