@@ -46,8 +46,9 @@ def test_stopping_early_lets_running_jobs_clean_up_and_ends_them(tmp_path):
 
 def test_a_job_cleans_up_when_its_parent_is_killed(tmp_path):
     script = (
-        "import sys, pathlib, nbpatch.validate.process_pool as many, tests.validate.sample_work as sample;"
-        "list(many.validate_in_processes(sample.work, [pathlib.Path(sys.argv[1])], 1))"
+        "import sys, pathlib, nbpatch.validate.process_pool as pool;"
+        "import tests.validate.sample_work as sample;"
+        "list(pool.validate_in_processes(sample.work, [pathlib.Path(sys.argv[1])], 1))"
     )
     command = [sys.executable, "-c", script, tmp_path / "hangs"]
     with subprocess.Popen(command, cwd=Path(__file__).parents[2]) as parent:

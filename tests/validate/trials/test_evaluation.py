@@ -76,7 +76,7 @@ def test_the_direction_comes_from_the_computation(code, expected):
         "a = F.mse_loss(net(x), y)\na = None",
         "mixed = accuracy_score(y, p) + F.mse_loss(p, y)",
         "def again(): return again()\na = again()",
-        "def fit():\n    loss = F.mse_loss(net(x), y)\n    loss.backward()\n    return loss\na = fit()",
+        "def fit():\n  loss = F.mse_loss(p, y)\n  loss.backward()\n  return loss\na = fit()",
     ],
 )
 def test_training_figures_and_other_numbers_are_no_evaluation(code):

@@ -40,7 +40,7 @@ def test_bad_values_and_names_are_refused_before_any_trial(lab, folder):
     with pytest.raises(NbpatchError, match="not a number"):
         search_grid(lab, plain, {"lr": ["fast"]})
     with pytest.raises(NbpatchError, match="400 combinations"):
-        search_grid(lab, plain, dict.fromkeys(("a", "b"), [str(n) for n in range(20)]))
+        search_grid(lab, plain, {name: [str(n) for n in range(20)] for name in "ab"})
     search = search_grid(lab, plain, {"STEP": ["1"]})
     assert (search.outcome, "Did you mean" in search.reason) == ("error", True)
 
