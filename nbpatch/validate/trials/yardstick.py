@@ -15,7 +15,8 @@ from nbpatch.validate.trials.evaluation import Evaluation
 # Trials with one seed and different edits.
 Group = Sequence[TrialResult]
 
-_SAME_LOSS = 1e-4
+# Every untrained model has much the same loss, so only rounding is allowed for.
+_SAME_LOSS = 1e-6
 # First losses further apart than this factor are in different units.
 _SAME_UNITS = 1.5
 _STEPS_TO_TELL_TURNS = 12
@@ -51,9 +52,11 @@ def candidates(
 
 
 def choose(groups: Sequence[Group], yardsticks: Sequence[Yardstick]) -> Yardstick | None:
-    """Passes over one that no edit moves, such as the score of a checkpoint that is loaded."""
+    """Passes over an evaluation that no edit moves, such as that of a loaded checkpoint."""
 
     def moves(yardstick: Yardstick) -> bool:
+        if yardstick.key in (scores.TRAINING_ACCURACY, scores.TRAINING_LOSS, scores.OBJECTIVE):
+            return True
         usable = [[result for result in group if not result.failure] for group in groups]
         return any(len({score(result, yardstick) for result in group}) > 1 for group in usable)
 

@@ -34,9 +34,7 @@ Plain = tuple[Tensor, Tensor | None, int]
 
 def watch_losses(note: Callable[[Measure], None]) -> None:
     for name, measure in _MEASURES.items():
-        original = getattr(functional, name)
-        wrapper = wrap(functional, name, functools.partial(_call, note, measure))
-        wrapper.__prepare_scriptable__ = lambda original=original: original
+        wrap(functional, name, functools.partial(_call, note, measure))
     smoother = functools.partial(_smoother, note, functional.cross_entropy)
     wrap_on_import("transformers.trainer_pt_utils:LabelSmoother.__call__", smoother)
 
