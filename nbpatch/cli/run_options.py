@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import math
-import os
 import re
 import signal
 import threading
@@ -17,6 +16,7 @@ from nbpatch.cli.options import RareOption
 from nbpatch.cli.stand_in_options import STAND_IN_OPTIONS
 from nbpatch.cli.terminal import say
 from nbpatch.notebook.syntax import try_parse
+from nbpatch.validate.live_kernel import is_trial
 from nbpatch.validate.options import Options
 
 _DEFAULTS = Options()
@@ -130,7 +130,7 @@ def run_options(command: Callable[..., Any]) -> Callable[..., Any]:
 
     @functools.wraps(command)
     def with_options(**given: Any) -> Any:
-        if os.environ.get("NBPATCH_VALIDATING") and given.get("validate", True):
+        if is_trial() and given.get("validate", True):
             say("Not started: nbpatch is already running this notebook.")
             return None
         # A request to end takes the way of Ctrl-C, which kills the kernel and clears the scratch.

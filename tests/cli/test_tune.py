@@ -53,7 +53,7 @@ def test_a_grid_runs_as_cluster_jobs_and_diff_writes_nothing():
         (["a.ipynb", "--budget=0"], 2, "above 0"),
         (["a.ipynb", "--save=a.ipynb"], 2, "ends in .yaml"),
         (["absent.ipynb"], 2, "absent.ipynb"),
-        (["plots.py"], 3, "no training run"),
+        (["plots.py"], 3, "cannot tell"),
     ],
 )
 def test_what_cannot_be_tuned_is_explained(arguments, code, said):
