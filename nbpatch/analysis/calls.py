@@ -1,10 +1,11 @@
-"""Calls: entering the program's own functions, and recording those that go out of sight."""
+"""Calls: entering the program's own functions, and recording external ones."""
 
 from __future__ import annotations
 
 import ast
+from functools import partial
 
-from nbpatch.analysis import classes, expressions, members, standard, statements
+from nbpatch.analysis import classes, effects, expressions, external, members, standard, statements
 from nbpatch.analysis.machine import Activation, Machine
 from nbpatch.analysis.memory import Scope
 from nbpatch.analysis.moments import Frame, Moment
@@ -12,7 +13,6 @@ from nbpatch.analysis.operators import choose, operate
 from nbpatch.analysis.values import (
     Alias,
     Arguments,
-    Call,
     Choice,
     Class,
     Const,
@@ -32,38 +32,12 @@ DEEPEST_CALL = 32
 DEEPEST_DEAD_CALL = 3
 
 
-def define_function(
-    machine: Machine, node: ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
-) -> Function:
-    function = Function(node, machine.moment, machine.scope)
-    positional = [*node.args.posonlyargs, *node.args.args]
-    defaults = [
-        *zip(reversed(positional), reversed(node.args.defaults), strict=False),
-        *zip(node.args.kwonlyargs, node.args.kw_defaults, strict=True),
-    ]
-    for parameter, default in defaults:
-        if default:
-            function.defaults[parameter.arg] = expressions.evaluate(machine, default)
-    if not isinstance(node, ast.Lambda):
-        function.decorators = {decorator_name(each) for each in node.decorator_list}
-    return function
-
-
-def decorator_name(node: ast.expr) -> str:
-    if isinstance(node, ast.Call):
-        return decorator_name(node.func)
-    return node.attr if isinstance(node, ast.Attribute) else getattr(node, "id", "")
-
-
 def call(
     machine: Machine, callee: Value, arguments: Arguments, node: ast.AST | None = None
 ) -> Value:
     root = callee.root
     if isinstance(root, Partial):
-        filled = root.arguments
-        keywords = filled.keywords | arguments.keywords
-        joined = Arguments(filled.args + arguments.args, keywords, filled.open or arguments.open)
-        return call(machine, root.function, joined, node)
+        return call(machine, root.function, _joined(machine, root.arguments, arguments), node)
     if isinstance(root, Choice) and any(map(_is_callable, root.leaves)):
         yes, no = root.yes, root.no
         _, first, second = machine.fork(
@@ -72,55 +46,95 @@ def call(
             lambda: call(machine, no, arguments, node),
         )
         return Choice(root.test, first, second, None, node, machine.moment)
-    if isinstance(root, Function) and _may_enter(machine, root):
-        return _enter(machine, root, arguments, node)
+    if isinstance(root, Function):
+        return _call_function(machine, callee, root, arguments, node)
     if isinstance(root, Class):
         return classes.instantiate(machine, root, arguments, node)
     if isinstance(root, Instance):
-        for name in ("__call__", "forward"):
+        for name in ("__call__", machine.library.call_method):
             if method := members.own_attribute(machine, callee, name):
                 return call(machine, method, arguments, node)
-    return standard.call(machine, callee, arguments, node) or call_out(
-        machine, callee, arguments, node
-    )
+    result = standard.call(machine, callee, arguments, node)
+    return result or external.call(machine, callee, arguments, node)
 
 
 def _is_callable(root: Value) -> bool:
     return isinstance(root, Function | Partial | Class | Instance | Ref)
 
 
-def call_out(machine: Machine, callee: Value, arguments: Arguments, node: ast.AST | None) -> Value:
-    outside = Call(callee, arguments, node, machine.moment, machine.tick())
-    machine.trace.calls.append(outside)
-    machine.risks += outside.name != "print"
-    if result := machine.library.call(machine, outside):
-        return result if result is outside else Alias(result, node, machine.moment)
-    for argument in outside.arguments:
-        if isinstance(argument.root, Function | Partial):
-            # Whoever is handed a function will presumably call it.
-            call(machine, argument, Arguments([], {}, open=True))
-    return outside
+def _joined(machine: Machine, filled: Arguments, given: Arguments) -> Arguments:
+    keywords = filled.keywords
+    if given.open and not given.keeps_defaults:
+        reason = "what is unpacked into the call may override it"
+        keywords = {name: effects.blur(machine, value, reason) for name, value in keywords.items()}
+    is_open, keeps_defaults = filled.open or given.open, given.keeps_defaults and not filled.open
+    return Arguments(filled.args + given.args, keywords | given.keywords, is_open, keeps_defaults)
 
 
-def _may_enter(machine: Machine, function: Function) -> bool:
-    if len(machine.stack) >= DEEPEST_CALL or machine.library.can_skip_call(machine, function):
-        return False
-    if not machine.live:
-        dead = sum(not activation.frame.moment.live for activation in machine.stack)
-        if dead >= DEEPEST_DEAD_CALL:
-            return False
-    return all(activation.function.node is not function.node for activation in machine.stack)
+def _call_function(
+    machine: Machine, callee: Value, function: Function, arguments: Arguments, node: ast.AST | None
+) -> Value:
+    first = arguments.args[0].root if arguments.args else None
+    # The same method of another object, like a layer inside a layer, is no recursion.
+    repeats = sum(
+        each.function is function
+        and not (isinstance(first, Instance) and _first_argument(each) is not first)
+        for each in machine.stack
+    )
+    dead = 0 if machine.possible else sum(not each.frame.moment.live for each in machine.stack)
+    too_deep = len(machine.stack) >= DEEPEST_CALL
+    if repeats or too_deep or dead >= DEEPEST_DEAD_CALL:
+        reason = f"{callee.text or 'a call'} is nested too deeply to follow, and may change it"
+        if too_deep:
+            effects.invalidate(machine, [machine.view(function.scope.module)], reason)
+        elif repeats == 1 and machine.possible:
+            again = partial(_enter, machine, function, _blurred(machine, arguments, reason), node)
+            effects.rehearse(machine, again, reason, lasts=False)
+    elif not machine.library.can_skip_call(machine, function):
+        if not function.wrapper:
+            return _enter(machine, function, arguments, node)
+        reason = f"the decorator {function.wrapper} may change it"
+        with effects.deferred(machine, function.node, reason, lasts=False):
+            result = _enter(machine, function, _blurred(machine, arguments, reason), node)
+        return Alias(effects.doubt(machine, result, reason), node, machine.moment)
+    return external.record(machine, callee, arguments, node)
+
+
+def _first_argument(activation: Activation) -> Value | None:
+    first = next(iter(activation.scope.history.values()), [(0, None)])[0][1]
+    return first and first.root
+
+
+def _blurred(machine: Machine, given: Arguments, reason: str) -> Arguments:
+    keywords = {name: effects.blur(machine, each, reason) for name, each in given.keywords.items()}
+    return Arguments([effects.blur(machine, each, reason) for each in given.args], keywords, True)
 
 
 def _enter(
     machine: Machine, function: Function, arguments: Arguments, node: ast.AST | None
-) -> Value:
+) -> Returned:
+    is_lazy = isinstance(function.node, ast.AsyncFunctionDef)
+    if not (is_lazy or function.node in function.moment.unit.generators):
+        return _run(machine, function, arguments, node)
+    reason = f"{getattr(function.node, 'name', 'a generator')} may change it whenever it is resumed"
+    with effects.deferred(machine, node or function.node, reason) as region:
+        result = _run(machine, function, arguments, node)
+    if isinstance(result.root, Generator):
+        result.root.region = region
+    return result
+
+
+def _run(
+    machine: Machine, function: Function, arguments: Arguments, node: ast.AST | None
+) -> Returned:
     scope = Scope(machine.tick(), function.scope)
+    scope.is_generic = function.is_generic
     for name, value in _bind(machine, function, arguments, node).items():
         scope.put(name, value, machine.time)
     machine.spend(CALL_COST)
     frame = Frame("call", machine.moment, function, node=node)
-    activation = Activation(function, frame, scope)
+    activation = Activation(function, frame, scope, len(machine.jumps))
+    mark = len(machine.journal)
     if machine.live:
         machine.trace.entered.add(function.node)
     machine.stack.append(activation)
@@ -131,6 +145,7 @@ def _enter(
                 result = expressions.evaluate(machine, function.node.body)
                 return Returned(result, node, frame, inside)
             flow = statements.run_block(machine, function.node.body)
+            effects.join_jumps(machine, activation.first_jump, mark, ("return",))
     finally:
         machine.stack.pop()
     if activation.yields:
@@ -147,23 +162,28 @@ def _bind(
     declared = function.node.args
     positional = [parameter.arg for parameter in (*declared.posonlyargs, *declared.args)]
     names = positional + [parameter.arg for parameter in declared.kwonlyargs]
+    by_keyword = names[len(declared.posonlyargs) :]
     bound = dict(zip(positional, arguments.args, strict=False))
-    bound |= {name: value for name, value in arguments.keywords.items() if name in names}
+    bound |= {name: value for name, value in arguments.keywords.items() if name in by_keyword}
+    has_defaults = not arguments.open or arguments.keeps_defaults
     for name in names:
         if name in bound:
             continue
-        # What is unpacked from out of sight may override a default; a mere callback does not.
-        overridden = arguments.open and bool(arguments.keywords or arguments.args[1:])
-        default = None if overridden else function.defaults.get(name)
-        unseen = Unknown(f"{name} is passed in by code that is out of sight")
-        bound[name] = Omitted(default, name, node, machine.moment) if default else unseen
+        default = function.defaults.get(name)
+        if default and has_defaults:
+            site = None if machine.scope.is_generic else node
+            bound[name] = Omitted(default, name, site, machine.moment)
+        else:
+            bound[name] = unseen = Unknown(f"{name} is passed in by external code")
+            unseen.holds = (default,) if default else ()
     if declared.vararg:
         extra = enumerate(arguments.args[len(positional) :])
-        bound[declared.vararg.arg] = machine.table("list", extra)
+        bound[declared.vararg.arg] = table = machine.table("list", extra, open=not has_defaults)
+        table.is_tuple = True
     if declared.kwarg:
-        rest = [(name, value) for name, value in arguments.keywords.items() if name not in names]
-        bound[declared.kwarg.arg] = table = machine.table("dict", rest)
-        table.open = arguments.open
+        rest = [entry for entry in arguments.keywords.items() if entry[0] not in by_keyword]
+        is_open = arguments.open and not (function.is_generic and has_defaults)
+        bound[declared.kwarg.arg] = machine.table("dict", rest, open=is_open)
     return bound
 
 
@@ -173,8 +193,8 @@ def _result(returns: list[tuple[Moment, Value]], depth: int, falls_through: bool
     for moment, value in reversed(returns):
         reached: Value | None = None
         for frame in moment.path[depth:]:
-            if frame.kind == "loop":
-                test: Value = Unknown("it is returned from inside a loop")
+            if frame.kind == "loop" or (frame.kind in ("turn", "try", "with") and not frame.taken):
+                test: Value = Unknown("it depends on which `return` is reached")
             elif frame.kind == "branch":
                 test = frame.value if frame.taken else operate("Not", frame.value)
             else:

@@ -37,7 +37,7 @@ FROM_MATH = ("ceil", "floor", "cos", "sqrt", "exp", "log")
 
 @dataclass
 class CodeWriter:
-    """Phrases values at one moment. With `literals`, a number with no name there is written out."""
+    """Writes values as code at one moment. With `literals`, unnamed numbers are written out."""
 
     moment: Moment
     literals: bool = False
@@ -71,7 +71,7 @@ class CodeWriter:
             return ("" if isinstance(root, Word) else root.text) or spell(root.constant), ATOM
         if isinstance(root, Ref):
             if root.text == root.name and not self.moment.scope.lookup(root.name.split(".")[0]):
-                return root.name, ATOM  # it is bound out of sight, by `import *` perhaps
+                return root.name, ATOM  # bound by `import *`, perhaps
             package, _, last = root.name.rpartition(".")
             owner = self._phrase(Ref(package, None, None)) if package else None
             return (f"{owner[0]}.{last}", ATOM) if owner else None

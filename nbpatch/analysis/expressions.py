@@ -6,18 +6,29 @@ import ast
 from collections.abc import Callable
 from typing import Any
 
-from nbpatch.analysis import calls, loops, members, statements
+from nbpatch.analysis import calls, comprehensions, containers, effects, functions, hooks, members
 from nbpatch.analysis.machine import Machine
-from nbpatch.analysis.memory import Scope
-from nbpatch.analysis.moments import Frame
-from nbpatch.analysis.operators import operate, truth
-from nbpatch.analysis.values import UNKNOWN, Arguments, Choice, Const, Op, Table, Value
+from nbpatch.analysis.operators import is_set, operate, truth
+from nbpatch.analysis.values import (
+    UNKNOWN,
+    Alias,
+    Arguments,
+    Choice,
+    Const,
+    Instance,
+    Op,
+    Table,
+    Value,
+)
 
-Comprehension = ast.ListComp | ast.SetComp | ast.GeneratorExp | ast.DictComp
+LONGEST_TEXT = 4096
 
 
 def evaluate(machine: Machine, node: ast.expr) -> Value:
-    return HANDLERS.get(type(node), _opaque)(machine, node)
+    value = HANDLERS.get(type(node), _opaque)(machine, node)
+    if machine.scope.is_generic and value.node is node and isinstance(value, Alias | Op | Choice):
+        value.node = None
+    return value
 
 
 def _opaque(machine: Machine, node: ast.expr) -> Value:
@@ -53,6 +64,9 @@ def _slice(machine: Machine, node: ast.Slice) -> Value:
 
 def _binary(machine: Machine, node: ast.BinOp) -> Value:
     left, right = evaluate(machine, node.left), evaluate(machine, node.right)
+    is_own = Instance in (type(left.root), type(right.root))
+    if is_own and (result := hooks.operate(machine, node.op, left, right)):
+        return Alias(result, node, machine.moment)
     return combine(machine, node.op, left, right, node)
 
 
@@ -61,16 +75,19 @@ def combine(
 ) -> Value:
     first, second = left.root, right.root
     if isinstance(first, Table) and isinstance(second, Table):
-        machine.spend(len(first.store.current) + len(second.store.current))
+        joined = containers.copy_of(machine, first)
+        assert isinstance(joined, Table)
+        joined.node, joined.mirrors = node, None
         if first.kind == "list":
-            joined = machine.table("list", enumerate(first.values() + second.values()), node)
+            containers.extend(machine, joined, second)
+            joined.store.open = joined.open or not isinstance(operator, ast.Add)  # sets
         else:
-            joined = machine.table("dict", first.store.items() + second.store.items(), node)
-        joined.open = first.open or second.open
+            containers.merge_into(machine, joined, second)
         return joined
     is_text = isinstance(operator, ast.Mod) and isinstance(left.known, str)
     name = "text" if is_text else type(operator).__name__
     result = operate(name, left, right, node=node, moment=machine.moment)
+    machine.risks += result.constant is UNKNOWN
     result.is_data = not is_text and (first.is_data or second.is_data)
     if result.is_data and first.is_data != second.is_data:
         machine.trace.mixed_in.append(right if first.is_data else left)
@@ -79,24 +96,47 @@ def combine(
 
 def _unary(machine: Machine, node: ast.UnaryOp) -> Value:
     operand = evaluate(machine, node.operand)
+    hooks.escape(machine, operand.root)
     return operate(type(node.op).__name__, operand, node=node, moment=machine.moment)
 
 
 def _compare(machine: Machine, node: ast.Compare) -> Value:
-    sides = [evaluate(machine, side) for side in (node.left, *node.comparators)]
+    left = evaluate(machine, node.left)
     result: Value | None = None
-    for operator, left, right in zip(node.ops, sides, sides[1:], strict=False):
+    for operator, side in zip(node.ops, node.comparators, strict=True):
+        right = _only_if(machine, result, True, side) if result else evaluate(machine, side)
         link = operate(type(operator).__name__, left, right, node=node, moment=machine.moment)
-        result = Choice(result, link, result, truth(result)) if result else link
+        table = right.root
+        if not isinstance(operator, ast.Is | ast.IsNot):
+            hooks.escape(machine, left.root, table)
+        if isinstance(operator, ast.In | ast.NotIn) and isinstance(table, Table):
+            is_there = None
+            if table.kind == "dict" and left.known is not UNKNOWN and not table.open:
+                is_there = is_set(members.read(machine, table.store, left.known))
+            elif link.constant is not UNKNOWN and members.size(machine, table) is not None:
+                is_there = link.constant == isinstance(operator, ast.In)
+            link.constant = (
+                UNKNOWN if is_there is None else is_there == isinstance(operator, ast.In)
+            )
+        left, result = right, Choice(result, link, result, truth(result)) if result else link
     assert result
     return result
 
 
+def _only_if(machine: Machine, test: Value, outcome: bool, node: ast.expr) -> Value:
+    """Evaluate an operand that is skipped unless `test` has this outcome."""
+    if isinstance(node, ast.Name | ast.Constant):
+        return evaluate(machine, node)
+    run, skip = lambda: evaluate(machine, node), lambda: test
+    return machine.fork(test, run, skip)[1] if outcome else machine.fork(test, skip, run)[2]
+
+
 def _boolean(machine: Machine, node: ast.BoolOp) -> Value:
-    result = evaluate(machine, node.values[0])
+    result, is_and = evaluate(machine, node.values[0]), isinstance(node.op, ast.And)
     for operand in node.values[1:]:
-        right = evaluate(machine, operand)
-        yes, no = (right, result) if isinstance(node.op, ast.And) else (result, right)
+        hooks.escape(machine, result.root)
+        right = _only_if(machine, result, is_and, operand)
+        yes, no = (right, result) if is_and else (result, right)
         whole = node if operand is node.values[-1] else None
         result = Choice(result, yes, no, truth(result), whole, machine.moment)
     return result
@@ -111,30 +151,36 @@ def _conditional(machine: Machine, node: ast.IfExp) -> Value:
 
 
 def _text(machine: Machine, node: ast.JoinedStr) -> Value:
-    fields = (part.value for part in node.values if isinstance(part, ast.FormattedValue))
-    return Op("text", tuple(evaluate(machine, field) for field in fields), node, machine.moment)
+    fields, pieces = [], []
+    for part in node.values:
+        if isinstance(part, ast.FormattedValue):
+            fields.append(evaluate(machine, part.value))
+            hooks.escape(machine, fields[-1].root)
+            spec = part.format_spec and evaluate(machine, part.format_spec)
+            pieces.append(UNKNOWN if spec or part.conversion != -1 else fields[-1].known)
+        else:
+            pieces.append(getattr(part, "value", UNKNOWN))
+    text = Op("text", tuple(fields), node, machine.moment)
+    if UNKNOWN not in pieces and len(joined := "".join(map(str, pieces))) <= LONGEST_TEXT:
+        text.constant = joined
+    return text
 
 
-def _positional(machine: Machine, nodes: list[ast.expr]) -> tuple[list[Value], bool]:
-    """The values of a display or of a call's arguments, and whether some are out of sight."""
-    values: list[Value] = []
-    is_open = False
+def _positional(machine: Machine, nodes: list[ast.expr]) -> Table:
+    """The values of a display, or of a call's arguments."""
+    table = machine.table("list", ())
     for node in nodes:
-        if not isinstance(node, ast.Starred):
-            values.append(evaluate(machine, node))
-            continue
-        spread = evaluate(machine, node.value)
-        table = spread.root
-        machine.spend(len(table.store.current) if isinstance(table, Table) else 0)
-        values += table.values() if isinstance(table, Table) else [Op("element", (spread,))]
-        is_open = is_open or not isinstance(table, Table) or table.open
-    return values, is_open
+        if isinstance(node, ast.Starred):
+            containers.extend(machine, table, evaluate(machine, node.value))
+        else:
+            table.store.put(len(table.store.current), evaluate(machine, node), machine.time)
+    return table
 
 
 def _sequence(machine: Machine, node: ast.List | ast.Tuple | ast.Set) -> Value:
-    values, is_open = _positional(machine, node.elts)
-    table = machine.table("list", enumerate(values), node)
-    table.open = is_open
+    table = _positional(machine, node.elts)
+    table.node, table.is_tuple = node, isinstance(node, ast.Tuple)
+    table.is_set = isinstance(node, ast.Set)
     return table
 
 
@@ -144,84 +190,42 @@ def _dict(machine: Machine, node: ast.Dict) -> Value:
         key = evaluate(machine, key_node).known if key_node else None
         value = evaluate(machine, value_node)
         if key_node is None:
-            merge_into(machine, table, value)
+            containers.merge_into(machine, table, value)
         elif key is UNKNOWN:
-            table.open = True
+            members.set_member(machine, table, key, value)
         else:
             table.store.put(key, value, machine.time)
     return table
 
 
-def merge_into(machine: Machine, table: Table, other: Value) -> None:
-    source = other.root
-    if isinstance(source, Table) and source.kind == "dict":
-        table.open = table.open or source.open
-        for key, value in source.store.items():
-            machine.write(table.store, key, value)
-        return
-    table.open = True
-    machine.forget(
-        table.store, f"{other.text or 'a mapping'} is merged over it, and is out of sight"
-    )
-
-
-def _comprehension(machine: Machine, node: Comprehension) -> Value:
-    table = machine.table("dict" if isinstance(node, ast.DictComp) else "list", (), node)
-
-    def collect() -> None:
-        if isinstance(node, ast.DictComp):
-            key, value = evaluate(machine, node.key).known, evaluate(machine, node.value)
-            members.set_member(machine, table, key, value)
-        else:
-            table.store.put(len(table.store.current), evaluate(machine, node.elt), machine.time)
-
-    def generate(clauses: list[ast.comprehension]) -> None:
-        if not clauses:
-            return collect()
-        clause, source = clauses[0], evaluate(machine, clauses[0].iter)
-        items = loops.known_items(machine, source)
-        if items is None:
-            table.open = True
-            table.mirrors = source if len(node.generators) == 1 and not clause.ifs else None
-            frame = Frame("loop", machine.moment, source)
-            with machine.inside(frame):
-                return turn(clauses, loops.element(machine, source, frame))
-        for value in items:
-            turn(clauses, value)
-        return None
-
-    def turn(clauses: list[ast.comprehension], value: Value) -> None:
-        statements.assign(machine, clauses[0].target, value)
-        holds = [truth(evaluate(machine, test)) for test in clauses[0].ifs]
-        table.open = table.open or None in holds
-        if False not in holds:
-            generate(clauses[1:])
-
-    with machine.within(machine.unit, Scope(machine.time, machine.scope)):
-        generate(node.generators)
-    return table
-
-
 def _call(machine: Machine, node: ast.Call) -> Value:
     callee = evaluate(machine, node.func)
-    values, is_open = _positional(machine, node.args)
-    arguments = Arguments(values, {}, is_open)
+    arguments = Arguments([])
+    for part in node.args:
+        if isinstance(part, ast.Starred):
+            spread = _positional(machine, [part])
+            values, arguments.open = spread.values(), arguments.open or spread.open
+        else:
+            values = [evaluate(machine, part)]
+        if arguments.open:  # their positions are not known
+            values = [effects.blur(machine, each, "it is unpacked") for each in values]
+        arguments.args += values
     for keyword in node.keywords:
         value = evaluate(machine, keyword.value)
-        table = value.root
         if keyword.arg:
             arguments.keywords[keyword.arg] = value
-        elif isinstance(table, Table):
-            arguments.keywords |= {str(key): entry for key, entry in table.store.items()}
-            arguments.open = arguments.open or table.open
-        else:
-            arguments.open = True
+            continue
+        table = machine.table("dict", ())
+        containers.merge_into(machine, table, value)
+        arguments.keywords |= {str(key): entry for key, entry in table.store.items()}
+        arguments.open = arguments.open or table.open
     return calls.call(machine, callee, arguments, node)
 
 
 def _named(machine: Machine, node: ast.NamedExpr) -> Value:
     value = evaluate(machine, node.value)
-    statements.assign(machine, node.target, value)
+    # In a comprehension, the name belongs to the code around it.
+    members.put(machine, machine.scope.binder(node.target.id), node.target.id, value)
     return value
 
 
@@ -250,13 +254,13 @@ HANDLERS: dict[type, Callable[[Machine, Any], Value]] = {
     ast.Tuple: _sequence,
     ast.Set: _sequence,
     ast.Dict: _dict,
-    ast.ListComp: _comprehension,
-    ast.SetComp: _comprehension,
-    ast.GeneratorExp: _comprehension,
-    ast.DictComp: _comprehension,
+    **dict.fromkeys(
+        (ast.ListComp, ast.SetComp, ast.GeneratorExp, ast.DictComp),
+        lambda machine, node: comprehensions.evaluate(machine, node),
+    ),
     ast.Call: _call,
     ast.NamedExpr: _named,
-    ast.Lambda: lambda machine, node: calls.define_function(machine, node),
+    ast.Lambda: lambda machine, node: functions.define(machine, node),
     ast.Await: lambda machine, node: evaluate(machine, node.value),
     ast.Yield: _yield,
     ast.YieldFrom: _yield,

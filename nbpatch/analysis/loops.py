@@ -3,65 +3,133 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator
+import re
+from collections.abc import Callable, Iterator
+from contextlib import nullcontext
+from functools import partial
 
-from nbpatch.analysis import expressions, members, statements
+from nbpatch.analysis import effects, expressions, hooks, members, statements
 from nbpatch.analysis.machine import Machine
 from nbpatch.analysis.moments import Frame
+from nbpatch.analysis.operators import is_scalar
 from nbpatch.analysis.values import (
     Call,
     Const,
     Counter,
     Generator,
     Op,
+    Returned,
     Table,
     Value,
     as_op,
 )
 
+Loop = ast.For | ast.AsyncFor | ast.While
 MOST_TURNS = 24
+MAY_NOT_RUN = "it depends on whether a loop runs"
+CHANGES = r"(?:\.(?:append|extend|insert|pop|remove|clear)\(| *\+=|\[.*\] *=[^=])"
 PROGRESS_BARS = ("tqdm", "tqdm_notebook", "qqdm", "progress_bar", "master_bar", "track")
 
 
 def run_for(machine: Machine, node: ast.For | ast.AsyncFor) -> statements.Flow:
     source = expressions.evaluate(machine, node.iter)
     items = known_items(machine, source)
-    if items is None:
-        frame = _enter(machine, node, source)
-        with machine.inside(frame):
-            statements.assign(machine, node.target, element(machine, source, frame))
-            statements.run_block(machine, node.body)
+    # A list that the body changes is not the list that it began with.
+    is_named = getattr(source.root, "kind", "") == "list" and source.text.isidentifier()
+    if is_named and re.search(rf"\b{source.text}{CHANGES}", machine.unit.source_of(node)):
+        items = None
+    if items:
+        return _unroll(machine, node, source, items)
+
+    def turn(frame: Frame) -> None:
+        statements.assign(machine, node.target, element(machine, source, frame))
+
+    run = partial(_run_once, machine, node, source, turn, _is_not_empty(source))
+    if items is not None:
+        machine.speculate(run)
         return statements.run_block(machine, node.orelse)
-    turns, flow = machine.turns, None
+    flow = run()
+    if isinstance(source.root, Generator) and source.root.region and isinstance(source, Returned):
+        source.root.region.active = False  # nothing else has it
+    return flow
+
+
+def _unroll(
+    machine: Machine, node: ast.For | ast.AsyncFor, source: Value, items: list[Value]
+) -> statements.Flow:
+    turns, flow, first, mark = machine.turns, None, len(machine.jumps), len(machine.journal)
     machine.turns *= len(items)
     for value in items:
-        with machine.inside(Frame("turn", machine.moment, source)):
+        frame = Frame("turn", machine.moment, source)
+        with machine.inside(frame):
             statements.assign(machine, node.target, value)
             flow = statements.run_block(machine, node.body)
+        # After a jump that is not certain, the rest of the body is not certain either.
+        skips = [kind for kind, _ in machine.jumps[first:] if kind != "return"]
+        frame.taken = not skips
+        if effects.join_jumps(machine, first, mark, ("continue",)):
+            flow = None
         if flow not in (None, "continue"):
             break
     machine.turns = turns
-    if flow in (None, "continue"):
-        return statements.run_block(machine, node.orelse)
-    return None if flow == "break" else flow
+    if flow not in (None, "continue"):
+        return (
+            None
+            if effects.join_jumps(machine, first, mark, ("break",)) or flow == "break"
+            else flow
+        )
+    return _finish(machine, node, first, mark)
 
 
 def run_while(machine: Machine, node: ast.While) -> statements.Flow:
-    frame = _enter(machine, node, Const(True))
-    with machine.inside(frame):
+    def turn(frame: Frame) -> None:
         frame.value = expressions.evaluate(machine, node.test)
-        statements.run_block(machine, node.body)
-    return statements.run_block(machine, node.orelse)
+
+    is_endless = isinstance(node.test, ast.Constant) and bool(node.test.value)
+    return _run_once(machine, node, Const(True), turn, is_endless)
 
 
-def _enter(machine: Machine, node: ast.For | ast.AsyncFor | ast.While, source: Value) -> Frame:
+def _run_once(
+    machine: Machine, node: Loop, source: Value, turn: Callable[[Frame], None], is_entered: bool
+) -> statements.Flow:
     frame = Frame("loop", machine.moment, source)
     machine.trace.loops.append(frame)
-    for name in dict.fromkeys(_assigned_names(node.body)):
-        scope = machine.scope.outer.get(name, machine.scope)
-        if name in scope.current:
-            members.vary(machine, scope, name, frame)
-    return frame
+    first, mark = len(machine.jumps), len(machine.journal)
+    with (
+        nullcontext() if is_entered else effects.may_not_run(machine, MAY_NOT_RUN),
+        effects.repeating(machine, node, frame),
+    ):
+        for name in dict.fromkeys(_assigned_names(node.body)):
+            scope = machine.scope.outer.get(name, machine.scope)
+            if name in scope.current:
+                members.vary(machine, scope, name, frame)
+        with machine.inside(frame):
+            turn(frame)
+            statements.run_block(machine, node.body)
+            effects.join_jumps(machine, first, mark, ("continue",))
+    return _finish(machine, node, first, mark)
+
+
+def _finish(machine: Machine, node: Loop, first: int, mark: int) -> statements.Flow:
+    """Run the `else` of a loop, which a `break` skips."""
+    breaks = [jump for jump in machine.jumps[first:] if jump[0] == "break"]
+    machine.jumps[first:] = [jump for jump in machine.jumps[first:] if jump[0] != "break"]
+    if breaks and node.orelse:
+        broke = machine.unknown("it depends on whether a loop is left early")
+        otherwise = partial(statements.run_block, machine, node.orelse)
+        flow = statements.branch(machine, broke, lambda: None, otherwise)
+    else:
+        flow = statements.run_block(machine, node.orelse)
+    first = len(machine.jumps)
+    machine.jumps += breaks
+    effects.join_jumps(machine, first, mark, ("break",))
+    return flow
+
+
+def _is_not_empty(source: Value) -> bool:
+    numbers = as_op(unwrap(source), "range")
+    bounds = [each.known for each in numbers.operands] if numbers else [0, 0, 1]
+    return all(isinstance(each, int) for each in bounds) and bool(bounds[2] and range(*bounds))
 
 
 def _assigned_names(block: list[ast.stmt]) -> Iterator[str]:
@@ -87,12 +155,18 @@ def unwrap(source: Value) -> Value:
 
 
 def known_items(machine: Machine, source: Value) -> list[Value] | None:
-    root = unwrap(source).root
+    """The items of a short list, if they are all known."""
+    source = unwrap(source)
+    root = source.root
     items: list[Value] | None = None
-    if isinstance(root, Table) and not root.open:
-        is_list = root.kind == "list"
-        items = root.values() if is_list else [Const(key) for key in root.store.current]
-    elif isinstance(root, Op) and root.name in ("enumerate", "zip"):
+    hooks.escape(machine, root)
+    if isinstance(root, Table) and not root.is_set and members.size(machine, root) is not None:
+        pairs = members.entries(machine, root)
+        items = [value if root.kind == "list" else Const(key) for key, value in pairs]
+        if not items and not isinstance(source.node, ast.Subscript):
+            return None  # a list that the user is meant to fill
+    elif isinstance(source, Op) and source.name in ("enumerate", "zip"):  # and not yet used up
+        root = source
         counts = root.name == "enumerate"
         columns = [known_items(machine, part) for part in root.operands[: 1 if counts else None]]
         known = [column for column in columns if column is not None]
@@ -101,7 +175,7 @@ def known_items(machine: Machine, source: Value) -> list[Value] | None:
             if counts and isinstance(first, int):
                 known.insert(0, [Const(first + index) for index in range(len(known[0]))])
             items = [machine.table("list", enumerate(row)) for row in zip(*known, strict=False)]
-    return items if items and len(items) * machine.turns <= MOST_TURNS else None
+    return items if items is not None and len(items) * machine.turns <= MOST_TURNS else None
 
 
 def element(machine: Machine, source: Value, loop: Frame | None) -> Value:
@@ -123,7 +197,7 @@ def element(machine: Machine, source: Value, loop: Frame | None) -> Value:
         yielded = root.yields[0][1]
         return Op("element", (source,)) if as_op(yielded, "each") else yielded
     if isinstance(root, Table) and root.kind == "list" and root.open:
-        objects = [value for value in root.values() if value.number is None]
-        if len(objects) == len(root.store.current) == 1:
+        objects = [value for value in root.values() if not is_scalar(value.root)]
+        if len(objects) == len(root.store.current) == 1 and not root.holds:
             return objects[0]
     return Op("element", (source,))

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal, TypeVar
 
+from nbpatch.analysis.library import Library
 from nbpatch.analysis.memory import Scope, Store
 from nbpatch.analysis.moments import Frame, Moment, Unit
 from nbpatch.analysis.operators import operate, truth
@@ -15,11 +16,11 @@ from nbpatch.analysis.trace import Trace
 from nbpatch.analysis.values import (
     UNKNOWN,
     Alias,
-    Call,
     Choice,
     Counter,
     Function,
     Instance,
+    Missing,
     Op,
     Ref,
     Table,
@@ -36,31 +37,6 @@ Result = TypeVar("Result")
 Changes = dict[tuple[Store, Hashable], Value | None]
 
 
-class Library:
-    """What is known of libraries. An answer of None leaves the result out of sight."""
-
-    def call(self, machine: Machine, call: Call) -> Value | None:
-        return None
-
-    def member(self, machine: Machine, owner: Value, key: Hashable) -> Value | None:
-        """An attribute or entry of something that the program did not define."""
-        return None
-
-    def has_length(self, value: Value) -> bool | None:
-        return None
-
-    def length(self, value: Value) -> Value | None:
-        """What `len(value)` is, where that is a value of the program's."""
-        return None
-
-    def can_skip_call(self, machine: Machine, function: Function) -> bool:
-        """Whether a call of one of the program's own methods need not be followed."""
-        return False
-
-    def instantiated(self, machine: Machine, instance: Instance) -> None:
-        """Called once an object of one of the program's own classes is initialised."""
-
-
 @dataclass
 class Activation:
     """A call of one of the program's functions that has not returned yet."""
@@ -68,27 +44,50 @@ class Activation:
     function: Function
     frame: Frame
     scope: Scope
+    first_jump: int  # where its own entries in `Machine.jumps` begin
     returns: list[tuple[Moment, Value]] = field(default_factory=list)
     yields: list[tuple[Moment, Value]] = field(default_factory=list)
 
 
+@dataclass(eq=False)
+class Region:
+    """Code that is traced once but may run again while it is `active`: a loop, or a callback."""
+
+    node: ast.AST | None
+    start: int
+    loop: Frame | None = None
+    active: bool = True
+
+
 class Machine:
     def __init__(self, library: Library, modules: Modules) -> None:
-        self.library, self.modules = library, modules
-        self.trace = Trace()
-        self.time = 0
-        self.work = 0
+        self.library = library
+        self.stages: list[Callable[[Machine], None]] = []  # what has been run, to run it again
+        # What a region reads and is then overwritten, with why it is unknown, if not as a counter.
+        self.unstable: dict[tuple[ast.AST | None, Hashable], str] = {}
+        self.reset(modules)
+
+    def reset(self, modules: Modules) -> None:
+        self.library.reset()
+        self.modules, self.trace = modules, Trace()
+        self.time = self.work = 0
         self.unit = Unit(0, "", ast.Module([], []))
-        self.scope = Scope(0)
+        self.scope = self.main = modules.new_scope("__main__")
         self.path: tuple[Frame, ...] = ()
         self.live = True
+        self.possible = True  # like `live`, but it stays so in `effects.rehearse`
         self.moment = Moment(self.unit, ast.Pass(), self.scope, (), 0, True)
         self.stack: list[Activation] = []
+        self.regions: list[Region] = []
+        self.jumps: list[tuple[str, int]] = []  # `return`, `break` or `continue`, and when
         self.journal: list[tuple[Store, Hashable, Value | None]] = []
         self.counters: dict[tuple[Store, Hashable], Counter] = {}
-        self.function_names: set[str] = set()  # and class names, of all that is defined so far
+        self.external = Store(0)  # attributes assigned on external things, by dotted name
+        self.retained: dict[str, dict[Value, None]] = {}  # what each unknown package was given
+        self.rehearsed: set[Value] = set()
         self.risks = 0  # how many things that may raise have been done
         self.raising = False
+        self.decorating = False
         self.turns = 1  # the product of the lengths of the lists being unrolled
 
     def tick(self) -> int:
@@ -99,8 +98,8 @@ class Machine:
         self.work += work
         if self.work > WORK_LIMIT:
             raise Refusal(
-                f"the code is too long to trace: over {WORK_LIMIT:,} statements are run.\n"
-                "Move the training code into a notebook or script of its own."
+                f"the code is too long to trace: over {WORK_LIMIT:,} statements are run",
+                advice="Move the training code into a notebook or script of its own.",
             )
 
     def begin(self, statement: ast.stmt) -> Moment:
@@ -110,16 +109,40 @@ class Machine:
         return self.moment
 
     def write(self, store: Store, key: Hashable, value: Value | None) -> None:
-        self.journal.append((store, key, store.current.get(key)))
+        old = store.current.get(key)
+        if store.watchers and self.possible and key in store.watchers:
+            self._outdate(store.watchers, key, old, value)
+        self.journal.append((store, key, old))
         store.put(key, value, self.tick())
+
+    def _outdate(
+        self,
+        watchers: dict[Hashable, list[tuple[Region, Value | None]]],
+        key: Hashable,
+        old: Value | None,
+        new: Value | None,
+    ) -> None:
+        """What a region has read is overwritten, so its next run reads something else."""
+        if old and new and old.root is new.root:
+            return
+        for region, reading in watchers.pop(key):
+            if not region.active:
+                continue
+            if reading:
+                reading.barrier = True
+            if not reading or (is_resolved(reading) and not (new and _equal(reading, new))):
+                reason = new.reason if isinstance(new, Unknown) else ""
+                self.unstable.setdefault((region.node, key), reason)
 
     def table(
         self,
         kind: Literal["dict", "list"],
         entries: Iterable[tuple[Hashable, Value]],
         node: ast.AST | None = None,
+        open: bool = False,
     ) -> Table:
         table = Table(kind, node, self.moment, self.tick())
+        table.store.open = open
         for key, value in entries:
             table.store.put(key, value, self.time)
         return table
@@ -130,16 +153,9 @@ class Machine:
         table.store = store
         return table
 
-    def forget(self, store: Store, reason: str) -> None:
-        """Any of a store's constants may have been overwritten."""
-        for key, value in store.items():
-            if value.known is not UNKNOWN and key != "__name__":
-                self.write(store, key, self.unknown(reason))
-
-    def namespace(self, entries: Iterable[tuple[Hashable, Value]]) -> Instance:
+    def namespace(self, entries: Iterable[tuple[Hashable, Value]], open: bool = False) -> Instance:
         instance = Instance(None, None, self.moment, self.tick())
-        for key, value in entries:
-            instance.store.put(key, value, self.time)
+        instance.store = self.table("dict", entries, open=open).store
         return instance
 
     def unknown(self, reason: str, node: ast.AST | None = None) -> Unknown:
@@ -173,26 +189,29 @@ class Machine:
     ) -> tuple[bool | None, Result, Result]:
         """Run both arms, even one that is not taken: a patch may have to reach or revive it."""
         decided = truth(test)
-        first, if_yes = self._arm(Frame("branch", self.moment, test), decided is not False, yes)
-        second, if_no = self._arm(Frame("branch", self.moment, test, False), not decided, no)
+        arms = Frame("branch", self.moment, test), Frame("branch", self.moment, test, False)
+        first, if_yes = self.arm(arms[0], decided is not False, yes)
+        second, if_no = self.arm(arms[1], not decided, no)
         for store, key in {**if_yes, **if_no}:
             old = store.current.get(key)
             one, other = if_yes.get((store, key), old), if_no.get((store, key), old)
-            self.write(store, key, _merge(test, decided, one, other, isinstance(store, Scope)))
+            self.write(store, key, merge(test, decided, one, other, store))
         return decided, first, second
 
     def speculate(self, action: Callable[[], Result]) -> Result:
         """Run code that the program may or may not run, and forget what it writes."""
-        return self._arm(Frame("branch", self.moment, Unknown("")), False, action)[0]
+        return self.arm(Frame("branch", self.moment, Unknown("")), False, action)[0]
 
-    def _arm(
+    def arm(
         self, frame: Frame, possible: bool, action: Callable[[], Result]
     ) -> tuple[Result, Changes]:
-        mark, start, live = len(self.journal), self.time, self.live
-        self.live = live and possible
+        """Run code, take its writes back, and return them with its result."""
+        mark, start, before = len(self.journal), self.time, (self.live, self.possible, self.risks)
+        self.live, self.possible = self.live and possible, self.possible and possible
         with self.inside(frame):
             result = action()
-        self.live = live
+        self.live, self.possible, risks = before
+        self.risks = self.risks if possible else risks
         self.tick()
         changes: Changes = {}
         for store, key, old in reversed(self.journal[mark:]):
@@ -211,6 +230,11 @@ class Invocation:
     args: list[Value]
     keywords: dict[str, Value]
     node: ast.AST | None
+    open: bool = False
+
+    def argument(self, keyword: str, position: int | None = None) -> Value | None:
+        is_positional = position is not None and position < len(self.args)
+        return self.args[position or 0] if is_positional else self.keywords.get(keyword)
 
     def op(self, name: str, *operands: Value) -> Op:
         return operate(name, *operands, node=self.node, moment=self.machine.moment)
@@ -219,20 +243,35 @@ class Invocation:
         return Alias(value, self.node, self.machine.moment)
 
 
-def _merge(
-    test: Value, decided: bool | None, yes: Value | None, no: Value | None, is_variable: bool
+def merge(
+    test: Value, decided: bool | None, yes: Value | None, no: Value | None, store: Store
 ) -> Value | None:
+    """What a store holds where two paths join."""
+    if yes is no:
+        return yes
     if yes is None or no is None:
         if decided is not None:
             return yes if decided else no
-        if is_variable:  # where it is not bound, using it is an error
+        if isinstance(store, Scope) and not store.is_class:
+            return yes or no  # where a variable is not bound, using it is an error
+        if store.is_list:
+            store.open = True
             return yes or no
-        missing = Unknown("it is set in only one arm of a branch")
+        missing = Missing("it is set on only some paths")
         return Choice(test, yes or missing, no or missing, None)
-    if decided is None and isinstance(yes, Ref) and isinstance(no, Ref) and _imported(yes):
+    is_import = isinstance(yes, Ref) and isinstance(yes.node, ast.Import | ast.ImportFrom)
+    if decided is None and is_import and isinstance(no, Ref):
         return no  # an import and its stand-in name the same thing
-    return yes if yes is no else Choice(test, yes, no, decided)
+    return Choice(test, yes, no, decided)
 
 
-def _imported(ref: Ref) -> bool:
-    return isinstance(ref.node, ast.Import | ast.ImportFrom)
+def is_resolved(value: Value) -> bool:
+    """Whether a wrong reading of this would give a wrong number: a constant, or settings."""
+    root = value.root
+    if isinstance(root, Instance):
+        return not root.base
+    return isinstance(root, Table | Function) or root.constant is not UNKNOWN
+
+
+def _equal(first: Value, second: Value) -> bool:
+    return first.known is not UNKNOWN and repr(first.known) == repr(second.known)

@@ -7,11 +7,11 @@ import builtins
 import math
 from collections.abc import Callable, Hashable
 
-from nbpatch.analysis import calls
-from nbpatch.analysis.machine import Machine
+from nbpatch.analysis import calls, effects, files, hooks
+from nbpatch.analysis.machine import Machine, is_resolved
 from nbpatch.analysis.memory import Scope, Store
 from nbpatch.analysis.moments import Frame
-from nbpatch.analysis.operators import PURE
+from nbpatch.analysis.operators import is_scalar, is_set
 from nbpatch.analysis.trace import Write
 from nbpatch.analysis.values import (
     UNKNOWN,
@@ -24,53 +24,114 @@ from nbpatch.analysis.values import (
     Function,
     Holder,
     Instance,
+    Missing,
     Op,
     Partial,
     Ref,
     Table,
     Value,
+    as_op,
 )
 
 BUILTIN_NAMES = frozenset(dir(builtins)) | {"display", "get_ipython", "__file__"}
-CONSTANTS = {"math.pi": math.pi, "numpy.pi": math.pi, "torch.pi": math.pi}
+CHANGES_LATER = "it is changed after it is handed to code that may read it later"
 
 
 def variable(machine: Machine, name: str, node: ast.AST | None) -> Value:
     scope = machine.scope.holder(name)
-    if scope:
-        return Alias(_read(machine, scope, name), node, machine.moment)
-    if name not in BUILTIN_NAMES and machine.live:
-        machine.trace.undefined.add(name)
+    if scope and (value := read(machine, scope, name)):
+        return Alias(value, node, machine.moment)
+    if name not in BUILTIN_NAMES:
+        machine.risks += 1
+        if machine.live:
+            machine.trace.undefined.add(name)
     return Ref(name, node, machine.moment)
 
 
-def _read(machine: Machine, store: Store, key: Hashable) -> Value:
-    """A number that some statement adds to may have changed since the loop's first turn."""
-    value = store.current[key]
+def read(machine: Machine, store: Store, key: Hashable) -> Value | None:
+    """What a store holds, allowing for what callbacks and later turns of a loop write to it."""
+    value = store.current.get(key)
+    if store.volatile and key in store.volatile:
+        other, reason = store.volatile[key]
+        return effects.maybe(store, value, other, reason)
+    if isinstance(value, Choice) and type(store) is Store:
+        value = _narrowed(machine, value)
+    if not machine.regions or (value and isinstance(value.root, Ref | Class | Counter)):
+        return value
+    reading = None
+    for region in machine.regions:
+        if store.born > region.start:
+            continue
+        before, now = store.get(key, region.start), store.current.get(key)
+        if (before and before.root) is not (now and now.root):
+            continue  # the region has written it by now
+        why = machine.unstable.get((region.node, key))
+        is_number = value and is_scalar(value.root) and not why
+        if region.loop and is_number and (why == "" or _is_counted(machine, store, key)):
+            return vary(machine, store, key, region.loop)
+        if why is not None:
+            reason = why or ("it changes as a loop runs" if region.loop else CHANGES_LATER)
+            return _unsettled(machine, value, reason)
+        if machine.possible:
+            reading = reading or (value and Alias(value, None, None))
+            store.watchers = store.watchers or {}
+            store.watchers.setdefault(key, []).append((region, reading))
+    return reading or value
+
+
+def _narrowed(machine: Machine, choice: Choice) -> Value:
+    """The arm of a choice that the current path implies, such as a subcommand's own option."""
+    test = as_op(choice.test, "Eq")
+    for frame in machine.path if test and choice.leaves else ():
+        taken = as_op(frame.value, "Eq") if frame.kind == "branch" else None
+        if test and taken and taken.operands[0].root is test.operands[0].root:
+            names = taken.operands[1].known, test.operands[1].known
+            if UNKNOWN not in names and (frame.taken or names[0] == names[1]):
+                arm = choice.yes if frame.taken and names[0] == names[1] else choice.no
+                return _narrowed(machine, arm) if isinstance(arm, Choice) else arm
+    return choice
+
+
+def _unsettled(machine: Machine, value: Value | None, reason: str) -> Value:
+    if not value:
+        return Missing(reason)
+    if not is_resolved(value):
+        return effects.blur(machine, value, reason)
+    unknown = effects.any_of(machine, [value], reason)
+    return unknown if is_scalar(value.root) else Choice(unknown, value, unknown, None)
+
+
+def _is_counted(machine: Machine, store: Store, key: Hashable) -> bool:
+    """A guess from the text, which spares most counters a second trace."""
     modules = machine.modules
-    # A loop's own variables are marked as it is entered.
     is_shared = key in modules.declared or not isinstance(store, Scope) or store.is_class
-    if key in modules.counted and is_shared and value.number is not None:
-        written = store.history[key][-1][0]
-        for frame in machine.path:
-            if frame.kind == "loop" and frame.moment.time > written:
-                return vary(machine, store, key, frame)
-    return value
+    return key in modules.counted and is_shared and store.current[key].number is not None
 
 
 def vary(machine: Machine, store: Store, key: Hashable, loop: Frame) -> Value:
-    """Mark a value that a loop assigns as changing. Objects are taken to keep their identity."""
+    """Mark a number that a loop assigns as changing."""
     value = store.current[key]
     if isinstance(value.root, Counter) and value.root.loop in machine.path:
         return value
-    if any(_is_scalar(root) for root in value.alternatives):
+    if any(map(is_scalar, value.alternatives)):
         value = machine.counters[store, key] = Counter(value, loop)
         machine.write(store, key, value)
     return value
 
 
-def _is_scalar(root: Value) -> bool:
-    return isinstance(root, Const | Counter) or (isinstance(root, Op) and root.name in PURE)
+def entries(machine: Machine, holder: Holder) -> list[tuple[Hashable, Value]]:
+    store = holder.store
+    if not (store.volatile or machine.regions):
+        return store.items()
+    return [(key, read(machine, store, key) or value) for key, value in store.items()]
+
+
+def size(machine: Machine, table: Table) -> int | None:
+    """How many entries there are, if that is certain."""
+    count = len(table.store.current)
+    may_grow = table.kind == "list" and not table.is_tuple and read(machine, table.store, count)
+    is_sure = not (table.open or may_grow or table.store.volatile)
+    return count if is_sure and all(map(is_set, table.values())) else None
 
 
 def put(machine: Machine, store: Store, key: Hashable, value: Value) -> None:
@@ -80,91 +141,166 @@ def put(machine: Machine, store: Store, key: Hashable, value: Value) -> None:
     machine.write(store, key, value)
 
 
+def set_variable(machine: Machine, name: str, value: Value) -> None:
+    put(machine, machine.scope.outer.get(name, machine.scope), name, value)
+
+
 def attribute(machine: Machine, owner: Value, name: str, node: ast.AST | None = None) -> Value:
     root = owner.root
     if isinstance(root, Ref):
         dotted = f"{root.name}.{name}"
-        if dotted in CONSTANTS:
-            return Const(CONSTANTS[dotted], node, machine.moment)
-        found = machine.modules.patched.get(dotted) or machine.library.member(machine, owner, name)
+        found = read(machine, machine.external, dotted) if machine.external.current else None
+        found = found or machine.library.member(machine, owner, name)
+        if not found and name == "pi":
+            return Const(math.pi, node, machine.moment)
         return Alias(found, node, machine.moment) if found else Ref(dotted, node, machine.moment)
     found = (
         _each(root, lambda arm: attribute(machine, arm, name))
         if isinstance(root, Choice)
         else own_attribute(machine, owner, name)
     )
-    if found := found or machine.library.member(machine, owner, name):
+    found = found or machine.library.member(machine, owner, name)
+    if found := found or hooks.missing_attribute(machine, owner, name) or files.part(owner, name):
         return Alias(found, node, machine.moment)
+    machine.risks += 1
     return Op("attr", (owner, Const(name)), node, machine.moment)
 
 
 def own_attribute(machine: Machine, owner: Value, name: str) -> Value | None:
+    """An attribute that the program itself has given an object or its class."""
     root = owner.root
     if not isinstance(root, Holder) or isinstance(root, Table):
         return None
-    if name in root.store.current:
-        found = _read(machine, root.store, name)
-        return bind(machine, found, owner) if isinstance(root, Class) else found
     if name == "__dict__":
         return machine.view(root.store)
     cls = root.cls if isinstance(root, Instance) else root
-    inherited = cls.find(name) if isinstance(cls, Class) else None
-    return bind(machine, inherited, owner) if inherited else None
+    if not isinstance(cls, Class):
+        is_there = name in root.store.current or isinstance(root, Instance)
+        return read(machine, root.store, name) if is_there else None
+    if name == "__class__" and cls is not root:
+        return cls
+    definer = next((older for older in cls.lineage if name in older.store.current), None)
+    found = definer and read(machine, definer.store, name)
+    is_method = found and isinstance(found.root, Function)
+    own = None
+    if cls is not root and (name in root.store.current or not is_method):
+        own = None if found and hooks.intercepts(found) else read(machine, root.store, name)
+    found = own or (found and bind(machine, found, owner, name))
+    if found and cls.dynamic and not isinstance(found.root, Function | Partial):
+        return effects.doubt(machine, found, cls.dynamic)
+    return found
 
 
-def bind(machine: Machine, member: Value, owner: Value) -> Value:
+def bind(machine: Machine, member: Value, owner: Value, name: str = "") -> Value:
+    """What a member of a class comes to when it is read from `owner`."""
     function, holder = member.root, owner.root
+    cls = holder.cls if isinstance(holder, Instance) else holder
+    if isinstance(function, Instance):
+        instance = owner if isinstance(holder, Instance) else Const(None)
+        return hooks.run(machine, member, "__get__", instance, cls or owner) or member
     if not isinstance(function, Function) or "staticmethod" in function.decorators:
         return member
     if "classmethod" in function.decorators:
-        cls = holder.cls if isinstance(holder, Instance) else holder
         return Partial(function, Arguments([cls or owner]))
     if not isinstance(holder, Instance):
         return member
-    if function.decorators & {"property", "cached_property"}:
-        return calls.call(machine, function, Arguments([owner]))
-    return Partial(function, Arguments([owner]))
+    if not function.decorators & {"property", "cached_property"}:
+        return Partial(function, Arguments([owner]))
+    result = calls.call(machine, function, Arguments([owner]))
+    if "cached_property" in function.decorators:
+        machine.write(holder.store, name, result)
+    return result
 
 
 def item(machine: Machine, owner: Value, index: Value, node: ast.AST | None = None) -> Value:
-    root, key = owner.root, index.known
+    root, key = owner.root, key_of(machine, owner.root, index.known)
     found = _each(root, lambda arm: item(machine, arm, index))
+    found = found or hooks.item(machine, owner, index) or _slice(machine, root, index)
     if not found and key is not UNKNOWN:
-        if isinstance(root, Table) and root.kind == "list" and isinstance(key, int):
-            key = UNKNOWN if root.open else key + len(root.store.current) * (key < 0)
-        if isinstance(root, Holder) and key in root.store.current:
-            found = _read(machine, root.store, key)
-        else:
-            found = machine.library.member(machine, owner, key)
+        if isinstance(root, Table) or (isinstance(root, Holder) and key in root.store.current):
+            found = read(machine, root.store, key)
+        found = found or machine.library.member(machine, owner, key)
+        found = found or hooks.run(machine, owner, "__missing__", index)
+    machine.risks += not is_set(found)
     if found:
         return Alias(found, node, machine.moment)
     return Op("item", (owner, index), node, machine.moment)
 
 
-def _each(root: Value, read: Callable[[Value], Value]) -> Value | None:
-    """Read from both arms of an undecided choice between objects that are in sight."""
-    if not (isinstance(root, Choice) and in_sight(root)):
+def key_of(machine: Machine, root: Value, key: Hashable) -> Hashable:
+    """Where an index is stored, or UNKNOWN."""
+    if not (isinstance(root, Table) and root.kind == "list"):
+        return key
+    if root.open or not isinstance(key, int):
+        return UNKNOWN
+    count = size(machine, root) if key < 0 else 0
+    index: Hashable = UNKNOWN if count is None else key + count
+    return index
+
+
+def _slice(machine: Machine, root: Value, index: Value) -> Value | None:
+    bounds = as_op(index, "slice")
+    if not (bounds and isinstance(root, Table)) or size(machine, root) is None:
         return None
-    arms = [arm for arm in (root.yes, root.no) if arm.known is not None]
-    if len(arms) == 1:
-        return read(arms[0])
-    return Choice(root.test, read(root.yes), read(root.no), None)
+    start, stop, step = (each.known for each in bounds.operands)
+    if step == 0 or not all(each is None or isinstance(each, int) for each in (start, stop, step)):
+        return None
+    return machine.table("list", enumerate([v for _, v in entries(machine, root)][start:stop:step]))
 
 
-def in_sight(choice: Choice) -> bool:
-    return any(isinstance(leaf, Instance | Class | Table) for leaf in choice.leaves)
+def _each(root: Value, get: Callable[[Value], Value]) -> Value | None:
+    """Read from both arms of an undecided choice between the program's own objects."""
+    if not isinstance(root, Choice) or not any(map(is_own, root.leaves)):
+        return None
+    if root.yes.known is None or root.no.known is None:
+        return get(root.no if root.yes.known is None else root.yes)
+    return Choice(root.test, _on(root, get(root.yes), True), _on(root, get(root.no), False), None)
+
+
+def _on(choice: Choice, value: Value, taken: bool) -> Value:
+    """A value on one arm of a choice, where it depends on the same test."""
+    inner = value.root
+    if isinstance(inner, Choice) and inner.test is choice.test:
+        return inner.yes if taken else inner.no
+    return value
+
+
+def is_own(root: Value) -> bool:
+    return isinstance(root, Instance | Class | Table)
 
 
 def set_member(machine: Machine, owner: Value, key: Hashable, value: Value) -> None:
-    roots = owner.alternatives
-    for root in roots:
-        if isinstance(root, Table | Instance | Class) and key is UNKNOWN:
-            machine.forget(root.store, "an entry whose name cannot be told is assigned over it")
-            if isinstance(root, Table):
-                root.open = True
-        elif isinstance(root, Holder) and key is not UNKNOWN:
-            put(machine, root.store, key, value)
-        elif isinstance(root, Ref) and isinstance(key, str) and machine.live:
-            machine.modules.patched[f"{root.name}.{key}"] = value
-    if not all(isinstance(root, Table | Instance | Class) for root in roots):
+    """Assign an attribute or entry, past any hook."""
+    _store(machine, owner, key, value)
+    if not all(map(is_own, owner.alternatives)):
         machine.trace.writes.append(Write(owner, key, value, machine.moment))
+
+
+def _store(machine: Machine, owner: Value, key: Hashable, value: Value) -> None:
+    root = owner.root
+    key = key_of(machine, root, key)
+    reason = "it may be what an assignment to an unresolved target changes"
+    if isinstance(root, Choice) and any(map(is_own, root.leaves)):
+        yes, no = root.yes, root.no
+        machine.fork(
+            root.test,
+            lambda: _store(machine, yes, key, value),
+            lambda: _store(machine, no, key, value),
+        )
+    elif isinstance(root, Choice):
+        for leaf in root.leaves:
+            _store(machine, leaf, key, value)
+    elif key is UNKNOWN and (is_own(root) or getattr(root, "is_config", False)):
+        assert isinstance(root, Holder)
+        effects.invalidate(machine, [root], reason)
+        root.holds += (value,)
+    elif isinstance(root, Holder) and key is not UNKNOWN:
+        put(machine, root.store, key, value)
+    elif isinstance(root, Ref):
+        name, new = (root.name, None) if key is UNKNOWN else (f"{root.name}.{key}", value)
+        machine.write(machine.external, name, new or Op("changed", (owner,)))
+    elif isinstance(root, Function):  # such as its `__defaults__`
+        root.defaults = {} if str(key).endswith("defaults__") else root.defaults
+    if not (is_own(root) or isinstance(root, Choice) or getattr(root, "is_config", False)):
+        is_cell = key == "cell_contents"
+        effects.invalidate(machine, [owner], reason, UNKNOWN if is_cell else key)

@@ -1,44 +1,48 @@
-"""Code beyond the cells: imports, written files, and scripts started by `%run` or `!python`."""
+"""Code beyond the cells: the project's own modules, and scripts that the notebook writes."""
 
 from __future__ import annotations
 
 import ast
-import os
 import posixpath
 import re
-from functools import cached_property
-from pathlib import Path
+from collections.abc import Iterator
+from contextlib import contextmanager
 
-from nbpatch.analysis import members, statements
-from nbpatch.analysis.machine import Machine
+from nbpatch.analysis import dynamic, members, statements
+from nbpatch.analysis.files import Files
+from nbpatch.analysis.machine import Invocation, Machine
 from nbpatch.analysis.memory import Scope
 from nbpatch.analysis.moments import Frame, Unit
-from nbpatch.analysis.values import Arguments, Call, Const, Instance, Ref, Value, Word
+from nbpatch.analysis.operators import plain
+from nbpatch.analysis.values import Const, Instance, Ref, Value
 from nbpatch.model.errors import NbpatchError
 from nbpatch.notebook.code import Magic, parse_cell
-from nbpatch.notebook.files import read_document
+from nbpatch.notebook.document import Document
 
-LARGEST_MODULE = 2_000_000  # bytes
-LAUNCHERS = re.compile(r"\b(python[\d.]*|torchrun|accelerate|deepspeed)\b")
 # What follows a name that is counted up or scaled: `+=`, or `= self.step + 1`.
 CHANGES = re.compile(r"[-+*/]=|= ?[\w.\[\]'\"]+ ?\+ ?1\b")
 WORDS = re.compile(r"\w+")
 DECLARED = re.compile(r"(?:global|nonlocal) ([\w ,]+)")
-WORD = re.compile(rb"--?[\w-]+(?==)|[^\s=\\]\S*")
 
 
 class Modules:
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
+    def __init__(self, document: Document) -> None:
+        self.files = Files(document)
         self.written: dict[str, list[Unit]] = {}
         self.loaded: dict[str, Instance] = {}
         self.running: list[str] = []
+        self.search_path: list[str] = []  # what the program adds to `sys.path`
         self.magics: dict[tuple[Unit, int], Magic] = {}
         self.counted: set[object] = set()
         self.declared: set[object] = set()  # as global or nonlocal
-        self.patched: dict[str, Value] = {}  # attributes assigned on things that are out of sight
         self.argv: list[Value] = []
-        self.options: dict[Call, list[Arguments]] = {}
+
+    def new_scope(self, module: str, file: str = "") -> Scope:
+        scope, path = Scope(0), self.files.document.path
+        scope.put("__name__", Const(module), 0)
+        if file := file or path.name * (path.suffix == ".py"):
+            scope.put("__file__", Const(posixpath.normpath(self.files.folder / file)), 0)
+        return scope
 
     def add(self, machine: Machine, unit: Unit, magics: tuple[Magic, ...]) -> None:
         machine.trace.units.append(unit)
@@ -53,20 +57,19 @@ class Modules:
         key = posixpath.normpath(name)
         self.written[key] = [*(self.written.get(key, []) if append else []), unit]
 
-    def _find(self, machine: Machine, name: str) -> list[Unit]:
+    def find(self, machine: Machine, name: str) -> list[Unit]:
+        """The code in a file, or nothing if it cannot be read."""
         name = posixpath.normpath(name)
         for written, units in self.written.items():
             if f"/{written}".endswith(f"/{name}") or name.endswith(f"/{written}"):
                 return units
-        path = self.folder / name
+        if not self.files.kind(name):
+            name = self.files.name_of(name) or name
         try:
-            if not path.is_file() or (
-                path.suffix == ".py" and path.stat().st_size > LARGEST_MODULE
-            ):
-                return []
-            cells = read_document(path).cells
-        except (OSError, ValueError, NbpatchError):
+            found = None if self.files.written.get(name) else self.files.read(name)
+        except NbpatchError:
             return []
+        cells = found.cells if found and found is not self.files.document else ()
         units = []
         for cell in cells:
             code = parse_cell(cell.source)
@@ -75,109 +78,112 @@ class Modules:
                 self.add(machine, units[-1], tuple(code.magics))
         return units
 
-    def _run(self, machine: Machine, name: str, units: list[Unit], scope: Scope) -> None:
-        if name in self.running:
-            return
+    @contextmanager
+    def nested(self, name: str) -> Iterator[bool]:
+        """Gives False for a file that is being run already."""
         self.running.append(name)
+        yield name not in self.running[:-1]
+        self.running.pop()
+
+    def run(self, machine: Machine, name: str, units: list[Unit], scope: Scope) -> None:
         stack, machine.stack = machine.stack, []
-        with machine.inside(Frame("call", machine.moment, Const(name))):
-            for unit in units:
+        with (
+            self.nested(name) as entered,
+            machine.inside(Frame("call", machine.moment, Const(name))),
+        ):
+            for unit in units if entered else ():
                 with machine.within(unit, scope):
                     statements.run_block(machine, unit.tree.body)
         machine.stack = stack
-        self.running.pop()
 
-    @cached_property
-    def _neighbours(self) -> set[str]:
-        try:
-            return {name.removesuffix(".py") for name in os.listdir(self.folder)}  # noqa: PTH208
-        except OSError:
-            return set()
+    def note_call(self, invocation: Invocation, name: str) -> None:
+        """Note a call that adds to `sys.path`."""
+        if name in ("sys.path.append", "sys.path.insert", "site.addsitedir") and invocation.args:
+            folder = self.files.name_of(invocation.args[-1].known or ".")
+            if folder and invocation.machine.possible:
+                self.search_path.insert(
+                    0 if name.endswith("insert") else len(self.search_path), folder
+                )
 
-    def _module(self, machine: Machine, dotted: str) -> Instance | None:
-        stem = dotted.replace(".", "/")
-        beside = posixpath.dirname(self.running[-1]) if self.running else ""
-        if not (self.written or beside or dotted.partition(".")[0] in self._neighbours):
-            return None
-        for folder in dict.fromkeys((beside, "")):
-            for name in (f"{stem}.py", f"{stem}/__init__.py"):
-                name = posixpath.join(folder, name)
-                if name not in self.loaded and (units := self._find(machine, name)):
+    def _folders(self) -> list[str]:
+        beside, root = [posixpath.dirname(name) for name in self.running[:1]], self.files.root
+        folders = (*self.search_path, *beside, self.files.cwd or ".", ".", root, f"{root}/src")
+        return list(dict.fromkeys(map(posixpath.normpath, folders)))
+
+    def load(self, machine: Machine, dotted: str, folder: str | None = None) -> Instance | None:
+        """One of the project's modules, or a folder of them."""
+        top, listing = dotted.partition(".")[0], self.files.document.disk.listing
+        for start in [folder] if folder else self._folders():
+            if not (
+                self.written
+                or folder
+                or {top, f"{top}.py"} & set(listing(self.files.folder / start))
+            ):
+                continue
+            stem = posixpath.join(start, dotted.replace(".", "/"))
+            for name in map(posixpath.normpath, (f"{stem}/__init__.py", f"{stem}.py")):
+                if name not in self.loaded and (units := self.find(machine, name)):
                     self.loaded[name] = module = machine.namespace(())
-                    module.store = scope = new_module_scope(dotted)
-                    self._run(machine, name, units, scope)
+                    module.store = scope = self.new_scope(dotted, name)
+                    self._import(machine, name, units, scope)
                 if name in self.loaded:
                     return self.loaded[name]
         return None
 
+    def _import(self, machine: Machine, name: str, units: list[Unit], scope: Scope) -> None:
+        """A module is run once, so no branch around its first import may take that back."""
+        scope.born = machine.tick()
+        self.run(machine, name, units, scope)
+
+    def reload(self, machine: Machine, module: Instance) -> None:
+        for name, loaded in list(self.loaded.items()):
+            if loaded is module and isinstance(module.store, Scope):
+                self.run(machine, name, self.find(machine, name), module.store)
+
     def run_import(self, machine: Machine, node: ast.Import) -> None:
         machine.risks += 1
         for alias in node.names:
-            top = alias.name.partition(".")[0]
-            module = self._module(machine, alias.name)
+            top, *rest = alias.name.split(".")
+            module = self.load(machine, alias.name)
             value: Value = module or Ref(alias.name if alias.asname else top, node, machine.moment)
-            if module and not alias.asname:
-                for part in reversed(alias.name.split(".")[1:]):
-                    value = machine.namespace([(part, value)])
-            members.put(machine, machine.scope, alias.asname or top, value)
+            for count in reversed(range(len(rest))) if module and not alias.asname else ():
+                package = self.load(machine, ".".join([top, *rest[:count]])) or machine.namespace(
+                    ()
+                )
+                machine.write(package.store, rest[count], value)
+                value = package
+            members.set_variable(machine, alias.asname or top, value)
 
     def run_import_from(self, machine: Machine, node: ast.ImportFrom) -> None:
         machine.risks += 1
-        package = node.module or ""
-        module = self._module(machine, package) if package else None
+        package, folder = node.module or "", None
+        if node.level:
+            here = machine.unit.module or next(reversed(self.running), "")
+            folder = posixpath.normpath(
+                posixpath.join(posixpath.dirname(here), *[".."] * (node.level - 1))
+            )
+        module = self.load(machine, package, folder) if package else None
         for alias in node.names:
             if alias.name == "*":
-                for key, value in module.store.items() if module else ():
-                    if key != "__name__":
-                        machine.write(machine.scope, key, value)
+                self._import_all(machine, package, module)
                 continue
             dotted = f"{package}.{alias.name}".lstrip(".")
-            found = (
-                (module and module.store.get(alias.name))
-                or self._module(machine, dotted)
-                or (Const(members.CONSTANTS[dotted]) if dotted in members.CONSTANTS else None)
-                or Ref(dotted, node, machine.moment)
+            found = (module and members.read(machine, module.store, alias.name)) or self.load(
+                machine, dotted, folder
             )
-            members.put(machine, machine.scope, alias.asname or alias.name, found)
+            if not found:
+                found = members.attribute(machine, Ref(package, None, None), alias.name)
+                found = Ref(dotted, node, machine.moment) if isinstance(found, Ref) else found
+            members.set_variable(machine, alias.asname or alias.name, found)
 
-    def run_magic(self, machine: Machine, node: ast.Pass) -> None:
-        magic = self.magics.get((machine.unit, node.lineno))
-        if not magic or not (magic.name == "run" or LAUNCHERS.search(magic.text)):
-            return
-        words = _words(machine, node.lineno)
-        for index, word in enumerate(words):
-            name = word.known if isinstance(word.known, str) else ""
-            if name.endswith((".py", ".ipynb")) and (units := self._find(machine, name)):
-                argv, self.argv = self.argv, words[index + 1 :]
-                scope = new_module_scope("__main__")
-                self._run(machine, name, units, machine.scope if magic.name == "run" else scope)
-                self.argv = argv
-                return
-
-
-def new_module_scope(name: str) -> Scope:
-    scope = Scope(0)
-    scope.put("__name__", Const(name), 0)
-    return scope
-
-
-def _words(machine: Machine, first_line: int) -> list[Value]:
-    """The words of a shell line and its continuations, each with its place."""
-    words: list[Value] = []
-    for number, line in enumerate(machine.unit.lines[first_line - 1 :], first_line):
-        for match in WORD.finditer(line.encode()):
-            text = match[0].decode(errors="replace").strip("\"'")
-            node = ast.Constant(
-                text,
-                lineno=number,
-                col_offset=match.start(),
-                end_lineno=number,
-                end_col_offset=match.end(),
+    def _import_all(self, machine: Machine, package: str, module: Instance | None) -> None:
+        is_known = machine.library.only_reads(package.partition(".")[0], "*")
+        if module.store.open if module else not is_known:
+            dynamic.invalidate_all(
+                machine, machine.scope, f"`from {package} import *` may replace it"
             )
-            if variable := re.fullmatch(r"\$(\w+)|\{(\w+)\}", text):
-                words.append(members.variable(machine, variable[1] or variable[2], None))
-            else:
-                words.append(Word(text, node, machine.moment))
-        if not line.endswith("\\"):
-            break
-    return words
+        listed = module.store.get("__all__") if module else None
+        public = plain(listed) if listed else None
+        for key, value in module.store.items() if module else ():
+            if key in public if isinstance(public, tuple) else not str(key).startswith("_"):
+                machine.write(machine.scope, key, value)

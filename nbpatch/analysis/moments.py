@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Literal
 
@@ -16,19 +16,26 @@ if TYPE_CHECKING:
     from nbpatch.analysis.values import Value
 
 Located = ast.expr | ast.stmt
+FUNCTION_NODES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
+YIELDS = re.compile(r"yield\b")
 
 
 @dataclass(eq=False)
 class Unit:
-    """A cell, or a module beside the notebook, which is read but never edited."""
+    """A cell, or part of another file. `module` is that file's path from the notebook's folder."""
 
     cell: int
     source: str
     tree: ast.Module
     module: str = ""
 
+    @property
+    def is_file(self) -> bool:
+        """False for code that is run from a string."""
+        return not self.module.startswith("<")
+
     def span(self, node: Located) -> Span:
-        return Span.of(self.cell, node)
+        return replace(Span.of(self.cell, node), module=self.module)
 
     def place(self, node: Located) -> Place:
         return Place(self.cell, node.lineno, self.module)
@@ -50,6 +57,21 @@ class Unit:
             for parent in ast.walk(self.tree)
             for child in ast.iter_child_nodes(parent)
         }
+
+    @cached_property
+    def generators(self) -> set[ast.AST]:
+        """The functions that yield."""
+        found = set()
+        for node in self.parents if YIELDS.search(self.source) else ():
+            if isinstance(node, ast.Yield | ast.YieldFrom):
+                while node in self.parents and not isinstance(node, FUNCTION_NODES):
+                    node = self.parents[node]
+                found.add(node)
+        return found
+
+    def source_of(self, node: Located) -> str:
+        """The whole lines that a node stands on."""
+        return "\n".join(self.lines[node.lineno - 1 : node.end_lineno])
 
     def block(self, statement: ast.stmt) -> list[ast.stmt]:
         """The statements of the block that holds this one."""
@@ -108,7 +130,8 @@ class Frame:
     """A construct that the program is inside of, entered at `moment`.
 
     `value` is what a `for` runs over, the test of a `while` or a branch, the function called, or
-    the context manager. A `turn` is one pass of a loop over a short, known list.
+    the context manager. A `turn` is one pass of a loop over a short, known list. `taken` is a
+    branch's arm; for the other kinds it is False if the body may be left part of the way through.
     """
 
     kind: Literal["loop", "turn", "branch", "call", "with", "try"]

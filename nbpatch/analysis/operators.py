@@ -15,8 +15,10 @@ from nbpatch.analysis.values import (
     Choice,
     Class,
     Const,
+    Counter,
     Function,
     Instance,
+    Missing,
     Op,
     Partial,
     Table,
@@ -95,15 +97,12 @@ def operate(
         return result
     known = [plain(operand) for operand in operands]
     if UNKNOWN not in known:
-        result.constant = calculate(name, known)
+        is_identity = name in ("Is", "IsNot") and all(type(each) is tuple for each in known)
+        result.constant = UNKNOWN if is_identity else calculate(name, known)
     elif name in ("Not", "bool") and (holds := truth(operands[0])) is not None:
         result.constant = holds == (name == "bool")
     elif name in ("Is", "IsNot", "Eq", "NotEq") and known[1] is None and exists(operands[0]):
         result.constant = name in ("IsNot", "NotEq")
-    elif name in ("In", "NotIn") and known[0] is not UNKNOWN:
-        table = operands[1].root
-        if isinstance(table, Table) and table.kind == "dict" and not table.open:
-            result.constant = (known[0] in table.store.current) == (name == "In")
     return result
 
 
@@ -120,15 +119,24 @@ def exists(value: Value) -> bool:
     """Whether a value is certainly not None."""
     return all(
         isinstance(root, Instance | Table | Function | Class | Partial)
-        or (isinstance(root, Call) and _makes_an_object(root))
+        or (isinstance(root, Call) and root.is_object)
         or (isinstance(root, Op) and (root.name in PURE or root.name == "len"))
         or (isinstance(root, Const) and root.constant is not None)
         for root in value.alternatives
     )
 
 
-def _makes_an_object(call: Call) -> bool:
-    return call.short_name[:1].isupper() or "schedule" in call.short_name
+def is_scalar(root: Value) -> bool:
+    """Whether this is a constant, or a formula of constants and unknown numbers."""
+    is_formula = isinstance(root, Op) and root.name in PURE
+    return is_formula or root.constant is not UNKNOWN or isinstance(root, Counter)
+
+
+def is_set(entry: Value | None) -> bool | None:
+    """Whether an entry or attribute is there. None if that depends on the path."""
+    return bool(entry) and (
+        None if entry and any(isinstance(root, Missing) for root in entry.alternatives) else True
+    )
 
 
 def truth(value: Value, depth: int = 0) -> bool | None:
@@ -136,14 +144,17 @@ def truth(value: Value, depth: int = 0) -> bool | None:
     if root.constant is not UNKNOWN:
         return bool(root.constant)
     if isinstance(root, Table):
-        return True if root.store.current and not root.open else None
+        return True if not root.open and any(map(is_set, root.values())) else None
     if isinstance(root, Choice) and depth < 6:
         yes = True if root.yes is root.test else truth(root.yes, depth + 1)
         no = False if root.no is root.test else truth(root.no, depth + 1)
         return yes if yes == no else None
-    if isinstance(root, Instance | Function | Class | Partial):
-        return True
-    return True if isinstance(root, Call) and _makes_an_object(root) else None
+    if isinstance(root, Instance):
+        cls = root.cls
+        has_own = cls and (cls.find("__bool__") or (cls.find("__len__") and not cls.foreign_bases))
+        return None if has_own or root.inherits("dict", "list") else True
+    is_object = isinstance(root, Call) and root.is_object
+    return True if is_object or isinstance(root, Function | Class | Partial) else None
 
 
 def choose(test: Value, yes: Value, no: Value) -> Value:

@@ -3,17 +3,31 @@
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Callable
 
-from nbpatch.analysis import calls, classes, command_line, containers, loops, members
+from nbpatch.analysis import (
+    calls,
+    classes,
+    containers,
+    dynamic,
+    effects,
+    files,
+    functions,
+    hooks,
+    loops,
+    members,
+)
 from nbpatch.analysis.machine import Invocation, Machine
 from nbpatch.analysis.moments import Frame
-from nbpatch.analysis.operators import FUNCTIONS
+from nbpatch.analysis.operators import FUNCTIONS, is_set
 from nbpatch.analysis.values import (
+    UNKNOWN,
     Arguments,
     Call,
     Class,
     Const,
+    Function,
     Holder,
     Instance,
     Partial,
@@ -22,7 +36,10 @@ from nbpatch.analysis.values import (
     Value,
     as_op,
 )
+from nbpatch.analysis.words import part_of
 
+LONGEST_COMMAND = 4096
+ABSTRACT = ("numbers.", "typing.", "collections.abc.")
 NUMERIC_MODULES = ("", "math", "numpy")
 
 
@@ -31,35 +48,57 @@ def call(
 ) -> Value | None:
     """The result of a call that is understood, or None."""
     root = callee.root
-    invocation = Invocation(machine, arguments.args, arguments.keywords, node)
+    invocation = Invocation(machine, arguments.args, arguments.keywords, node, arguments.open)
+    if result := machine.library.work_out(invocation, callee):
+        return result
     if isinstance(root, Ref):
         module, _, name = root.name.rpartition(".")
         if name in FUNCTIONS and module in NUMERIC_MODULES and arguments.args:
-            converted = invocation.op(name, *arguments.args)
-            machine.risks += isinstance(arguments.args[0].known, str)
+            hooks.escape(machine, arguments.args[0].root)
+            if "key" in arguments.keywords:
+                return None
+            converted = invocation.op(name, *arguments.args, *arguments.keywords.values())
+            machine.risks += (
+                converted.constant is UNKNOWN and not converted.operands[0].root.is_data
+            )
             return converted
+        if module in ("object", "dict") and name != "fromkeys" and arguments.args:
+            this, *invocation.args = arguments.args
+            return classes.call_inherited(invocation, this, name)
         handler = (
             HANDLERS.get(root.name)
             or HANDLERS.get(f"*.{name}")
             or containers.MAKERS.get(root.name)
-            or (containers.make_namespace if name in containers.NAMESPACES else None)
+            or dynamic.HANDLERS.get(root.name)
+            or files.HANDLERS.get(root.name)
+            or containers.MAKERS.get(f"*.{name}")
         )
-        result = handler(invocation) if handler else None
-        if arguments.open and isinstance(result, Table):
-            result.open = True
-        return result or command_line.call_function(machine, root.name, arguments)
+        machine.modules.note_call(invocation, root.name)
+        return handler(invocation) if handler else None
     method = as_op(root, "attr")
     if not method:
         return None
     owner, name = method.operands[0], method.operands[1].known
     if isinstance(owner.root, Table) or (isinstance(owner.root, Instance) and not owner.root.base):
-        assert isinstance(owner.root, Holder)
         return containers.call_method(invocation, owner.root, name)
     if isinstance(owner.known, str):
-        return invocation.op(name if name in FUNCTIONS else "text", owner, *arguments.args)
+        return _text_method(invocation, owner, name)
     if as_op(owner, "super"):
-        return classes.call_super(machine, name, arguments, node)
-    return command_line.call_method(machine, owner, name, arguments)
+        return classes.call_super(invocation, name)
+    return files.call_method(invocation, owner, name) or dynamic.call_method(
+        invocation, owner, name
+    )
+
+
+def _text_method(invocation: Invocation, text: Value, name: str) -> Value:
+    hooks.escape(invocation.machine, *(each.root for each in invocation.args))
+    if name == "split" and not invocation.args:
+        spans = (match.span() for match in re.finditer(r"\S+", text.known[:LONGEST_COMMAND]))
+        words = enumerate(part_of(text, *span) for span in spans)
+        return invocation.machine.table(
+            "list", words, invocation.node, len(text.known) > LONGEST_COMMAND
+        )
+    return invocation.op(name if name in FUNCTIONS else "text", text, *invocation.args)
 
 
 def _len(invocation: Invocation) -> Value | None:
@@ -70,8 +109,13 @@ def _len(invocation: Invocation) -> Value | None:
         return invocation.alias(given)
     length = invocation.op("len", sized)
     root = sized.root
-    if isinstance(root, Table) and not root.open:
-        length.constant = len(root.store.current)
+    hooks.escape(machine, root)
+    if (
+        isinstance(root, Table)
+        and not root.is_set
+        and (count := members.size(machine, root)) is not None
+    ):
+        length.constant = count
     has_length = isinstance(root, Table) or machine.library.has_length(sized)
     machine.risks += not has_length
     if not has_length and any(
@@ -120,11 +164,16 @@ def _has(machine: Machine, owner: Value, name: str) -> bool | None:
     root = owner.root
     if name == "__len__" and (has_length := machine.library.has_length(owner)) is not None:
         return has_length
-    if members.own_attribute(machine, owner, name):
-        return True
+    if not isinstance(root, Holder) or isinstance(root, Table):
+        return None
     cls = root.cls if isinstance(root, Instance) else root
-    is_plain = cls is None or (isinstance(cls, Class) and not cls.foreign_bases)
-    return False if is_plain else None
+    inherited = cls.find(name) if isinstance(cls, Class) else None
+    if found := inherited or members.read(machine, root.store, name):
+        return is_set(found)
+    is_plain = cls is None or (
+        isinstance(cls, Class) and not (cls.foreign_bases or cls.dynamic or cls.find("__getattr__"))
+    )
+    return False if is_plain and not root.store.open else None
 
 
 def _hasattr(invocation: Invocation) -> Value | None:
@@ -135,10 +184,11 @@ def _hasattr(invocation: Invocation) -> Value | None:
 
 
 def _setattr(invocation: Invocation) -> Value | None:
-    if len(invocation.args) != 3:
+    """`setattr`, or `delattr`."""
+    if len(invocation.args) not in (2, 3) or invocation.open:
         return None
-    owner, name, value = invocation.args
-    members.set_member(invocation.machine, owner, name.known, value)
+    owner, name, *value = invocation.args
+    hooks.set_attribute(invocation.machine, owner, name, value[0] if value else None)
     return Const(None)
 
 
@@ -147,43 +197,84 @@ def _isinstance(invocation: Invocation) -> Value | None:
         return None
     subject, kinds = (argument.root for argument in invocation.args)
     options = [kind.root for kind in kinds.values()] if isinstance(kinds, Table) else [kinds]
-    answers = {_is_a(subject, option) for option in options}
+    answers = {_is_a(invocation.machine, subject, option) for option in options}
     result = invocation.op("isinstance", *invocation.args)
     if True in answers or None not in answers:
         result.constant = True in answers
     return result
 
 
-def _is_a(subject: Value, kind: Value) -> bool | None:
+def _is_a(machine: Machine, subject: Value, kind: Value) -> bool | None:
     if isinstance(kind, Class) and isinstance(subject, Instance | Const | Table):
         return isinstance(subject, Instance) and kind in (
             subject.cls.lineage if subject.cls else []
         )
-    name = kind.name.rpartition(".")[2] if isinstance(kind, Ref) else ""
-    if name and isinstance(subject, Const):
-        return name in (base.__name__ for base in type(subject.constant).__mro__)
-    if name and isinstance(subject, Call) and subject.short_name[:1].isupper():
-        is_base_class = name.lstrip("_") in ("Module", "Optimizer", "LRScheduler", "Tensor")
-        return subject.short_name == name or (None if is_base_class or "Data" in name else False)
+    if not isinstance(kind, Ref):
+        return None
+    name = kind.name.rpartition(".")[2]
+    if isinstance(subject, Const):
+        is_a = name in (base.__name__ for base in type(subject.constant).__mro__)
+        return is_a or (None if kind.name.startswith(ABSTRACT) else False)
+    if isinstance(subject, Table) and name in ("dict", "str", "int", "float"):
+        return subject.kind == name
+    if isinstance(subject, Call) and subject.short_name[:1].isupper():
+        return subject.short_name == name or (
+            None if machine.library.is_base_class(name) else False
+        )
     return None
 
 
 def _partial(invocation: Invocation) -> Value | None:
     if not invocation.args:
         return None
-    return Partial(invocation.args[0], Arguments(invocation.args[1:], invocation.keywords))
+    return Partial(
+        invocation.args[0], Arguments(invocation.args[1:], invocation.keywords, invocation.open)
+    )
 
 
 def _field(invocation: Invocation) -> Value | None:
     if factory := invocation.keywords.get("default_factory"):
-        return calls.call(invocation.machine, factory, Arguments([]))
+        return invocation.op("factory", factory)
     return invocation.keywords.get("default") or next(iter(invocation.args), None)
 
 
 def _vars(invocation: Invocation) -> Value | None:
-    return (
-        containers.entries_of(invocation.machine, invocation.args[0]) if invocation.args else None
-    )
+    """`vars`, or `locals`, which in a function is a copy."""
+    machine, scope = invocation.machine, invocation.machine.scope
+    if invocation.args:
+        return members.attribute(machine, invocation.args[0], "__dict__", invocation.node)
+    is_function = scope.parent and not scope.is_class
+    return containers.copy_of(machine, machine.view(scope)) if is_function else machine.view(scope)
+
+
+def _map(invocation: Invocation) -> Value | None:
+    """`map` of one of the program's functions is a loop."""
+    machine, (function, *sources) = invocation.machine, invocation.args or [Const(None)]
+    if not (isinstance(function.root, Function | Partial) and sources) or invocation.open:
+        return None
+    is_kept = getattr(machine.moment.statement, "value", None) is invocation.node
+    source = sources[0] if len(sources) == 1 else invocation.op("zip", *sources)
+    frame, node = Frame("loop", machine.moment, source), invocation.node
+    with effects.deferred(machine, node, "`map` may call code that changes it", is_kept) as region:
+        region.loop = frame
+        with machine.inside(frame):
+            given = Arguments([loops.element(machine, each, frame) for each in sources])
+            result = calls.call(machine, function, given)
+    results = machine.table("list", [(0, result)], node, open=True)
+    results.mirrors = source
+    return results
+
+
+def _type(invocation: Invocation) -> Value | None:
+    root = invocation.args[0].root if len(invocation.args) == 1 else None
+    return root.cls if isinstance(root, Instance) else None
+
+
+def _property(invocation: Invocation) -> Value | None:
+    getter, setter = invocation.argument("fget", 0), invocation.argument("fset", 1)
+    if not (getter and isinstance(getter.root, Function)):
+        return None
+    return functions.with_accessors(getter.root, **({"setter": setter} if setter else {}))
 
 
 def _wrapper(name: str) -> Callable[[Invocation], Value]:
@@ -203,7 +294,11 @@ HANDLERS: dict[str, Callable[[Invocation], Value | None]] = {
     "itertools.count": lambda invocation: invocation.op("count", *invocation.args, Const(0)),
     "globals": lambda invocation: invocation.machine.view(invocation.machine.scope.module),
     "vars": _vars,
-    "dataclasses.asdict": _vars,
+    "locals": _vars,
+    "type": _type,
+    "map": _map,
+    "property": _property,
+    "delattr": _setattr,
     "getattr": _getattr,
     "hasattr": _hasattr,
     "setattr": _setattr,

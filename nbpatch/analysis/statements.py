@@ -5,12 +5,23 @@ from __future__ import annotations
 import ast
 import re
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from contextlib import nullcontext
+from functools import partial
 from typing import Any, Literal
 
-from nbpatch.analysis import calls, classes, expressions, loops, members
+from nbpatch.analysis import (
+    calls,
+    classes,
+    effects,
+    expressions,
+    functions,
+    hooks,
+    loops,
+    magics,
+    members,
+    recovery,
+)
 from nbpatch.analysis.machine import Machine
-from nbpatch.analysis.moments import Frame
 from nbpatch.analysis.operators import operate, truth
 from nbpatch.analysis.trace import Exit
 from nbpatch.analysis.values import Arguments, Const, Op, Table, Value
@@ -19,8 +30,11 @@ from nbpatch.analysis.values import Arguments, Const, Op, Table, Value
 Flow = Literal["return", "break", "continue", "raise"] | None
 EXITS = (ast.Return, ast.Break, ast.Continue, ast.Raise)
 SHOWS = re.compile(r"print\(|(?:plt|sns|fig|axe?s?\d?)[.\[]")
-CALLED = re.compile(r"(\w+)\(")
+NAMES = re.compile(r"(?<![\w.])[^\W\d]\w*|:=")
+REFLECTIVE = {":=", "exec", "eval", "globals", "locals", "vars", "yield"}
 MOST_NESTED_GUARDS = 40
+MATCHED = "it depends on a match statement"
+RAISED = "making an exception may change it"
 
 
 def run_block(machine: Machine, block: Sequence[ast.stmt]) -> Flow:
@@ -66,20 +80,33 @@ def branch(machine: Machine, test: Value, yes: Callable[[], Flow], no: Callable[
 
 def assign(machine: Machine, target: ast.expr, value: Value) -> None:
     if isinstance(target, ast.Name):
-        members.put(machine, machine.scope.outer.get(target.id, machine.scope), target.id, value)
-    elif isinstance(target, ast.Attribute):
-        members.set_member(machine, expressions.evaluate(machine, target.value), target.attr, value)
-    elif isinstance(target, ast.Subscript):
-        owner = expressions.evaluate(machine, target.value)
-        members.set_member(machine, owner, expressions.evaluate(machine, target.slice).known, value)
+        members.set_variable(machine, target.id, value)
+    elif isinstance(target, ast.Attribute | ast.Subscript):
+        _set(machine, target, *_locate(machine, target), value)
     elif isinstance(target, ast.Starred):
         assign(machine, target.value, Op("rest", (value,)))
     elif isinstance(target, ast.Tuple | ast.List):
-        starred = False
+        count, root = len(target.elts), value.root
+        star = next((i for i, part in enumerate(target.elts) if type(part) is ast.Starred), count)
+        if members.is_own(root) and not (isinstance(root, Table) and root.kind == "list"):
+            hooks.escape(machine, root)
+            value = Op("iter", (value,))
+        positions = (Const(index - count * (index >= star)) for index in range(count))
+        parts = [members.item(machine, value, position) for position in positions]
         for index, part in enumerate(target.elts):
-            starred = starred or isinstance(part, ast.Starred)
-            position = Const(index - len(target.elts) * starred)
-            assign(machine, part, members.item(machine, value, position))
+            assign(machine, part, value if index == star else parts[index])
+
+
+def _locate(machine: Machine, target: ast.Attribute | ast.Subscript) -> tuple[Value, Value]:
+    owner = expressions.evaluate(machine, target.value)
+    if isinstance(target, ast.Attribute):
+        return owner, Const(target.attr)
+    return owner, expressions.evaluate(machine, target.slice)
+
+
+def _set(machine: Machine, target: ast.expr, owner: Value, key: Value, value: Value | None) -> None:
+    setter = hooks.set_attribute if isinstance(target, ast.Attribute) else hooks.set_item
+    setter(machine, owner, key, value)
 
 
 def _assign(machine: Machine, node: ast.Assign | ast.AnnAssign) -> None:
@@ -91,24 +118,59 @@ def _assign(machine: Machine, node: ast.Assign | ast.AnnAssign) -> None:
 
 
 def _augment(machine: Machine, node: ast.AugAssign) -> None:
-    old = expressions.evaluate(machine, node.target)
-    old.node = None  # a target is no expression to replace
-    change = expressions.evaluate(machine, node.value)
-    if isinstance(old.root, Table) and isinstance(node.op, ast.Add | ast.BitOr):
-        method = "extend" if isinstance(node.op, ast.Add) else "update"  # both work in place
-        calls.call(machine, members.attribute(machine, old, method), Arguments([change]))
+    target = node.target
+    if isinstance(target, ast.Name):
+        old = members.variable(machine, target.id, None)
     else:
-        assign(machine, node.target, expressions.combine(machine, node.op, old, change, None))
+        owner, key = _locate(machine, target)
+        is_item = isinstance(target, ast.Subscript)
+        old = (
+            members.item(machine, owner, key)
+            if is_item
+            else members.attribute(machine, owner, key.known)
+        )
+    change, root = expressions.evaluate(machine, node.value), old.root
+    new = hooks.operate(machine, node.op, old, change, in_place=True)
+    is_mutable = members.is_own(root) and not getattr(root, "is_tuple", False)
+    if not new and is_mutable and isinstance(node.op, ast.Add | ast.BitOr):
+        method = "extend" if isinstance(node.op, ast.Add) else "update"
+        calls.call(machine, members.attribute(machine, old, method), Arguments([change]))
+        return
+    if not (new or root.is_data or getattr(root, "is_tuple", False)):
+        effects.invalidate(machine, [old], "an operator may change it in place")
+    new = new or expressions.combine(machine, node.op, old, change, None)
+    if isinstance(target, ast.Name):
+        members.set_variable(machine, target.id, new)
+    else:
+        _set(machine, target, owner, key, new)
 
 
 def _expression(machine: Machine, node: ast.Expr) -> None:
-    lines = machine.unit.lines[node.lineno - 1 : node.end_lineno]
-    if SHOWS.match(lines[0], node.col_offset):
-        # Much of a notebook only shows things. That matters if it calls the notebook's own code.
-        text = "".join(lines)
-        if "sched" not in text.lower() and machine.function_names.isdisjoint(CALLED.findall(text)):
-            return
-    expressions.evaluate(machine, node.value)
+    # Much of a notebook only shows things, which changes nothing that it does not name.
+    shows = SHOWS.match(machine.unit.lines[node.lineno - 1], node.col_offset)
+    names = NAMES.findall(machine.unit.source_of(node)) if shows else ()
+    if not shows or any(_matters(machine, name) for name in names):
+        expressions.evaluate(machine, node.value)
+    else:
+        machine.risks += 1
+
+
+def _matters(machine: Machine, name: str) -> bool:
+    scope = machine.scope.holder(name)
+    if not scope:
+        return name in REFLECTIVE
+    return any(
+        machine.library.tracks(root) or effects.aliased(machine, [root])
+        for root in scope.current[name].alternatives
+    )
+
+
+def _jump(machine: Machine, kind: Literal["return", "break", "continue"]) -> Flow:
+    if kind != "break":
+        machine.trace.skips.append(machine.moment)
+    if machine.possible:
+        machine.jumps.append((kind, machine.time))
+    return kind
 
 
 def _return(machine: Machine, node: ast.Return) -> Flow:
@@ -119,69 +181,26 @@ def _return(machine: Machine, node: ast.Return) -> Flow:
         inner = machine.path[machine.path.index(activation.frame) :]
         if left := tuple(frame for frame in inner if frame.kind == "loop"):
             machine.trace.exits.append(Exit(left, machine.moment))
-    return "return"
+    return _jump(machine, "return")
 
 
 def _break(machine: Machine, node: ast.Break) -> Flow:
     innermost = [frame for frame in machine.path if frame.kind in ("loop", "turn")][-1:]
     machine.trace.exits.append(Exit(tuple(innermost), machine.moment))
-    return "break"
+    return _jump(machine, "break")
 
 
 def _assert(machine: Machine, node: ast.Assert) -> Flow:
-    fails = truth(expressions.evaluate(machine, node.test)) is False
-    return "raise" if fails and not machine.stack else None
+    holds = truth(expressions.evaluate(machine, node.test))
+    machine.risks += not holds
+    return "raise" if holds is False and not machine.stack else None
 
 
-def _with(machine: Machine, node: ast.With | ast.AsyncWith) -> Flow:
-    moment = machine.moment
-    with ExitStack() as contexts:
-        for item in node.items:
-            manager = expressions.evaluate(machine, item.context_expr)
-            enter = members.own_attribute(machine, manager, "__enter__")
-            entered = calls.call(machine, enter, Arguments([])) if enter else manager
-            if item.optional_vars:
-                assign(machine, item.optional_vars, entered)
-            contexts.enter_context(machine.inside(Frame("with", moment, manager)))
-        return run_block(machine, node.body)
-
-
-def _try(machine: Machine, node: ast.Try | ast.TryStar) -> Flow:
-    risks, mark = machine.risks, len(machine.journal)
-    with machine.inside(Frame("try", machine.moment, Const(None))):
-        flow = run_block(machine, node.body)
-    may_raise = machine.unknown("it depends on whether an exception is raised")
-    raised = Const(flow == "raise") if flow == "raise" or risks == machine.risks else may_raise
-
-    overwritten = {(store, key): old for store, key, old in reversed(machine.journal[mark:])}
-
-    def recover() -> Flow:
-        for (store, key), old in overwritten.items() if raised is may_raise else ():
-            if old and old.number is not None:  # the body may not have got as far as to assign it
-                machine.write(store, key, old)
-        return handle(node.handlers)
-
-    def handle(handlers: list[ast.ExceptHandler]) -> Flow:
-        if handlers[0].name:
-            machine.write(machine.scope, handlers[0].name, may_raise)
-        if len(handlers) == 1:
-            return run_block(machine, handlers[0].body)
-        return branch(
-            machine,
-            machine.unknown(may_raise.reason),
-            lambda: run_block(machine, handlers[0].body),
-            lambda: handle(handlers[1:]),
-        )
-
-    if node.handlers:
-        ended = flow
-        flow = branch(
-            machine,
-            raised,
-            recover,
-            lambda: ended or run_block(machine, node.orelse),
-        )
-    return run_block(machine, node.finalbody) or flow
+def _raise(machine: Machine, node: ast.Raise) -> Flow:
+    machine.risks += 1
+    if node.exc and any(frame.kind in ("try", "with") for frame in machine.path):
+        effects.rehearse(machine, partial(expressions.evaluate, machine, node.exc), RAISED, False)
+    return "raise"
 
 
 def _match(machine: Machine, node: ast.Match) -> Flow:
@@ -191,7 +210,7 @@ def _match(machine: Machine, node: ast.Match) -> Flow:
         if not remaining:
             return None
         case = remaining[0]
-        test: Value = machine.unknown("it depends on a match statement")
+        test: Value = machine.unknown(MATCHED)
         options = case.pattern.patterns if isinstance(case.pattern, ast.MatchOr) else [case.pattern]
         literals = [option.value for option in options if isinstance(option, ast.MatchValue)]
         if len(literals) == len(options) and not case.guard:
@@ -199,6 +218,14 @@ def _match(machine: Machine, node: ast.Match) -> Flow:
             test = operate("In", subject, machine.table("list", enumerate(values)))
         elif isinstance(case.pattern, ast.MatchAs) and not (case.guard or case.pattern.pattern):
             test = Const(True)
+        # A pattern binds its names, and its guard is run, even if the case is then passed over.
+        with nullcontext() if test.known is True else effects.may_not_run(machine, MATCHED):
+            for part in ast.walk(case.pattern):
+                if name := getattr(part, "name", None) or getattr(part, "rest", None):
+                    captured = effects.any_of(machine, [subject], MATCHED)
+                    members.set_variable(machine, name, subject if test.known is True else captured)
+            if case.guard:
+                expressions.evaluate(machine, case.guard)
         return branch(
             machine, test, lambda: run_block(machine, case.body), lambda: cases(remaining[1:])
         )
@@ -209,25 +236,27 @@ def _match(machine: Machine, node: ast.Match) -> Flow:
 def _declare(machine: Machine, node: ast.Global | ast.Nonlocal) -> None:
     scope = machine.scope
     for name in node.names:
-        enclosing = scope.parent and isinstance(node, ast.Nonlocal) and scope.parent.holder(name)
-        scope.outer[name] = enclosing or scope.module
+        enclosing = scope.parent.holder(name) if scope.parent else None
+        if isinstance(node, ast.Nonlocal):  # its function may not have bound it yet
+            scope.outer[name] = (
+                (enclosing.parent and enclosing if enclosing else None) or scope.parent or scope
+            )
+        elif scope.parent:
+            scope.outer[name] = scope.module
 
 
-def _delete(machine: Machine, node: ast.Delete) -> None:
-    for target in node.targets:
+def _delete(machine: Machine, node: ast.Delete | ast.Tuple | ast.List) -> None:
+    for target in node.targets if isinstance(node, ast.Delete) else node.elts:
         if isinstance(target, ast.Name):
-            machine.write(machine.scope, target.id, None)
-        elif isinstance(target, ast.Subscript):
-            table = expressions.evaluate(machine, target.value).root
-            if isinstance(table, Table) and table.kind == "dict":
-                machine.write(table.store, expressions.evaluate(machine, target.slice).known, None)
-            elif isinstance(table, Table):
-                table.open = True
+            machine.write(machine.scope.outer.get(target.id, machine.scope), target.id, None)
+        elif isinstance(target, ast.Attribute | ast.Subscript):
+            _set(machine, target, *_locate(machine, target), None)
+        elif isinstance(target, ast.Tuple | ast.List):
+            _delete(machine, target)
 
 
 def _function(machine: Machine, node: ast.FunctionDef | ast.AsyncFunctionDef) -> None:
-    machine.function_names.add(node.name)
-    machine.write(machine.scope, node.name, calls.define_function(machine, node))
+    members.set_variable(machine, node.name, functions.define(machine, node))
 
 
 def _nothing(machine: Machine, node: ast.stmt) -> None:
@@ -241,13 +270,13 @@ HANDLERS: dict[type, Callable[[Machine, Any], Flow]] = {
     ast.Expr: _expression,
     ast.Return: _return,
     ast.Break: _break,
-    ast.Continue: lambda machine, node: "continue",
-    ast.Raise: lambda machine, node: "raise",
+    ast.Continue: lambda machine, node: _jump(machine, "continue"),
+    ast.Raise: _raise,
     ast.Assert: _assert,
-    ast.With: _with,
-    ast.AsyncWith: _with,
-    ast.Try: _try,
-    ast.TryStar: _try,
+    ast.With: lambda machine, node: recovery.run_with(machine, node),
+    ast.AsyncWith: lambda machine, node: recovery.run_with(machine, node),
+    ast.Try: lambda machine, node: recovery.run_try(machine, node),
+    ast.TryStar: lambda machine, node: recovery.run_try(machine, node),
     ast.Match: _match,
     ast.Global: _declare,
     ast.Nonlocal: _declare,
@@ -260,5 +289,5 @@ HANDLERS: dict[type, Callable[[Machine, Any], Flow]] = {
     ast.While: lambda machine, node: loops.run_while(machine, node),
     ast.Import: lambda machine, node: machine.modules.run_import(machine, node),
     ast.ImportFrom: lambda machine, node: machine.modules.run_import_from(machine, node),
-    ast.Pass: lambda machine, node: machine.modules.run_magic(machine, node),
+    ast.Pass: lambda machine, node: magics.run(machine, node),
 }

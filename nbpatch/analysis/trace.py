@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Hashable
 from dataclasses import dataclass, field
+from typing import Any
 
 from nbpatch.analysis.moments import Frame, Moment, Unit
 from nbpatch.analysis.values import Call, Instance, Value
@@ -12,7 +13,7 @@ from nbpatch.analysis.values import Call, Instance, Value
 
 @dataclass(eq=False)
 class Write:
-    """An assignment to an entry or attribute of something that is out of sight."""
+    """An assignment to an entry or attribute of something external."""
 
     owner: Value
     key: Hashable
@@ -45,6 +46,7 @@ class Trace:
     writes: list[Write] = field(default_factory=list)
     loops: list[Frame] = field(default_factory=list)
     exits: list[Exit] = field(default_factory=list)
+    skips: list[Moment] = field(default_factory=list)  # every `continue` and `return`
     instances: list[Instance] = field(default_factory=list)
     assignments: list[tuple[Moment, Value]] = field(default_factory=list)
     mixed_in: list[Value] = field(default_factory=list)  # numbers in arithmetic with data
@@ -53,3 +55,10 @@ class Trace:
     undefined: set[str] = field(default_factory=set)
     unreadable: list[Unreadable] = field(default_factory=list)
     halts: list[int] = field(default_factory=list)
+
+    def events(self) -> tuple[list[Any], ...]:
+        """The lists that running code adds to."""
+        return (
+            *(self.calls, self.writes, self.loops, self.exits, self.skips),
+            *(self.instances, self.assignments, self.mixed_in),
+        )

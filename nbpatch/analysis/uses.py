@@ -13,7 +13,7 @@ from nbpatch.analysis.values import Alias, Call, Choice, Counter, Op, Table, Val
 
 @dataclass(eq=False)
 class Use:
-    """A value leaving sight, bounding a loop, or mixed into data. `label` is a keyword or key."""
+    """An external call's argument, a loop's bound or a term with data. `label` is its keyword."""
 
     value: Value
     by: Call | Write | Frame | None
@@ -63,7 +63,7 @@ def _parts(value: Value) -> tuple[Value, ...]:
         return () if value.name == "text" else value.operands  # text should follow a new value
     if isinstance(value, Counter):
         return (value.start, *(new for _, new in value.ticks))
-    return (value.source,) if value.source else ()
+    return (value.source,) if value.source else () if isinstance(value, Call) else value.holds
 
 
 def _all_uses(trace: Trace) -> Iterator[Use]:
@@ -87,10 +87,10 @@ def _all_uses(trace: Trace) -> Iterator[Use]:
 
 
 def _spread(value: Value, call: Call, label: Hashable, named: bool, depth: int) -> Iterator[Use]:
-    """Handing over a whole configuration is no use of the literals that it holds."""
+    """The uses in one argument. Literals in a config dict that is passed whole do not count."""
     table = value.root
     if not isinstance(table, Table):
-        if not named or isinstance(value, Alias):
+        if not named or any(type(hop) is Alias and hop.node for hop in value.hops()):
             yield Use(value, call, label)
     elif depth < 3:
         named = table.kind == "dict" and value is not table

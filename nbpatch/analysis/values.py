@@ -8,20 +8,28 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Hashable, Iterator
-from typing import Any, Literal
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Literal
 
 from nbpatch.analysis.memory import Scope, Store
 from nbpatch.analysis.moments import Frame, Moment
 from nbpatch.model.place import Place
 
+if TYPE_CHECKING:
+    from nbpatch.analysis.machine import Region
+
 UNKNOWN: Any = object()
 MOST_ALTERNATIVES = 12
+RECORD_BASES = ("NamedTuple", "BaseModel", "BaseSettings")
+EMPTY_BASES = ("object", "abc.ABC")
 
 
 class Value:
     constant: Any = UNKNOWN
     source: Value | None = None
     is_data = False  # made by a library, like a tensor, and no mere number
+    barrier = False  # an edit at an earlier hop might not reach this one
+    holds: tuple[Value, ...] = ()  # of an unresolved value: what it may be, or give access to
 
     def __init__(self, node: ast.AST | None = None, moment: Moment | None = None) -> None:
         self.node = node
@@ -56,10 +64,11 @@ class Value:
         return self.source.text if self.source else ""
 
     def hops(self) -> Iterator[Value]:
+        """The places where an edit would change this value, from the use towards the origin."""
         value: Value | None = self
         while value:
             yield value
-            value = value.source
+            value = None if value.barrier else value.source
 
 
 class Const(Value):
@@ -80,7 +89,7 @@ class Default(Const):
 
 
 class Word(Const):
-    """A word of a shell line, such as the value of a flag."""
+    """A constant that is edited as plain text: a flag on a shell line, a value in a config."""
 
 
 class NewLiteral(Const):
@@ -103,8 +112,12 @@ class Unknown(Value):
         self.reason = reason
 
 
+class Missing(Unknown):
+    """Stands for an entry or attribute on the paths where it is not set."""
+
+
 class Ref(Value):
-    """Something out of sight, by its dotted name: `torch.optim.Adam`."""
+    """Something external, by its dotted name: `torch.optim.Adam`."""
 
     def __init__(self, name: str, node: ast.AST | None, moment: Moment | None) -> None:
         super().__init__(node, moment)
@@ -121,8 +134,17 @@ class Alias(Value):
         self.root = source.root
 
 
+class Barrier(Alias):
+    """Keeps an object's identity after something may have replaced it."""
+
+    barrier = True
+
+    def __init__(self, source: Value) -> None:
+        super().__init__(source, None, None)
+
+
 class Omitted(Alias):
-    """A default of the program's own, at the call that could pass `keyword` instead."""
+    """The default of one of the program's parameters, at a call that leaves `keyword` out."""
 
     def __init__(self, default: Value, keyword: str, call: ast.AST | None, moment: Moment) -> None:
         super().__init__(default, None, None)
@@ -169,12 +191,18 @@ class Choice(Value):
         self.test, self.yes, self.no, self.decided = test, yes, no, decided
         self.leaves: tuple[Value, ...] = ()
         if decided is not None or yes.root is no.root:
-            self.source = no if decided is False else yes
+            self.source = _shared_hop(yes, no) if decided is None else yes if decided else no
             self.root = self.source.root
             return
         self.leaves = tuple(dict.fromkeys(yes.alternatives + no.alternatives))
         if len(self.leaves) > MOST_ALTERNATIVES:
             self.leaves = (Unknown("it depends on too many branches"),)
+
+
+def _shared_hop(first: Value, second: Value) -> Value:
+    """The nearest place where one edit changes two values that have the same root."""
+    hops = set(second.hops())
+    return next((hop for hop in first.hops() if hop in hops), None) or Barrier(first)
 
 
 class Counter(Value):
@@ -194,32 +222,48 @@ class Holder(Value):
 
     def __init__(self, node: ast.AST | None, moment: Moment, born: int) -> None:
         super().__init__(node, moment)
-        self.store = Store(born)
+        self.store = _Attributes(born) if self.is_data else Store(born)
 
 
 class Table(Holder):
-    """A dict, or a list or tuple keyed by index. It is `open` if it may hold more than is known."""
+    """A dict, or a list or tuple keyed by index."""
+
+    is_tuple = False
+    is_set = False
 
     def __init__(
         self, kind: Literal["dict", "list"], node: ast.AST | None, moment: Moment, born: int
     ) -> None:
         super().__init__(node, moment, born)
-        self.kind = kind
-        self.open = False
+        self.kind, self.store.is_list = kind, kind == "list"
         self.mirrors: Value | None = None  # what a comprehension with no filter ran over
+
+    @property
+    def open(self) -> bool:
+        return self.store.open
 
     def values(self, time: int | None = None) -> list[Value]:
         return [value for _, value in self.store.items(time)]
 
 
+class _Attributes(Store):
+    """An external object's attributes. What is stored under UNKNOWN stands for all the others."""
+
+    __slots__ = ()
+
+    def get(self, key: Hashable, time: int | None = None) -> Value | None:
+        return super().get(key, time) or super().get(UNKNOWN, time)
+
+
 class Call(Holder):
-    """A call into code that is out of sight, and its result.
+    """A call into external code, and its result.
 
     `name` is dotted where the callee is imported; a method has a `receiver` instead.
     """
 
     moment: Moment
     is_data = True
+    is_config = False  # settings, which whoever is given them can change
 
     def __init__(
         self, callee: Value, arguments: Arguments, node: ast.AST | None, moment: Moment, time: int
@@ -234,6 +278,8 @@ class Call(Holder):
         if isinstance(target, Op) and target.name == "attr":
             self.receiver, self.short_name = target.operands[0], target.operands[1].known
         self.defaults: dict[str, Value] = {}
+        self.package: str = package_of(callee)
+        self.is_object = self.short_name[:1].isupper()  # and so not None
 
     def argument(self, keyword: str, position: int | None = None) -> Value | None:
         if position is not None and position < len(self.args):
@@ -257,11 +303,14 @@ class Call(Holder):
         return [*self.args, *self.keywords.values()]
 
 
+@dataclass
 class Arguments:
-    def __init__(
-        self, args: list[Value], keywords: dict[str, Value] | None = None, open: bool = False
-    ) -> None:
-        self.args, self.keywords, self.open = args, keywords or {}, open
+    """`open`: there may be more. They may override defaults too, unless `keeps_defaults`."""
+
+    args: list[Value]
+    keywords: dict[str, Value] = field(default_factory=dict)
+    open: bool = False
+    keeps_defaults: bool = False
 
 
 class Function(Value):
@@ -278,7 +327,13 @@ class Function(Value):
         self.scope = scope
         self.defaults: dict[str, Value] = {}
         self.decorators: set[str] = set()
-        self.owner: Class | None = None
+        self.accessors: dict[str, Value] = {}  # a property's `setter` and `deleter`
+        self.is_generic = False  # see `Scope`
+        self.wrapper = ""  # an unmodelled decorator
+
+    @property
+    def owner(self) -> Class | None:
+        return self.scope.owner
 
 
 class Partial(Value):
@@ -293,21 +348,36 @@ class Class(Holder):
     def __init__(self, node: ast.ClassDef, moment: Moment, body: Scope, bases: list[Value]) -> None:
         super().__init__(node, moment, body.born)
         self.store, self.name = body, node.name
+        body.owner = self
         parents = [base.root for base in bases]
         own = [parent for parent in parents if isinstance(parent, Class)]
         ancestors = [older for base in own for older in base.lineage]
         # A base that two parents share comes after both.
         self.lineage: list[Class] = [self, *reversed(dict.fromkeys(reversed(ancestors)))]
         self.foreign_bases: list[Ref] = [
-            *(parent for parent in parents if isinstance(parent, Ref)),
+            *(each for each in parents if isinstance(each, Ref) and each.name not in EMPTY_BASES),
             *(older for base in own for older in base.foreign_bases),
         ]
-        self.fields: list[str] = [name for base in own for name in base.fields]
+        self.has_library_base = any(
+            base.name != "dict" and not base.name.endswith(RECORD_BASES)
+            for base in self.foreign_bases[:1]
+        )
+        # A record's fields, with their defaults.
+        self.fields: dict[str, Value | None] = {}
+        self.annotations: dict[str, ast.expr] = {}
+        for base in reversed(own):
+            self.fields |= base.fields
+            self.annotations |= base.annotations
+        self.is_record = False
+        # Why its attributes cannot be trusted, such as a metaclass.
+        self.dynamic: str = next((base.dynamic for base in own if base.dynamic), "")
 
     def find(self, name: str, time: int | None = None, after: Class | None = None) -> Value | None:
         start = self.lineage.index(after) + 1 if after in self.lineage else 0
-        found = (older.store.get(name, time) for older in self.lineage[start:])
-        return next((value for value in found if value), None)
+        for older in self.lineage[start:]:
+            if found := older.store.get(name, time):
+                return found
+        return None
 
 
 class Instance(Holder):
@@ -334,6 +404,7 @@ class Generator(Value):
     def __init__(self, entry: Frame, yields: list[tuple[Moment, Value]]) -> None:
         super().__init__(None, entry.moment)
         self.entry, self.yields = entry, yields
+        self.region: Region | None = None
 
 
 def signature(value: Value) -> Hashable:
@@ -346,6 +417,20 @@ def signature(value: Value) -> Hashable:
     if isinstance(root, Op) and root.name in ("attr", "item", "len"):
         return (root.name, *map(signature, root.operands))
     return root
+
+
+def package_of(value: Value) -> str:
+    """The top-level package that an external value comes from, or "" if that is not known."""
+    root = value.root
+    while isinstance(root, Op) and root.name in ("attr", "item", "element"):
+        root = root.operands[0].root
+    if isinstance(root, Instance) and root.cls and root.cls.foreign_bases:
+        root = root.cls.foreign_bases[0]
+    if isinstance(root, Choice):
+        return next((each.package for each in root.leaves if isinstance(each, Call)), "")
+    if isinstance(root, Ref):
+        return root.name.partition(".")[0]
+    return root.package if isinstance(root, Call) else ""
 
 
 def as_call(value: Value | None) -> Call | None:

@@ -10,6 +10,7 @@ from dataclasses import replace
 from nbpatch.analysis.codegen import CodeWriter
 from nbpatch.analysis.moments import Moment
 from nbpatch.analysis.numeric import counters, walk
+from nbpatch.analysis.overrides import override_notes
 from nbpatch.analysis.uses import Use
 from nbpatch.analysis.values import Call, Default, NewLiteral, Omitted, Value, Word, as_op
 from nbpatch.edit.edits import (
@@ -189,6 +190,7 @@ class Editor:
             if self._write(hop, moment, new, next((each.text for each in readers), "")):
                 if cut_off is hops[-1] and not isinstance(hop, Default | Omitted):
                     self.warn(hops[-1].place, _CUT_OFF)
+                self.warnings += override_notes(value, hop)
                 return True
         return False
 

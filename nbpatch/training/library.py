@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Mapping
 
 from nbpatch.analysis import calls, members
-from nbpatch.analysis.machine import Library, Machine
+from nbpatch.analysis.machine import Machine
 from nbpatch.analysis.values import (
     Arguments,
     Call,
@@ -19,8 +19,15 @@ from nbpatch.analysis.values import (
     as_op,
     signature,
 )
+from nbpatch.configs.library import ConfigLibrary
 from nbpatch.training.data import Loader, has_length
-from nbpatch.training.known.functions import SAME_OBJECT_METHODS, WRAPPERS
+from nbpatch.training.known.functions import (
+    BASE_CLASSES,
+    CALLS_BACK_AT_ONCE,
+    SAME_OBJECT_METHODS,
+    WRAPPERS,
+    only_reads,
+)
 from nbpatch.training.optimizer import Optimizer
 from nbpatch.training.schedule.scheduler import Scheduler, recognise_scheduler
 
@@ -29,9 +36,15 @@ NO_GRADIENTS = {"no_grad", "inference_mode"}
 Hook = Callable[["TorchLibrary", Machine, Call], Value | None]
 
 
-class TorchLibrary(Library):
+class TorchLibrary(ConfigLibrary):
+    launchers = ("torchrun", "accelerate", "deepspeed")
+    call_method = "forward"
+
     def __init__(self, hooks: Mapping[str, Hook]) -> None:
         self.hooks = hooks
+        self.reset()
+
+    def reset(self) -> None:
         self.optimizers: dict[Hashable, Optimizer] = {}
         self.schedulers: dict[Value, Scheduler] = {}
         self.loaders: dict[Value, Loader] = {}
@@ -52,6 +65,8 @@ class TorchLibrary(Library):
 
     def call(self, machine: Machine, call: Call) -> Value | None:
         name, receiver = call.short_name, call.receiver
+        call.is_object = call.is_object or "schedule" in name
+        call.is_config = name.endswith(("Arguments", "Config"))
         if name in self.hooks and (result := self.hooks[name](self, machine, call)):
             return result
         if receiver and name in SAME_OBJECT_METHODS:
@@ -82,6 +97,18 @@ class TorchLibrary(Library):
             return call.args[0]
         return call if call.name and self._recognise(machine, call, call) else None
 
+    def only_reads(self, package: str, name: str) -> bool:
+        return only_reads(package, name)
+
+    def calls_back_at_once(self, call: Call) -> bool:
+        return call.short_name in CALLS_BACK_AT_ONCE
+
+    def tracks(self, root: Value) -> bool:
+        return root in self.schedulers
+
+    def is_base_class(self, name: str) -> bool:
+        return name.lstrip("_") in BASE_CLASSES or "Data" in name
+
     def can_skip_call(self, machine: Machine, function: Function) -> bool:
         """A forward pass that makes no gradients has no bearing on training."""
         return getattr(function.node, "name", "") == "forward" and any(
@@ -104,10 +131,11 @@ class TorchLibrary(Library):
             self.loaders[root] = Loader.probe(machine, call)
         else:
             return False
+        call.is_object = True
         return True
 
     def adopt(self, value: Value) -> Optimizer:
-        """Take for an optimizer something out of sight that is used as one."""
+        """Take for an optimizer something external that is used as one."""
         wrapper = self.schedulers.pop(value.root, None)  # such as Lookahead(optimizer)
         optimizer = wrapper.optimizers[0] if wrapper else Optimizer(value.root, None)
         return self.optimizers.setdefault(signature(value), optimizer)
@@ -159,8 +187,8 @@ class TorchLibrary(Library):
         if call.name == "wandb.init" and not self.sweeping:
             table = config.root if config else machine.table("dict", ())
             if isinstance(table, Table | Instance):
-                copy = machine.namespace(table.store.items())
-                machine.modules.patched["wandb.config"] = copy
+                copy = machine.namespace(members.entries(machine, table), table.store.open)
+                machine.write(machine.external, "wandb.config", copy)
                 members.set_member(machine, call, "config", copy)
         elif call.name == "wandb.agent" and (function := call.argument("function", 1)):
             self.sweeping = True

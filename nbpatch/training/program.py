@@ -30,7 +30,7 @@ class Program:
         return self.machine.trace
 
     def is_editable(self, unit: Unit) -> bool:
-        return self.document.follow or not unit.module
+        return not unit.module or (self.document.follow and unit.is_file)
 
     @cached_property
     def _calls_by_name(self) -> dict[str, list[Call]]:

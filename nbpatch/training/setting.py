@@ -76,7 +76,8 @@ def origin(value: Value) -> Place | None:
 def why_unknown(value: Value) -> str:
     root = value.root
     if isinstance(root, Choice):
-        return f"it depends on `{root.test.text}`" if root.test.text else "it depends on a branch"
+        test = root.test
+        return f"it depends on `{test.text}`" if test.text else why_unknown(test)
     leaf = next((group[0] for group in unknown_leaves([value]).values()), root)
     if isinstance(leaf, Unknown):
         return leaf.reason
@@ -86,7 +87,7 @@ def why_unknown(value: Value) -> str:
         return "it is left to a default that differs between versions of the library"
     text = leaf.text or value.text or "its value"
     if isinstance(leaf, Ref | Call):
-        return f"`{text}` is out of sight"
+        return f"`{text}` is external"
     return f"`{text}` is only known when the notebook runs"
 
 

@@ -43,6 +43,31 @@ REPORTING = re.compile(
 )
 
 
+# These leave the dicts, lists and objects that they are given as they are.
+READERS = REPORTERS - {"os"} | set(
+    """
+    PIL accelerate albumentations apex bitsandbytes clearml cv2 datasets deepspeed diffusers einops
+    evaluate gym gymnasium huggingface_hub ipywidgets jax lightning math monai mup networkx nltk
+    numba numpy optimum optuna peft polars pytorch_lightning rich safetensors scipy
+    sentence_transformers skimage sklearn spacy sympy tensorboardX tensorflow tiktoken timm
+    tokenizers torch torch_geometric torch_xla torchaudio torchinfo torchmetrics torchsummary
+    torchtext torchvision transformers triton trl unsloth weave
+    """.split()  # noqa: SIM905
+)
+# Names that mean the same from any package, and on an object of unknown origin.
+READING = re.compile(
+    r"\w*(Trainer|Arguments)|DataLoader|Module|Sequential|Tensor|tensor|no_grad|inference_mode|tqdm"
+    r"|backward|step|zero_grad|(named_)?parameters|modules|children|(load_)?state_dict|apply"
+    r"|view|reshape|permute|cat|stack|item|register_\w+|print\w*|info|debug|warning|log(_\w+)?"
+)
+CALLS_BACK_AT_ONCE = ("apply", "filter", "fork", "launch", "map", "optimize", "spawn")
+BASE_CLASSES = ("Module", "Optimizer", "LRScheduler", "Tensor")
+
+
+def only_reads(package: str, name: str) -> bool:
+    return package in READERS or bool(READING.fullmatch(name))
+
+
 def only_reports(call: Call) -> bool:
     """Whether a call prints, logs, plots or stores its arguments, and so changes no training."""
     origin = as_call(call.receiver) or call

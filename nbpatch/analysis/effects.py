@@ -1,0 +1,278 @@
+"""The one rule: what is not modelled invalidates what it can reach.
+
+Unknown code may change any object that it can get at (`invalidate`). Code that may not run, or not
+to its end, leaves either the old value or the new (`maybe`). Code that runs at some other time may
+write at any time (`deferred`). Numbers become unknown; objects keep their identity.
+"""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from contextlib import contextmanager
+
+from nbpatch.analysis.machine import Changes, Machine, Region, is_resolved, merge
+from nbpatch.analysis.memory import Scope, Store
+from nbpatch.analysis.moments import Frame
+from nbpatch.analysis.numeric import counters
+from nbpatch.analysis.operators import PURE, is_scalar, plain
+from nbpatch.analysis.values import (
+    UNKNOWN,
+    Barrier,
+    Call,
+    Choice,
+    Class,
+    Function,
+    Generator,
+    Holder,
+    Instance,
+    Op,
+    Partial,
+    Ref,
+    Table,
+    Unknown,
+    Value,
+)
+
+# External things through which the notebook's own variables can be reached.
+MAIN_HANDLES = ("sys.modules", "sys._getframe", "inspect.currentframe", "inspect.stack", "__main__")
+SCOPE_HANDLES = ("user_ns", "user_global_ns", "__globals__", "__closure__")
+
+
+def aliased(machine: Machine, values: Iterable[Value]) -> list[Value]:
+    """The program's own objects and functions that these values may be, or wrap."""
+    found: list[Value] = []
+    queue, seen = list(values), set()
+    for value in queue:
+        root = value.root
+        if root.constant is not UNKNOWN or root in seen:
+            continue
+        seen.add(root)
+        if isinstance(root, Call):
+            found += [root] * root.is_config
+            queue += root.holds
+        elif isinstance(root, Holder | Function):
+            found.append(root)
+        elif isinstance(root, Op):
+            queue += _exposed_by(machine, root)
+        elif isinstance(root, Choice):
+            queue += (root.yes, root.no)
+        elif isinstance(root, Partial):
+            queue += (root.function, *root.arguments.args, *root.arguments.keywords.values())
+        elif isinstance(root, Generator):
+            queue += (yielded for _, yielded in root.yields)
+        elif isinstance(root, Ref) and root.name.startswith(MAIN_HANDLES):
+            found.append(machine.view(machine.main))
+        else:
+            queue += root.holds
+    return found
+
+
+def _exposed_by(machine: Machine, op: Op) -> Iterable[Value]:
+    if op.is_data or op.name in ("text", "len", "slice", "range") or not op.operands:
+        return ()
+    owner = op.operands[0].root
+    if op.name == "attr":
+        name = op.operands[1].known
+        if name in SCOPE_HANDLES:
+            scopes = owner.scope.chain() if isinstance(owner, Function) else [machine.main]
+            return [machine.view(scope) for scope in scopes]
+        if isinstance(owner, Instance | Class | Call) and not name.startswith("__"):
+            is_open = owner.store.open and not isinstance(owner, Call)
+            return [owner] if is_open else owner.holds  # else it is a library's attribute
+    if op.name in ("item", "element") and isinstance(owner, Table):
+        return owner.values()
+    return op.operands if op.name not in PURE or op.name in ("Add", "Mult") else ()
+
+
+def reach(machine: Machine, values: Iterable[Value]) -> list[Value]:
+    """All the objects and functions that code can get at from these values."""
+    found = list(dict.fromkeys(aliased(machine, values)))
+    seen = {each.store if isinstance(each, Holder) else each for each in found}
+    for each in found:
+        members = _members(each).values() if isinstance(each, Holder) else ()
+        for inner in aliased(machine, members):
+            key = inner.store if isinstance(inner, Holder) else inner
+            # A module's functions, and methods, are not there to be called back.
+            if key not in seen and (isinstance(inner, Holder) or not _is_definition(each, inner)):
+                seen.add(key)
+                found.append(inner)
+    machine.spend(len(found) // 8)
+    return found
+
+
+def _is_definition(holder: Value, function: Value) -> bool:
+    in_scope = isinstance(holder, Holder) and isinstance(holder.store, Scope)
+    return in_scope or (isinstance(function, Function) and function.scope.is_class)
+
+
+def _members(holder: Holder) -> dict[Hashable, Value]:
+    """Its entries or attributes, with those that it inherits."""
+    cls = holder.cls if isinstance(holder, Instance) else holder
+    members: dict[Hashable, Value] = {}
+    for older in reversed(cls.lineage) if isinstance(cls, Class) else ():
+        members |= older.store.current
+    return members | (holder.keywords if isinstance(holder, Call) else {}) | holder.store.current
+
+
+def invalidate(
+    machine: Machine, values: Iterable[Value], reason: str, key: Hashable = UNKNOWN
+) -> list[Value]:
+    """Anything reachable from these values may have changed, or only what is under `key`."""
+    reached = reach(machine, values)
+    for holder in reached:
+        if isinstance(holder, Holder) and not (isinstance(holder, Table) and holder.is_tuple):
+            overwrite(machine, holder, reason, key)
+    return reached
+
+
+def overwrite(machine: Machine, holder: Holder, reason: str, key: Hashable = UNKNOWN) -> None:
+    """One object's members may have been assigned: any of them, or only `key`."""
+    for name, old in _members(holder).items():
+        is_fixed = name in ("__name__", "__file__") or isinstance(old.root, Function | Class | Ref)
+        is_blurred = type(old) in (Barrier, Unknown) and old.node is None
+        if key in (UNKNOWN, name) and not is_blurred and (not is_fixed or old.source):
+            machine.write(holder.store, name, blur(machine, old, reason))
+    if key is UNKNOWN and machine.possible:
+        holder.store.open = True
+        if isinstance(holder, Table):
+            holder.mirrors = None
+        if isinstance(holder, Call):
+            machine.write(holder.store, UNKNOWN, machine.unknown(reason))
+
+
+def blur(machine: Machine, value: Value, reason: str) -> Value:
+    """What stands for a value that may have been replaced."""
+    root = value.root
+    is_constants = isinstance(root, Table) and root.is_tuple and plain(root) is not UNKNOWN
+    if not (
+        is_constants or all(is_scalar(leaf) and not leaf.is_data for leaf in root.alternatives)
+    ):
+        return Barrier(value)
+    return any_of(machine, [value], reason)
+
+
+def doubt(machine: Machine, value: Value, reason: str) -> Value:
+    """What stands for a value that has passed through unknown code."""
+    invalidate(machine, [value], reason)
+    return blur(machine, value, reason)
+
+
+def any_of(machine: Machine, values: Iterable[Value], reason: str) -> Unknown:
+    unknown = machine.unknown(reason)
+    unknown.holds = tuple(values)
+    return unknown
+
+
+def maybe(store: Store, old: Value | None, new: Value | None, reason: str) -> Value | None:
+    """What a store holds if `new` may or may not have replaced `old`."""
+    if old and new and old is not new:
+        root = new.root
+        if counters(new):  # unknown already, and the loop's formula is worth keeping
+            return new
+        is_object = isinstance(root, Choice | Holder) and getattr(root, "is_object", True)
+        if not (is_object or is_resolved(root)):
+            return Barrier(new)  # such as a tensor: following both would only blur its history
+    return merge(Unknown(reason), None, new, old, store)
+
+
+def replaced_since(machine: Machine, mark: int, start: int) -> Changes:
+    """The values that objects older than `start` held before the journal's `mark`."""
+    entries = reversed(machine.journal[mark:])
+    return {(store, key): old for store, key, old in entries if store.born <= start}
+
+
+def may_stop_anywhere(
+    machine: Machine, entries: list[tuple[Store, Hashable, Value | None]]
+) -> None:
+    """An exception may have come before any of these journal entries."""
+    for store, key, old in reversed(entries):
+        _also(machine, store, key, old, "it depends on whether an exception is raised")
+
+
+def join_jumps(machine: Machine, first: int, mark: int, kinds: tuple[str, ...]) -> bool:
+    """Paths that jumped here have skipped the later writes. Says whether there were any."""
+    times = [time for kind, time in machine.jumps[first:] if kind in kinds]
+    if not times:
+        return False
+    machine.jumps[first:] = [jump for jump in machine.jumps[first:] if jump[0] not in kinds]
+    if times != [machine.time]:
+        for store, key in replaced_since(machine, mark, times[-1]):
+            for time in times if store is not machine.scope or "return" not in kinds else ():
+                if store.born <= time:
+                    _also(machine, store, key, store.get(key, time), "it depends on an early exit")
+    return True
+
+
+def _also(machine: Machine, store: Store, key: Hashable, other: Value | None, reason: str) -> None:
+    current = store.current.get(key)
+    is_covered = other and current and set(other.alternatives) <= set(current.alternatives)
+    if not is_covered and (merged := maybe(store, other, current, reason)) is not current:
+        machine.write(store, key, merged)
+
+
+@contextmanager
+def may_not_run(machine: Machine, reason: str) -> Iterator[None]:
+    mark, start = len(machine.journal), machine.time
+    yield
+    for (store, key), old in replaced_since(machine, mark, start).items():
+        _also(machine, store, key, old, reason)
+
+
+@contextmanager
+def repeating(
+    machine: Machine, node: ast.AST | None, loop: Frame | None = None
+) -> Iterator[Region]:
+    region = Region(node, machine.time, loop)
+    machine.regions.append(region)
+    try:
+        yield region
+    finally:
+        machine.regions.pop()
+        region.active = False
+
+
+@contextmanager
+def deferred(
+    machine: Machine, node: ast.AST | None, reason: str, lasts: bool = True
+) -> Iterator[Region]:
+    """Code that runs any number of times: from now on if it `lasts`, or else only now."""
+    mark, start = len(machine.journal), machine.time
+    with may_not_run(machine, reason):
+        with repeating(machine, node) as region:
+            yield region
+        region.active = lasts
+        for store, key in replaced_since(machine, mark, start) if lasts else ():
+            _make_volatile(machine, store, key, store.current.get(key), reason)
+
+
+def _make_volatile(
+    machine: Machine, store: Store, key: Hashable, value: Value | None, reason: str
+) -> None:
+    is_library_object = value and getattr(value.root, "is_object", getattr(value.root, "base", 0))
+    if machine.possible and not is_library_object:
+        store.volatile = {**(store.volatile or {}), key: (value, reason)}
+
+
+def rehearse(machine: Machine, action: Callable[[], object], reason: str, lasts: bool) -> None:
+    """Account for what code may write, but leave what it does out of the trace."""
+    lengths = [len(events) for events in machine.trace.events()]
+    possible, jumps = machine.possible, len(machine.jumps)
+
+    def run() -> None:
+        machine.possible = possible
+        action()
+
+    _, changes = machine.arm(Frame("branch", machine.moment, Unknown("")), False, run)
+    del machine.jumps[jumps:]
+    for events, length in zip(machine.trace.events(), lengths, strict=True):
+        del events[length:]
+    for (store, key), new in changes.items():
+        old = store.current.get(key)
+        if old and new and old.root is new.root and not new.barrier:
+            continue
+        # It may run more than once, so a number that it leaves is not the only other one.
+        new = new and blur(machine, new, reason)
+        machine.write(store, key, maybe(store, old, new, reason))
+        if lasts:
+            _make_volatile(machine, store, key, new, reason)

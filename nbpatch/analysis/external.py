@@ -1,0 +1,131 @@
+"""Calls into code that is not read: what they may change, and which functions they may call."""
+
+from __future__ import annotations
+
+import ast
+import builtins
+from functools import partial
+
+from nbpatch.analysis import calls, effects, files, hooks
+from nbpatch.analysis.machine import Machine
+from nbpatch.analysis.moments import Frame
+from nbpatch.analysis.values import (
+    Alias,
+    Arguments,
+    Call,
+    Function,
+    Instance,
+    Op,
+    Partial,
+    Ref,
+    Table,
+    Value,
+)
+
+READING_BUILTINS = frozenset(dir(builtins)) - {"setattr", "delattr", "exec", "eval", "map"} | {
+    "display"
+}
+READING_MODULES = frozenset(
+    """
+    abc argparse base64 collections contextlib copy csv dataclasses datetime enum functools gc glob
+    gzip hashlib io itertools json logging math os pathlib pickle pprint random re shutil statistics
+    string subprocess tempfile textwrap time typing urllib warnings zipfile
+    """.split()  # noqa: SIM905
+)
+READING_METHODS = frozenset(
+    "copy count format get index items join keys values write".split()  # noqa: SIM905
+)
+# These take a function, and are done with it when they return.
+CALLS_BACK_AT_ONCE = frozenset(("sorted", "min", "max", "sort", "reduce", "run", "timeit"))
+PASSES_ARGUMENTS = ("args", "kwargs", "fn_kwargs")
+
+
+def record(machine: Machine, callee: Value, arguments: Arguments, node: ast.AST | None) -> Call:
+    made = Call(callee, arguments, node, machine.moment, machine.tick())
+    machine.trace.calls.append(made)
+    machine.risks += made.name != "print"
+    return made
+
+
+def call(machine: Machine, callee: Value, arguments: Arguments, node: ast.AST | None) -> Value:
+    made = record(machine, callee, arguments, node)
+    files.note_write(machine, made)
+    if result := machine.library.call(machine, made):
+        return result if result is made else Alias(result, node, machine.moment)
+    given = effects.aliased(machine, [made.receiver or callee, *made.arguments])
+    is_known = machine.library.only_reads(made.package, made.short_name)
+    if not is_known:
+        made.holds = tuple(given)  # the result may be one of them, or keep them
+    if not (is_known or only_reads(made)):
+        given = _invalidate(machine, made, given)
+    callbacks = [each for each in made.arguments if isinstance(each.root, Function | Partial)]
+    for callback in callbacks:
+        _call_back(machine, made, callback, is_known)
+    handled = {_function_of(each) for each in callbacks}
+    for root in given:
+        listed = root.values() if isinstance(root, Table) else ()
+        hooks.escape(machine, root, *(each.root for each in listed))
+        if isinstance(root, Function) and root not in handled and not is_known:
+            may_run_later(machine, root, f"{_name(made)} may call code that changes it")
+    return made
+
+
+def only_reads(made: Call) -> bool:
+    if made.receiver:
+        return made.short_name in READING_METHODS or (
+            made.package in READING_MODULES and not getattr(made.receiver.root, "holds", ())
+        )
+    if made.name in READING_BUILTINS:
+        return True
+    return made.package in READING_MODULES and made.short_name not in ("shuffle", "reduce")
+
+
+def _invalidate(machine: Machine, made: Call, given: list[Value]) -> list[Value]:
+    reason = f"{_name(made)} may change it"
+    if made.name and not made.name.startswith(effects.MAIN_HANDLES):
+        # A package may have kept what it was given before, and may change its own attributes.
+        kept = machine.retained.setdefault(made.package, {})
+        given = [*given, *kept]
+        if machine.possible:
+            kept.update(dict.fromkeys(given))
+        owners = [made.callee, *made.arguments]
+        packages = {each.root.name.partition(".")[0] for each in owners if type(each.root) is Ref}
+        for name, value in machine.external.items():
+            if str(name).partition(".")[0] in packages - {"sys"}:
+                machine.write(machine.external, name, effects.doubt(machine, value, reason))
+        if made.name.startswith("sys.argv."):
+            machine.write(machine.external, "sys.argv", Op("changed", ()))
+    return effects.invalidate(machine, given, reason) if given else given
+
+
+def _name(made: Call) -> str:
+    return f"`{made.callee.text or made.short_name}`, which is external,"
+
+
+def _function_of(callback: Value) -> Value:
+    root = callback.root
+    return _function_of(root.function) if isinstance(root, Partial) else root
+
+
+def _call_back(machine: Machine, made: Call, callback: Value, is_known: bool) -> None:
+    """Trace a function that is handed over, since the training itself may be in it."""
+    passes_more = any(name in made.keywords for name in PASSES_ARGUMENTS)
+    arguments = Arguments([], {}, open=True, keeps_defaults=is_known and not passes_more)
+    at_once = made.short_name in CALLS_BACK_AT_ONCE or machine.library.calls_back_at_once(made)
+    reason = f"{_name(made)} may call code that changes it"
+    is_called = Frame(
+        "branch", machine.moment, machine.unknown(f"{_name(made)} decides when it runs")
+    )
+    with effects.deferred(machine, made.node, reason, not at_once), machine.inside(is_called):
+        result = calls.call(machine, callback, arguments)
+    if not is_known:
+        made.holds += (callback, *effects.aliased(machine, [result]))
+
+
+def may_run_later(machine: Machine, function: Function | Instance, reason: str) -> None:
+    """Account for a function that external code can get at, without tracing it as if it ran."""
+    if function not in machine.rehearsed:
+        if machine.possible:
+            machine.rehearsed.add(function)
+        action = partial(calls.call, machine, function, Arguments([], {}, open=True))
+        effects.rehearse(machine, action, reason, lasts=True)
