@@ -17,6 +17,8 @@ Verdict = Literal["pass", "fail", "inconclusive", "error"]
 FindingCode = Literal[
     "non-finite",
     "loss-stuck",
+    "impossible-loss",
+    "replicas-differ",
     "no-gradient",
     "not-in-optimizer",
     "gradients-not-cleared",

@@ -158,11 +158,15 @@ def check_length(curve: RateCurve, expected: Expectation) -> Answer:
     if gap := curve.gap or _resumed(curve):
         return "unchecked", gap
     wanted = expected.value if expected.chosen else curve.length or expected.value
+    if wanted and not expected.chosen and wanted + curve.slack < curve.ran:
+        wanted = None  # the run has outlasted the length that the patch worked out
     lengths = [round(decay.end) - 1 for decay in _decays(curve, expected)]
     length = min(lengths, key=lambda found: abs(found - (wanted or 0)))
     if length < curve.peak_step:
         return "unchecked", "the rate does not decay, so the schedule shows no length"
     evidence = f"the decay ends after {curve.at(length)}"
+    if wanted is None and length + STEP_TOLERANCE + curve.slack < curve.ran:
+        return "failed", f"{evidence}, in a run of at least {curve.ran:,} steps"
     if wanted is None:
         return "unchecked", f"{evidence}, and the run's own length is not known"
     if curve.length:

@@ -20,9 +20,8 @@ def no_gradient(record: Record) -> Iterator[Finding]:
         steps = record.steps_of(optimizer)
         if len(steps) < _FEWEST_STEPS and not record.ran_to_its_end(optimizer):
             continue
-        starved = [
-            p for p in record.starved if p.optimizer == optimizer.number and not p.spare_part
-        ]
+        starved = [p for p in record.starved if p.optimizer == optimizer.number]
+        starved = [p for p in starved if not (p.spare_part or p.never_called)]
         over = counted(len(steps), "step")
         if starved:
             if all(parameter.in_graph for parameter in starved):
@@ -30,11 +29,11 @@ def no_gradient(record: Record) -> Iterator[Finding]:
             elif not any(step.backwards for step in steps):
                 advice = "backward() is never called."
             else:
-                advice = "Look for a detach(), no_grad() or unused layer, or freeze them."
+                advice = "Look for a detach(), no_grad() or unused output, or freeze them."
             names = listed([parameter.name for parameter in starved])
             message = f"In {over}, {optimizer.name} never had a gradient for {names}. {advice}"
             yield Finding("no-gradient", message, None, optimizer.place)
-        elif steps and all(step.grad_norm == 0 and step.loss != 0 for step in steps):
+        elif steps and all(s.grad_norm == 0 and s.loss != 0 and not s.replayed for s in steps):
             message = (
                 f"Every gradient of {optimizer.name} was 0 at each of {over}. Look for a "
                 "zero_grad() between backward() and the step, or a loss that is constant."
@@ -92,6 +91,8 @@ def clip_before_unscale(record: Record) -> Iterator[Finding]:
 def gradient_notes(record: Record) -> Iterator[str]:
     if spare := [parameter.name for parameter in record.starved if parameter.spare_part]:
         yield f"These parts of a library's model are unused, and get no gradient: {listed(spare)}."
+    if unused := [p.name for p in record.starved if p.never_called and not p.spare_part]:
+        yield f"The model never uses these, so they get no gradient: {listed(unused)}."
     if fixed := [p.name for p in record.outsiders if p.fixed and not p.moved]:
         yield (
             f"A model in eval mode that no optimizer trains gets gradients: {listed(fixed)}. "

@@ -2,49 +2,69 @@
 
 from __future__ import annotations
 
-import math
-import statistics
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 from nbpatch.model.wording import counted
-from nbpatch.validate.judge.rates import peak_rate, stays_at_zero
-from nbpatch.validate.judge.trend import HIDDEN_FALL, Trend, judge_trend
-from nbpatch.validate.record import ObservedOptimizer, ObservedStep, Record
+from nbpatch.validate.judge.course import BARELY_MOVED, Course
+from nbpatch.validate.judge.rates import stays_at_zero
+from nbpatch.validate.judge.trend import FEWEST_TO_BE_FLAT, HIDDEN_FALL
+from nbpatch.validate.record import ObservedOptimizer, Record
 from nbpatch.validate.results import Finding
 
-NEAR_PEAK = 0.5
 _FEWEST_NEAR_PEAK = 15
-# A loss this far below chance, or this small, may be flat because there is nothing left to learn.
-_WELL_BELOW_CHANCE = 0.25
+# A loss this far below guessing, or this small, may be flat because there is nothing left to learn.
+_WELL_BELOW_GUESSING = 0.25
 _TINY_LOSS = 1e-4
-# Weights that move by less than this share of their size leave the loss flat, however noisy it is.
-_BARELY_MOVED = 1e-3
 _FEWEST_IDLE_BACKWARDS = 10
+_TRAIN_LONGER = "Train for longer, with --override on the number of epochs or steps."
 
 
 @dataclass(frozen=True)
 class Learning:
-    """`evidence` is a sentence. Where the state is in doubt, it says what would settle it."""
+    """`evidence` is a sentence. Where the state is in doubt, it says what would settle it.
+
+    `suspect` is what a stuck run points to, if nothing else explains it.
+    """
 
     optimizer: ObservedOptimizer
     state: Literal["fell", "stuck", "warming", "unclear"]
     evidence: str
+    suspect: Literal["rate", "labels"] | None = None
 
 
 def judge_learning(record: Record) -> list[Learning]:
     """One for each optimizer that stepped."""
-    return [_judge(record, o) for o in record.optimizers if record.steps_of(o)]
+    return [_judge(course) for course in _courses(record)]
 
 
-def loss_stuck(record: Record, learning: Sequence[Learning]) -> Iterator[Finding]:
+def _courses(record: Record) -> list[Course]:
+    stepped = {step.optimizer for step in record.steps}
+    return [Course(record, found) for found in record.optimizers if found.number in stepped]
+
+
+def loss_stuck(
+    record: Record,
+    learning: Sequence[Learning],
+    *,
+    is_explained: bool = False,
+    data_is_cleared: bool = False,
+) -> Iterator[Finding]:
+    """The flags tell what else the report says, which the advice must not contradict."""
+    data_is_cleared |= any(found.state == "fell" for found in learning)
     reported = set()
     for found in learning:
-        steps = record.steps_of(found.optimizer)
         if found.state == "stuck" and found.optimizer.run not in reported:
             reported.add(found.optimizer.run)
-            yield Finding("loss-stuck", found.evidence, None, steps[-1].place, "fix-stuck-loss")
+            suspect, message = None if is_explained else found.suspect, found.evidence
+            if suspect == "rate":
+                message += " So the rate may be too low."
+            elif suspect == "labels" and not data_is_cleared:
+                message += " Check that inputs and labels belong together."
+            recipe = "" if is_explained or suspect == "labels" else "fix-stuck-loss"
+            place = record.steps_of(found.optimizer)[-1].place
+            yield Finding("loss-stuck", message, None, place, recipe)
     idle = record.ending in ("finished", "no-steps") and not record.steps and record.unstepped
     if idle and record.backwards >= _FEWEST_IDLE_BACKWARDS:
         message = (
@@ -54,121 +74,162 @@ def loss_stuck(record: Record, learning: Sequence[Learning]) -> Iterator[Finding
         yield Finding("loss-stuck", message, None, record.unstepped[-1])
 
 
-def _judge(record: Record, optimizer: ObservedOptimizer) -> Learning:
-    steps = record.steps_of(optimizer)
-    losses, chance = _losses(steps)
-    trend = judge_trend(losses, chance)
+def impossible_loss(record: Record) -> Iterator[Finding]:
+    for course in _courses(record):
+        if step := course.impossible_step:
+            message = (
+                f"The loss at step {step.step} is {step.loss:.4g}, and a cross-entropy is never "
+                "negative. Its inputs are not what it takes: nll_loss needs log-probabilities, "
+                "and a binary cross-entropy needs targets from 0 to 1."
+            )
+            yield Finding("impossible-loss", message, step.step, step.place)
+            return
+
+
+def _judge(course: Course) -> Learning:
+    optimizer, steps = course.optimizer, course.steps
     over = counted(len(steps), "step")
     if all(step.skipped for step in steps):
-        return Learning(optimizer, "unclear", f"The scaler skipped all {over}. {_more(record)}")
+        return Learning(optimizer, "unclear", f"The scaler skipped all {over}. {_more(course)}")
     if stays_at_zero(steps):
         return Learning(optimizer, "unclear", "The rate is 0.")
-    if trend.outcome == "fell":
-        evidence = f"The loss fell from {trend.start:.4g} to {trend.end:.4g} over {over}."
-        return Learning(optimizer, "fell", evidence)
     if not any(step.loss is not None for step in steps):
         return Learning(optimizer, "unclear", "No loss was seen: none had backward() called on it.")
-    if warming := _warming(record, optimizer, steps):
+    if course.impossible_step:
+        return Learning(optimizer, "unclear", "The loss is one that its function cannot give.")
+    fell = course.trend.outcome == "fell"
+    hollow = _hollow_fall(course) if fell else None
+    if fell and not hollow:
+        verb = "rose" if optimizer.maximize else "fell"
+        return Learning(optimizer, "fell", f"{_went(course, verb)} over {over}.")
+    if warming := _warming(course):
         return Learning(optimizer, "warming", warming)
-    if doubt := _doubt(record, optimizer, trend, losses, chance):
+    if hollow:
+        return hollow
+    if doubt := _doubt(course):
         return Learning(optimizer, "unclear", doubt)
-    return Learning(optimizer, "stuck", _stuck(trend, steps, _barely_moved(record, optimizer)))
+    return _stuck(course)
 
 
-def _barely_moved(record: Record, optimizer: ObservedOptimizer) -> bool:
-    movement = record.movement.get(optimizer.number)
-    return movement is not None and movement < _BARELY_MOVED
+def _went(course: Course, verb: str = "went") -> str:
+    start, end = (course.sign * level for level in (course.trend.start, course.trend.end))
+    name = "objective" if course.optimizer.maximize else "loss"
+    return f"The {name} {verb} from {start:.4g} to {end:.4g}"
 
 
-def _losses(steps: Sequence[ObservedStep]) -> tuple[list[float], float | None]:
-    """The comparable losses, and the loss of guessing in their units."""
-    usual = statistics.mode(step.backwards for step in steps)
-    # A window that an epoch cut short has another sum, and a skipped step repeats the level.
-    kept = [s.loss for s in steps if s.backwards == usual and not s.skipped and s.loss is not None]
-    losses = [loss for loss in kept if math.isfinite(loss)]
-    classes = {step.classes for step in steps if step.classes}
-    if len(classes) != 1 or not losses or (count := classes.pop()) < 2:
-        return losses, None
-    # The loop may or may not divide each micro-batch's loss by their number.
-    levels = (math.log(count), usual * math.log(count))
-    return losses, min(levels, key=lambda level: abs(level - losses[0]))
+def _hollow_fall(course: Course) -> Learning | None:
+    """Why a loss that fell shows no learning, if it does not."""
+    optimizer, went = course.optimizer, _went(course)
+    if course.fall_is_unexplained:
+        evidence = (
+            f"{went}, but the weights moved too little to have caused that: the later batches are "
+            "easier, or the loss itself changes."
+        )
+        if course.barely_moved and len(course.steps) >= FEWEST_TO_BE_FLAT:
+            return Learning(optimizer, "stuck", evidence, "rate")
+        return Learning(optimizer, "unclear", f"{evidence} Shuffle the data, or raise the rate.")
+    if course.is_no_better_than_guess:
+        evidence = f"{went}, which is no better than guessing ({course.likely_guess:.4g})."
+        is_over = course.is_at_guess and not course.trend.still_falling
+        if is_over and len(course.steps) >= FEWEST_TO_BE_FLAT and not _excuse(course):
+            return Learning(optimizer, "stuck", evidence, _suspect_at_guess(course))
+        return Learning(optimizer, "unclear", f"{evidence} {_more(course)}")
+    if course.has_settled_at_a_constant:
+        evidence = f"{went}, which is no better than always predicting the same."
+        return Learning(optimizer, "unclear", f"{evidence} {_more(course)}")
+    return None
 
 
-def _warming(record: Record, optimizer: ObservedOptimizer, steps: Sequence[ObservedStep]) -> str:
-    rate, peak = steps[-1].rate, peak_rate(record, optimizer)
-    if rate is None or record.ran_to_its_end(optimizer):
+def _warming(course: Course) -> str:
+    rate, near = course.steps[-1].rate, course.steps_near_peak
+    if rate is None or course.has_ended:
         return ""
-    if peak is None:
-        return f"The rate, {rate:.3g}, is still rising. {_more(record)}"
-    highest, at = peak
-    near = sum((step.rate or 0.0) >= NEAR_PEAK * highest for step in steps)
-    first_near = next(
-        (n for n, s in enumerate(steps) if (s.rate or 0) >= NEAR_PEAK * highest), None
-    )
-    if near >= _FEWEST_NEAR_PEAK or (first_near is not None and first_near < len(steps) / 2):
+    if course.peak is None:
+        return f"The rate, {rate:.3g}, is still rising. {_more(course)}"
+    if len(near) >= _FEWEST_NEAR_PEAK or (near and near[0] < len(course.steps) / 2):
         return ""
-    settle = f"Run with --steps {at + 2 * _FEWEST_NEAR_PEAK} or more" if at else "Run more --steps"
+    highest, at = course.peak
+    more = _more(course, at + 2 * _FEWEST_NEAR_PEAK if at else None)
     return (
         f"The run is in its warmup: the rate has reached {rate:.3g} of a peak of {highest:.3g}. "
-        f"{settle}, shorten the warmup with --override, or try --reference."
+        f"{more} Or shorten the warmup with --override, or try --reference."
     )
 
 
-def _doubt(
-    record: Record,
-    optimizer: ObservedOptimizer,
-    trend: Trend,
-    losses: list[float],
-    chance: float | None,
-) -> str:
+def _doubt(course: Course) -> str:
     """Why a loss that has not fallen may still be healthy."""
-    steps = record.steps_of(optimizer)
+    trend, optimizer = course.trend, course.optimizer
     if trend.outcome == "short":
-        return f"{counted(len(losses), 'step')} cannot show whether the loss falls. {_more(record)}"
-    course = f"from {trend.start:.4g} to {trend.end:.4g}"
-    if trend.outcome == "noisy" and (
-        optimizer.trained_before or not _barely_moved(record, optimizer)
-    ):
-        return f"The loss went {course}, within its noise of {trend.noise:.2g}. {_more(record)}"
-    peak = peak_rate(record, optimizer)
-    near = (
-        sum(step.rate is None or step.rate >= NEAR_PEAK * peak[0] for step in steps) if peak else 0
-    )
-    if near < min(_FEWEST_NEAR_PEAK, len(steps) / 3):
-        return f"The loss went {course}, with the rate near its peak for {counted(near, 'step')}."
-    windows = {step.window for step in steps}
-    rivals = {o.number for o in record.optimizers if o.run == optimizer.run}
-    if any(step.optimizer in rivals and step.window not in windows for step in record.steps):
+        steps = counted(len(course.losses), "step")
+        return f"{steps} cannot show whether the loss falls. {_more(course)}"
+    guess = course.likely_guess
+    may_have_converged = optimizer.trained_before and not (guess and trend.end > 0.9 * guess)
+    if trend.outcome == "noisy" and (may_have_converged or not course.barely_moved):
+        return f"{_went(course)}, within its noise of {trend.noise:.2g}. {_more(course)}"
+    if excuse := _excuse(course):
+        return excuse
+    if min(course.losses) < 0 < max(course.losses):
+        return f"{_went(course)} and changes sign, as a policy's does. Judge by the reward."
+    low = abs(trend.end) < _TINY_LOSS or (guess and trend.end < _WELL_BELOW_GUESSING * guess)
+    if trend.outcome != "rose" and (low or may_have_converged):
+        fresh = " Or start from fresh weights." if optimizer.trained_before else ""
         return (
-            f"The loss went {course}. Optimizers with different losses take turns, as in a GAN, "
-            "where a level loss is no fault. Judge by the model's output."
-        )
-    if min(losses) < 0 < max(losses):
-        return f"The loss went {course} and changes sign, as a policy's does. Judge by the reward."
-    low = abs(trend.end) < _TINY_LOSS or (chance and trend.end < _WELL_BELOW_CHANCE * chance)
-    if trend.outcome != "rose" and (low or (optimizer.trained_before and not trend.at_chance)):
-        return (
-            f"The loss is level at {trend.end:.4g}, but the model may have converged already. "
-            "Run more --steps, or start from fresh weights."
+            f"The loss is level at {course.sign * trend.end:.4g}, but the model may have converged "
+            f"already. {_more(course)}{fresh}"
         )
     return ""
 
 
-def _stuck(trend: Trend, steps: Sequence[ObservedStep], barely_moved: bool) -> str:
-    rate = max(step.rate or 0.0 for step in steps)
-    verb = "rose" if trend.outcome == "rose" or trend.fall < -HIDDEN_FALL else "stayed flat,"
+def _excuse(course: Course) -> str:
+    """What keeps a level loss, even at that of guessing, from being a fault."""
+    near = len(course.steps_near_peak)
+    if near < min(_FEWEST_NEAR_PEAK, len(course.steps) / 3):
+        return f"{_went(course)}, with the rate near its peak for {counted(near, 'step')}."
+    if course.has_rivals and not course.barely_moved:
+        return (
+            f"{_went(course)}. Optimizers with different losses take turns, as in a GAN, "
+            "where a level loss is no fault. Judge by the model's output."
+        )
+    if course.may_be_slow:
+        return (
+            f"{_went(course)}, and the weights move steadily: it may be learning too slowly to "
+            f"show in {counted(len(course.steps), 'step')}. {_more(course)}"
+        )
+    return ""
+
+
+def _stuck(course: Course) -> Learning:
+    trend, optimizer = course.trend, course.optimizer
+    rate = max(step.rate or 0.0 for step in course.steps)
+    got_worse = trend.outcome == "rose" or trend.fall < -HIDDEN_FALL
+    verb = ("fell" if optimizer.maximize else "rose") if got_worse else "stayed flat,"
     evidence = (
-        f"The loss {verb} from {trend.start:.4g} to {trend.end:.4g} (noise {trend.noise:.2g} a "
-        f"step), over {counted(len(steps), 'step')} with the rate at its peak of {rate:.3g}."
+        f"{_went(course, verb)} (noise {trend.noise:.2g} a step), over "
+        f"{counted(len(course.steps), 'step')} with the rate at its peak of {rate:.3g}."
     )
-    if barely_moved:
-        evidence += f" The weights moved by less than {_BARELY_MOVED:.1%}: the rate may be too low."
-    elif trend.at_chance:
-        evidence += " That is the loss of guessing: check that inputs and labels belong together."
-    return evidence
+    if course.barely_moved:
+        evidence += f" The weights moved by less than {BARELY_MOVED:.1%}."
+        return Learning(optimizer, "stuck", evidence, "rate")
+    if course.is_at_guess:
+        evidence += " That is the loss of guessing."
+        return Learning(optimizer, "stuck", evidence, _suspect_at_guess(course))
+    return Learning(optimizer, "stuck", evidence)
 
 
-def _more(record: Record) -> str:
-    if record.ending == "finished":
-        return "Train for longer, with --override on the number of epochs or steps."
-    return f"Run with --steps {4 * max(len(record.steps), _FEWEST_NEAR_PEAK)}."
+def _suspect_at_guess(course: Course) -> Literal["rate", "labels"] | None:
+    """A rate that is far too high also ends in guessing, after the loss has shot up."""
+    if course.moved_little:
+        return "rate"
+    return None if max(course.losses) > 2 * course.losses[0] else "labels"
+
+
+def _more(course: Course, wanted: int | None = None) -> str:
+    """How to see more of the run: `wanted` steps of this optimizer, but no more than it has."""
+    taken, length = len(course.steps), course.length
+    if course.record.ending == "finished" or (length is not None and length <= taken):
+        return _TRAIN_LONGER
+    wanted = wanted or 4 * max(taken, _FEWEST_NEAR_PEAK)
+    others = len(course.record.steps) - taken  # --steps counts those of all optimizers
+    if length is None:
+        return f"Raise --steps, to {wanted + others} if the run is that long."
+    return f"Run with --steps {min(wanted, length) + others}."

@@ -24,9 +24,9 @@ def non_finite(record: Record) -> Iterator[Finding]:
     sentences = [*_what_is_bad(bad, step)]
     if bad.last_grad_norm is not None:
         sentences.append(f"The last finite gradient norm was {bad.last_grad_norm:.4g}.")
-    sentences.append(
-        f"The largest finite weight is {bad.largest_weight:.4g}, in {bad.largest_name}."
-    )
+    if not bad.late:
+        largest = f"{bad.largest_weight:.4g}, in {bad.largest_name}"
+        sentences.append(f"The largest finite weight is {largest}.")
     if exploded:
         sentences.append(f"The gradient norm had grown from {norms[0]:.4g}: the run diverged.")
     if record.saved_batch:

@@ -25,39 +25,34 @@ STEADY_FALL = 0.01
 SETTLED_FALL = 0.03
 # A series is not called flat if its noise could hide a fall of this share.
 HIDDEN_FALL = 0.25
-# Within this share of ln(classes) a classifier only guesses, whatever it has lost on the way there.
-CHANCE_MARGIN = 0.02
-FALL_TO_CHANCE = 0.25
 
 
 @dataclass(frozen=True)
 class Trend:
-    """`fall` is a share of `start`. A `score` of 2 means twice its standard error."""
+    """`fall` is a share of `start`, and `noise` the spread of one loss."""
 
     outcome: Literal["fell", "flat", "rose", "short", "noisy"]
     start: float = math.nan
     end: float = math.nan
     noise: float = math.nan
     fall: float = 0.0
-    at_chance: bool = False
+    still_falling: bool = False
 
 
-def judge_trend(losses: Sequence[float], chance: float | None = None) -> Trend:
-    """`chance` is the loss of a model that guesses, where that is known."""
+def judge_trend(losses: Sequence[float]) -> Trend:
     if len(losses) < FEWEST_TO_FALL:
         return Trend("short")
     # Logarithms tame the heavy tail of a positive loss.
     values = [math.log(loss) for loss in losses] if min(losses) > 0 else list(losses)
     third = max(2, len(losses) // 3)
-    noise = _noise(values[third // 2 :])
+    noise = noise_of(values[third // 2 :])
     score, window = _best_fall(values, third, noise)
     start, end = statistics.fmean(losses[:window]), statistics.fmean(losses[-third:])
     size = max(abs(start), abs(end)) or 1.0
     fall = (start - end) / size
-    still_falling = _slope_score(values[third:], _noise(values[third:])) >= SURE_SCORE
-    spread = _noise(losses[-third:] if _shot_up(values, third) else losses[third:])
-    at_chance = chance is not None and abs(end / chance - 1) <= CHANCE_MARGIN
-    needed = STEADY_FALL if still_falling else FALL_TO_CHANCE if at_chance else SETTLED_FALL
+    still_falling = _slope_score(values[third:], noise_of(values[third:])) >= SURE_SCORE
+    spread = noise_of(losses[-third:] if _shot_up(values, third) else losses[third:])
+    needed = STEADY_FALL if still_falling else SETTLED_FALL
 
     outcome: Literal["fell", "flat", "rose", "short", "noisy"]
     if score >= SURE_SCORE and fall >= needed:
@@ -70,7 +65,7 @@ def judge_trend(losses: Sequence[float], chance: float | None = None) -> Trend:
         hidden = fall + 2 * spread / size * math.sqrt(2 / third)
         is_flat = (score < FLAT_SCORE or fall < needed) and hidden < HIDDEN_FALL
         outcome = "flat" if is_flat else "noisy"
-    return Trend(outcome, start, end, spread, fall, at_chance)
+    return Trend(outcome, start, end, spread, fall, still_falling)
 
 
 def _best_fall(values: Sequence[float], third: int, noise: float) -> tuple[float, int]:
@@ -83,7 +78,7 @@ def _best_fall(values: Sequence[float], third: int, noise: float) -> tuple[float
     # is one more chance for noise to pass, and few values do not average out to a bell curve.
     for window, penalty in ((third, 0.3), (max(2, third // 4), 0.8), (1, SINGLE_PENALTY)):
         gap = statistics.fmean(values[:window]) - statistics.fmean(end)
-        score = _normal(gap / (noise * math.sqrt(1 / window + 1 / third)), len(values))
+        score = normal_score(gap / (noise * math.sqrt(1 / window + 1 / third)), len(values))
         candidates.append((score - penalty, window))
     sure = [candidate for candidate in candidates if candidate[0] >= SURE_SCORE]
     if sure:
@@ -93,7 +88,7 @@ def _best_fall(values: Sequence[float], third: int, noise: float) -> tuple[float
 
 def _shot_up(values: Sequence[float], third: int) -> bool:
     """A run that blows up and comes back has not learned, unless it ends below where it began."""
-    usual = _noise(values[-third:]) if third > 2 else math.inf
+    usual = noise_of(values[-third:]) if third > 2 else math.inf
     jump = max(values[1:third]) - values[0]
     return jump > max(math.log(2), 6 * usual) or (
         statistics.median(values[1:third]) - values[0] > max(math.log(3), 3 * usual)
@@ -105,7 +100,7 @@ def _has_risen(values: Sequence[float], third: int, noise: float) -> bool:
     return -_slope_score(values, noise) >= SURE_SCORE or above_first >= SURE_SCORE + SINGLE_PENALTY
 
 
-def _noise(values: Sequence[float]) -> float:
+def noise_of(values: Sequence[float]) -> float:
     """The spread of one value about the local level, widened where neighbours move together."""
     if len(values) < 3:
         return math.inf
@@ -123,10 +118,10 @@ def _slope_score(values: Sequence[float], noise: float) -> float:
     if count < 3:
         return 0.0
     slope = statistics.linear_regression(range(count), values).slope
-    return _normal(-slope * math.sqrt(count * (count * count - 1) / 12) / noise, count)
+    return normal_score(-slope * math.sqrt(count * (count * count - 1) / 12) / noise, count)
 
 
-def _normal(t: float, count: int) -> float:
+def normal_score(t: float, count: int) -> float:
     """A t statistic as the normal score that is as unlikely (Wallace's approximation)."""
     freedom = max(1.0, 5 * count / 6 - 2)
     size = (8 * freedom + 1) / (8 * freedom + 3) * math.sqrt(freedom * math.log1p(t * t / freedom))

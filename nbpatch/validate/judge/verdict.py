@@ -4,18 +4,22 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
+from nbpatch.model.settings import LR
 from nbpatch.model.wording import counted
 from nbpatch.validate.judge import errors, gradients, numbers, rates
-from nbpatch.validate.judge.learning import Learning, judge_learning, loss_stuck
+from nbpatch.validate.judge.learning import Learning, impossible_loss, judge_learning, loss_stuck
 from nbpatch.validate.judge.phrases import listed
 from nbpatch.validate.record import Record
 from nbpatch.validate.results import Claim, Finding, StepRecord, Validation, Verdict
 
+_MOST_OF_A_KIND = 8
 _DETECTORS = (
     errors.cell_error,
     numbers.non_finite,
+    impossible_loss,
     gradients.clip_before_unscale,
     gradients.no_gradient,
     gradients.not_in_optimizer,
@@ -25,14 +29,30 @@ _DETECTORS = (
 )
 
 
-def judge(path: Path, record: Record, claims: Sequence[Claim] = ()) -> Validation:
+def judge(
+    path: Path,
+    record: Record,
+    claims: Sequence[Claim] = (),
+    *,
+    original_learned: bool | None = None,
+) -> Validation:
+    """For a patched run, `original_learned` says whether the unpatched one did, if known."""
     learning = judge_learning(record)
     findings = [finding for detect in _DETECTORS for finding in detect(record)]
     if not record.non_finite:
-        findings += loss_stuck(record, learning)
+        findings += loss_stuck(
+            record,
+            learning,
+            is_explained=any(finding.code != "cell-error" for finding in findings),
+            data_is_cleared=bool(claims) if original_learned is None else original_learned,
+        )
+    if any(claim.setting.split()[-1] == LR for claim in claims):  # it has just been tried
+        findings = [replace(f, recipe="") if f.recipe == "fix-stuck-loss" else f for f in findings]
     findings += [_failed(claim) for claim in claims if claim.status == "failed"]
     verdict, reason = _decide(record, findings, learning, claims)
     notes = list(_notes(record, path))
+    if verdict == "pass":
+        notes += _of_the_others(learning)
     if findings and (cut_short := _cut_short(record)):
         notes.insert(0, cut_short)
     return Validation(
@@ -47,6 +67,16 @@ def judge(path: Path, record: Record, claims: Sequence[Claim] = ()) -> Validatio
         notes=tuple(notes),
         claims=tuple(claims),
     )
+
+
+def _of_the_others(learning: Sequence[Learning]) -> list[str]:
+    """A pass rests on one optimizer, and must not hide that another showed no learning."""
+    others = [found for found in learning if found.state != "fell"]
+    if len(others) == len(learning):
+        return []
+    return [
+        f"{o.optimizer.name} at {o.optimizer.place}: {o.evidence}" for o in others[:_MOST_OF_A_KIND]
+    ]
 
 
 def _failed(claim: Claim) -> Finding:
@@ -131,6 +161,8 @@ def _schedule(record: Record) -> tuple[tuple[int, float], ...]:
 
 
 def _notes(record: Record, path: Path) -> Iterator[str]:
+    for warning in record.warnings[:_MOST_OF_A_KIND]:
+        yield f"torch warns at {warning.place}: {warning.message}"
     for skipped in record.skipped:
         first, more, _ = skipped.text.partition("\n")
         at = f" at {skipped.place}" if skipped.place else ""

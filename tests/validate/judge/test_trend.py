@@ -16,10 +16,10 @@ NOISES = {
 }
 
 
-def shares(level, noise, steps=60, **known):
+def shares(level, noise, steps=60):
     rng = random.Random(0)
     series = ([level(step) * noise(rng) for step in range(steps)] for _ in range(SERIES))
-    counts = Counter(judge_trend(losses, **known).outcome for losses in series)
+    counts = Counter(judge_trend(losses).outcome for losses in series)
     return Counter({outcome: count / SERIES for outcome, count in counts.items()})
 
 
@@ -55,17 +55,6 @@ def test_batches_in_a_fixed_order_are_no_trend():
 @pytest.mark.parametrize(("share", "outcome"), [(1e-4, "flat"), (0.03, "fell"), (-0.1, "rose")])
 def test_without_noise_the_size_of_the_change_decides(share, outcome):
     assert judge_trend([2 * (1 - share * step / 60) for step in range(60)]).outcome == outcome
-
-
-def test_settling_at_the_loss_of_guessing_is_not_learning():
-    def level(step):
-        return math.log(10) * (1 + 0.1 * math.exp(-step / 4))
-
-    def noise(rng):
-        return 1 + rng.gauss(0, 0.01)
-
-    assert shares(level, noise)["fell"] == 1
-    assert shares(level, noise, chance=math.log(10))["flat"] >= 0.95
 
 
 def test_coming_back_from_a_blow_up_is_not_learning():

@@ -29,7 +29,7 @@ def warming_up():
 def test_a_flat_loss_in_the_warmup_says_what_would_settle_it():
     result = judge(Path("a.ipynb"), warming_up())
     assert result.verdict == "inconclusive"
-    assert "--steps 2031" in result.reason
+    assert "--steps, to 2031 if the run is that long" in result.reason
 
 
 @pytest.mark.parametrize(
