@@ -198,6 +198,7 @@ class _Setter:
             setting.place,
             run=self.run.number,
             recipe=self.step.recipes.get(name, self.step.recipe),
+            value=SETTINGS[name].neutral if setting.status == "absent" else setting.value,
         )
 
 

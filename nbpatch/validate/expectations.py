@@ -3,17 +3,36 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Mapping, Sequence
+import math
+import textwrap
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from nbpatch.model.outcomes import FileOutcome, Inspection, RunSummary, StepOutcome
 from nbpatch.model.place import Place
-from nbpatch.recipe.model import Auto, Number, SetStep, SettingValue, Step
+from nbpatch.model.settings import (
+    LENGTH_SETTINGS,
+    LR,
+    MIN_LR_RATIO,
+    PRECISION,
+    SCHEDULE,
+    TOTAL_STEPS,
+    WARMUP_STEPS,
+)
+from nbpatch.recipe.model import (
+    Auto,
+    AutocastStep,
+    InsertStep,
+    Number,
+    OptionStep,
+    SetStep,
+    SettingValue,
+    Step,
+)
 
-# They go into total_steps, and that is what a run can show.
-_INPUTS = ("total_tokens", "seq_len")
-_IF_ABSENT = {"label_smoothing": 0.0, "warmup_steps": 0, "weight_decay": 0.0, "accumulation": 1}
+TF32, EMA = "tf32", "ema"
+_AVERAGERS = ("get_ema_multi_avg_fn", "EMAWeightAveraging")
 # The value of a warmup that the notebook works out from the length of its run.
 AUTO = "auto"
 
@@ -36,12 +55,12 @@ class Expectation:
 def expectations(
     recipe: Sequence[Step], patch: FileOutcome, inspection: Inspection
 ) -> list[Expectation]:
-    """One for each setting that the recipe set in each run, and for each other change."""
+    """One for each setting or effect of the recipe in each run, and for each other change."""
     wishes = _wishes(recipe)
     names = set(wishes)
-    if names & {"schedule", "min_lr_ratio", *_INPUTS}:
-        names.add("total_steps")
-    chosen = any(isinstance(wishes.get(name), Number) for name in ("total_steps", *_INPUTS))
+    if names & {SCHEDULE, MIN_LR_RATIO, *LENGTH_SETTINGS}:
+        names.add(TOTAL_STEPS)
+    chosen = any(isinstance(wishes.get(name), Number) for name in LENGTH_SETTINGS)
     runs = {run.number: run for run in inspection.runs}
     found: dict[object, Expectation] = {}
     for index, outcome in enumerate(patch.steps):
@@ -49,6 +68,8 @@ def expectations(
             for number in [outcome.run] if outcome.run else list(runs) or [1]:
                 expected = _of_setting(outcome, wishes.get(outcome.name), runs.get(number), chosen)
                 found[number, outcome.name] = replace(expected, run=number)
+        elif outcome.status == "changed" and (effect := _effect_of(outcome, recipe)):
+            found.setdefault((effect.run, effect.setting), effect)
         elif outcome.status == "changed":
             text = outcome.new.partition("\n")[0]
             name = (
@@ -78,8 +99,8 @@ def _of_setting(
     # transformers works the length out for itself, whatever it is told.
     chosen = chosen and not (run and run.framework == "transformers")
     value: Any
-    if name == "total_steps" and not chosen:
-        value = settings.get(name) or _literal(text)  # an override may have changed it
+    if name == TOTAL_STEPS and not chosen:
+        value = settings.get(name) or outcome.value  # an override may have changed it
         text = str(value or "of the run")
     elif isinstance(wish, Number):
         value, text = wish.value, wish.text
@@ -87,13 +108,13 @@ def _of_setting(
         value = tuple(number.value for number in wish)
     elif isinstance(wish, str):
         value = text = wish
-    elif text == "none":
-        value = _IF_ABSENT.get(name)
-    elif (value := _literal(text)) is None:
+    elif outcome.value == math.inf:  # no limit, so there is no clip to look for
+        value = None
+    elif (value := outcome.value) is None:
         value = settings.get(name)
-        if value is None and name == "warmup_steps" and isinstance(wish, Auto):
+        if value is None and name == WARMUP_STEPS and isinstance(wish, Auto):
             value = text = AUTO
-    if name == "lr" and isinstance(value, list):
+    if name == LR and isinstance(value, list):
         value = max(value)
     changed = outcome.status == "changed"
     return Expectation(name, value, text, 1, outcome.place, changed, chosen, settings)
@@ -105,9 +126,40 @@ def _with_values_set(expected: Expectation, every: Sequence[Expectation]) -> Exp
     return replace(expected, settings={**expected.settings, **ours})
 
 
-def _literal(text: str) -> Any:
-    try:
-        value = ast.literal_eval(text if text[:1] in "([" else text.replace(",", ""))
-    except (SyntaxError, ValueError):
+def _effect_of(outcome: StepOutcome, recipe: Sequence[Step]) -> Expectation | None:
+    """What an edit is for, where a run can show that."""
+    name = "mixed-precision" if outcome.name == PRECISION else outcome.recipe
+    if name not in _EFFECTS:
         return None
-    return value if isinstance(value, int | float | list | tuple) else None
+    setting, read = _EFFECTS[name]
+    values = (read(step) for step in recipe if step.recipe == outcome.recipe)
+    value = next((value for value in values if value is not None), None)
+    if value is None:
+        return None
+    text = "on" if value is True else str(value)
+    return Expectation(setting, value, text, outcome.run or 1, outcome.place)
+
+
+def _precision(step: Step) -> str | None:
+    return step.precision if isinstance(step, AutocastStep) else None
+
+
+def _decay(step: Step) -> float | None:
+    """The number that the step's code gives to an averager."""
+    codes = [part.code for part in step.parts] if isinstance(step, InsertStep) else []
+    for code in [step.callback] if isinstance(step, OptionStep) else codes:
+        # Roles still stand as `$name` in it.
+        for node in ast.walk(ast.parse(textwrap.dedent(code).replace("$", ""))):
+            if isinstance(node, ast.Call) and ast.unparse(node.func) in _AVERAGERS:
+                for given in (*node.args, *(keyword.value for keyword in node.keywords)):
+                    if isinstance(given, ast.Constant) and isinstance(given.value, float):
+                        return given.value
+    return None
+
+
+# By built-in recipe: the name of its claim, and how to read the value from one of its steps.
+_EFFECTS: dict[str, tuple[str, Callable[[Step], object]]] = {
+    "mixed-precision": (PRECISION, _precision),
+    "tf32": (TF32, lambda step: True),
+    "ema": (EMA, _decay),
+}

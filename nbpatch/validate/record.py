@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import json
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeVar
@@ -20,6 +21,7 @@ Ending = Literal[
 ]
 Turn = Literal["waiting", "absent", "unknown"]
 Entry = TypeVar("Entry")
+_DEVICE_ERROR = re.compile(r"(CUDA|HIP) error: (?!out of memory)|CUDNN_STATUS_|device-side assert")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -181,12 +183,13 @@ class Skipped:
 
 @dataclass(frozen=True, kw_only=True)
 class CellError:
-    """`kinds` names the classes of the exception and of its causes."""
+    """`kinds` names its classes and its causes'. `function` is the one of torch's that raised."""
 
     name: str
     kinds: Sequence[str] = ()
     message: str
     module: str | None = None
+    function: str = ""
     place: Place | None = None
 
 
@@ -219,6 +222,13 @@ class Record:
     # For an ending that came from outside: the cell that was running, and the kernel's last words.
     last_cell: int | None = None
     last_words: str = ""
+
+    @property
+    def needs_synchronous_run(self) -> bool:
+        """A GPU reports a fault after the fact. A run that waits for it finds the true place."""
+        errors = [*self.probe_errors, *([self.error.message] if self.error else [])]
+        is_late = self.non_finite is not None and self.non_finite.late
+        return is_late or any(_DEVICE_ERROR.search(message) for message in errors)
 
     def steps_of(self, optimizer: ObservedOptimizer) -> list[ObservedStep]:
         return [step for step in self.steps if step.optimizer == optimizer.number]

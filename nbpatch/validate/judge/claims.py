@@ -6,9 +6,10 @@ import math
 import statistics
 from collections.abc import Callable, Sequence
 
+from nbpatch.model import settings
 from nbpatch.model.wording import counted
-from nbpatch.validate.expectations import Expectation
-from nbpatch.validate.judge import curve
+from nbpatch.validate.expectations import EMA, TF32, Expectation
+from nbpatch.validate.judge import curve, effects
 from nbpatch.validate.judge.curve import Answer, RateCurve, curve_of
 from nbpatch.validate.judge.gradients import clips_scaled
 from nbpatch.validate.record import ObservedOptimizer, ObservedStep, Record
@@ -33,7 +34,7 @@ def _answer(record: Record, expected: Expectation) -> Answer | None:
     """None where the patch neither changed the setting nor could read it, and so claims nothing."""
     if expected.setting not in (*_ON_THE_CURVE, *_ON_THE_STEPS):
         return "unchecked", "a short run cannot show it"
-    if expected.value is None and (expected.setting != "total_steps" or expected.chosen):
+    if expected.value is None and (expected.setting != settings.TOTAL_STEPS or expected.chosen):
         return ("unchecked", "its value is not known beforehand") if expected.changed else None
     optimizers = [o for o in record.optimizers if o.run == expected.run and record.steps_of(o)]
     if not optimizers:
@@ -44,7 +45,7 @@ def _answer(record: Record, expected: Expectation) -> Answer | None:
         answers = [check(record, optimizer, expected) for optimizer in optimizers]
     else:
         curves = [found for optimizer in optimizers if (found := curve_of(record, optimizer))]
-        if expected.setting == "lr":  # the largest rate is the one that was set
+        if expected.setting == settings.LR:  # the largest rate is the one that was set
             curves = sorted(curves, key=lambda found: found.peak)[-1:]
         answers = [_ON_THE_CURVE[expected.setting](found, expected) for found in curves]
         answers = answers or [("unchecked", "the optimizer has no rate")]
@@ -107,7 +108,7 @@ def _check_groups(record: Record, optimizer: ObservedOptimizer, expected: Expect
     if not values:
         return "unchecked", f"{optimizer.name} has no such setting"
     # Groups that are exempt from weight decay stay so.
-    if expected.setting == "weight_decay":
+    if expected.setting == settings.WEIGHT_DECAY:
         wanted = max(expected.value) if isinstance(expected.value, list) else expected.value
         holds = math.isclose(max(values), wanted)
     else:
@@ -134,17 +135,20 @@ def _check_batch_size(
 
 
 _ON_THE_CURVE: dict[str, Callable[[RateCurve, Expectation], Answer]] = {
-    "lr": curve.check_peak,
-    "warmup_steps": curve.check_warmup,
-    "schedule": curve.check_shape,
-    "min_lr_ratio": curve.check_floor,
-    "total_steps": curve.check_length,
+    settings.LR: curve.check_peak,
+    settings.WARMUP_STEPS: curve.check_warmup,
+    settings.SCHEDULE: curve.check_shape,
+    settings.MIN_LR_RATIO: curve.check_floor,
+    settings.TOTAL_STEPS: curve.check_length,
 }
 _ON_THE_STEPS: dict[str, Callable[[Record, ObservedOptimizer, Expectation], Answer | None]] = {
-    "max_grad_norm": _check_clip,
-    "label_smoothing": _check_smoothing,
-    "weight_decay": _check_groups,
-    "betas": _check_groups,
-    "accumulation": _check_accumulation,
-    "batch_size": _check_batch_size,
+    settings.MAX_GRAD_NORM: _check_clip,
+    settings.LABEL_SMOOTHING: _check_smoothing,
+    settings.WEIGHT_DECAY: _check_groups,
+    settings.BETAS: _check_groups,
+    settings.ACCUMULATION: _check_accumulation,
+    settings.BATCH_SIZE: _check_batch_size,
+    settings.PRECISION: effects.check_precision,
+    TF32: effects.check_tf32,
+    EMA: effects.check_average,
 }

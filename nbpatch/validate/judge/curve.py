@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from nbpatch.model.settings import AUTO_WARMUP_SHARE, LONGEST_AUTO_WARMUP
+from nbpatch.model.settings import AUTO_WARMUP_SHARE, LONGEST_AUTO_WARMUP, MIN_LR_RATIO, SCHEDULE
 from nbpatch.validate.expectations import AUTO, Expectation
 from nbpatch.validate.record import ObservedOptimizer, Record
 
@@ -85,7 +85,7 @@ def check_peak(curve: RateCurve, expected: Expectation) -> Answer:
         return "failed", evidence
     if curve.length and curve.peak_step > curve.length + curve.slack + 1:
         return "failed", f"the run ends at step {curve.length:,}, before {evidence}"
-    if expected.settings.get("schedule", "unknown") in (None, "constant"):
+    if expected.settings.get(SCHEDULE, "unknown") in (None, "constant"):
         status, change = _check_level(curve)
         if status == "failed":
             return status, f"with no schedule, {change}"
@@ -125,7 +125,7 @@ def check_shape(curve: RateCurve, expected: Expectation) -> Answer:
         return "unchecked", gap
     decay = _decays(curve, expected)[0]
     if decay.end <= curve.peak_step:
-        if expected.settings.get("min_lr_ratio") == 1:
+        if expected.settings.get(MIN_LR_RATIO) == 1:
             return _check_level(curve)
         return "failed", f"the rate stays at {curve.peak:.4g} after {curve.at(curve.peak_step)}"
     if misfit := _misfit(curve, decay, expected.value):
@@ -189,7 +189,7 @@ def _decays(curve: RateCurve, expected: Expectation) -> list[_Decay]:
     start, peak = curve.peak_step, curve.peak
     falling = [point for point in curve.points if point[0] >= start]
     step, lowest = min(falling, key=lambda point: point[1])
-    name = expected.settings.get("schedule", "")
+    name = expected.settings.get(SCHEDULE, "")
     if name not in _SHAPES or lowest == peak:
         return [_Decay(step, lowest, lowest)]
 
@@ -198,7 +198,7 @@ def _decays(curve: RateCurve, expected: Expectation) -> list[_Decay]:
         return _Decay(start + (point[0] - start) / progress, bottom, floor)
 
     found = [_Decay(step, lowest, lowest)]
-    floor = peak * (expected.settings.get("min_lr_ratio") or 0.0)
+    floor = peak * (expected.settings.get(MIN_LR_RATIO) or 0.0)
     if step == falling[-1][0] and floor < lowest:  # it ends as it falls
         found = [through((step, lowest), floor, floor)]
     # Some notebooks aim at 0, and cut the fall off with max(floor, ...).

@@ -48,13 +48,36 @@ _BRINGS_NOTHING = re.compile(
     r"|ls|pwd|cd|head|tail|grep|wc|df|du|free|lscpu|date|rm|mkdir|tree|which|whoami|true)\b.*"
     r"|\s*((echo|cat)\b[^>]*|\S+ (--version|-V)|#.*|)\s*"
 )
+_BAD_INDEX = "An index is out of range for an embedding: check its size against the largest id."
+_BAD_TARGET = "A target is not one of the classes: it must be an index from 0 to their number - 1."
+_ASSERT_CAUSES = {
+    "embedding": _BAD_INDEX,
+    "embedding_bag": _BAD_INDEX,
+    "cross_entropy": _BAD_TARGET,
+    "nll_loss": _BAD_TARGET,
+    "binary_cross_entropy": "An input or a target is NaN, or not between 0 and 1.",
+}
 _OWN_MISTAKES = {"SyntaxError", "NameError"}
 
 
 def cell_error(record: Record) -> Iterator[Finding]:
     if record.error and not remedy(record):
         step = len(record.steps) + 1 if record.steps else None
-        yield Finding("cell-error", describe(record.error), step, record.error.place)
+        yield Finding(
+            "cell-error", _device_assert(record) or describe(record.error), step, record.error.place
+        )
+
+
+def _device_assert(record: Record) -> str:
+    """CUDA's own message gives no cause. The failed assertion is in the process's output."""
+    if not (record.error and "device-side assert" in record.error.message):
+        return ""
+    cause = _ASSERT_CAUSES.get(record.error.function, "The usual cause is an index out of range.")
+    assertion = re.search(r"Assertion (`[^`\n]*`) failed", record.last_words)
+    said = f" The assertion was {assertion[1]}." if assertion else ""
+    return (
+        f"A device-side assert failed on the GPU. {cause}{said} With --device cpu, torch says more."
+    )
 
 
 def describe(error: CellError) -> str:

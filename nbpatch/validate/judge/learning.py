@@ -17,6 +17,7 @@ _FEWEST_NEAR_PEAK = 15
 # A loss this far below guessing, or this small, may be flat because there is nothing left to learn.
 _WELL_BELOW_GUESSING = 0.25
 _TINY_LOSS = 1e-4
+_NEAR_GUESSING = 1.1
 _FEWEST_IDLE_BACKWARDS = 10
 _TRAIN_LONGER = "Train for longer, with --override on the number of epochs or steps."
 
@@ -130,7 +131,8 @@ def _hollow_fall(course: Course) -> Learning | None:
         return Learning(optimizer, "unclear", f"{evidence} Shuffle the data, or raise the rate.")
     if course.is_no_better_than_guess:
         evidence = f"{went}, which is no better than guessing ({course.likely_guess:.4g})."
-        is_over = course.is_at_guess and not course.trend.still_falling
+        is_near = course.trend.end < _NEAR_GUESSING * (course.likely_guess or 0)
+        is_over = is_near and not course.trend.still_falling
         if is_over and len(course.steps) >= FEWEST_TO_BE_FLAT and not _excuse(course):
             return Learning(optimizer, "stuck", evidence, _suspect_at_guess(course))
         return Learning(optimizer, "unclear", f"{evidence} {_more(course)}")

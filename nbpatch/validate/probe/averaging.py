@@ -13,6 +13,7 @@ from .log import Log
 from .movement import measurable, sample
 
 _MEASURED_PARAMETERS = 8
+_ROUNDINGS = 2
 
 
 class Averaging:
@@ -51,7 +52,10 @@ class Averaging:
                     _sampled(model, model) - before,
                     _sampled(average.module, model) - before,
                 )
-                if size := float(gap.dot(gap)):
+                size = float(gap.dot(gap))
+                # A change that is lost in the rounding of the weights tells nothing.
+                rounding = torch.finfo(next(model.parameters()).dtype).eps * float(before.norm())
+                if size and float(moved.norm()) > _ROUNDINGS * rounding:
                     self._decay = 1 - float(moved.dot(gap)) / size
         return None
 

@@ -109,9 +109,16 @@ class Session:
             kinds=sorted({kind.__name__ for cause in causes for kind in type(cause).__mro__}),
             message=str(error).replace(self._mirror_root, "")[:MAX_MESSAGE],
             module=getattr(error, "name", None) if isinstance(error, ImportError) else None,
+            function=_torch_function(error),
             place=places[-1] if places else {"cell": self.code.cell, "line": 1},
         )
         self.stop("error")
+
+
+def _torch_function(error: BaseException) -> str:
+    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+    is_torch = frames and frames[-1].f_globals.get("__name__") == "torch.nn.functional"
+    return frames[-1].f_code.co_name if is_torch else ""
 
 
 def _choose_device(device: str) -> None:

@@ -31,10 +31,14 @@ FAULTS = {
     ),
     "never steps": (["loss-stuck"], "never stepped", "while True: batch_loss().backward()"),
     "zero rate": (["lr-zero"], "is 0", "opt.param_groups[0]['lr'] = 0" + LOOP),
-    "unused layer": (
+    "layer whose output is dropped": (
         ["no-gradient"],
         "extra.weight",
-        "extra = nn.Linear(2, 2); opt.add_param_group({'params': extra.parameters()})" + LOOP,
+        """
+        extra = nn.Linear(8, 2)
+        opt.add_param_group({"params": extra.parameters()})
+        for _ in range(100): extra(X); train_step()
+        """,
     ),
     "cleared before the step": (
         ["no-gradient"],

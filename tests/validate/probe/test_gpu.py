@@ -1,8 +1,16 @@
 """The probe under each precision. `pytest -m gpu` runs the CUDA half."""
 
+from pathlib import Path
+
 import pytest
 import torch
 
+from nbpatch.model.place import Place
+from nbpatch.notebook.files import document_from_sources
+from nbpatch.validate.execute import record_run
+from nbpatch.validate.judge.verdict import judge
+from nbpatch.validate.options import Options
+from nbpatch.validate.trials.trial import Trial
 from tests.validate.forked import SETUP, record
 from tests.validate.records import verdict_of
 
@@ -46,3 +54,60 @@ def test_mixed_precision_passes_with_unscaled_norms(device, dtype, fused):
 def test_a_fused_step_does_not_hide_a_clip_of_scaled_gradients(device):
     found = train(device, "float16", True, LOOP.replace("scaler.unscale_(opt)", "pass"))
     assert "clip-before-unscale" in verdict_of(found)[1]
+
+
+def on_the_gpu(test):
+    for mark in NEEDS_GPU:
+        test = mark(test)
+    return test
+
+
+ON_CUDA = "model, X, y = model.cuda(), X.cuda(), y.cuda()"
+
+
+@on_the_gpu
+def test_no_step_between_two_surveys_waits_for_the_gpu():
+    cell = """
+        opt = torch.optim.AdamW(model.parameters(), lr=0.02, fused=True)
+        for step in range(1, 100):
+            torch.cuda.set_sync_debug_mode("error" if 34 <= step < 60 else "default")
+            opt.zero_grad()
+            F.cross_entropy(model(X), y).backward()
+            nn.utils.clip_grad_norm_(model.parameters(), 0.1)
+            opt.step()
+    """
+    assert verdict_of(record(SETUP, ON_CUDA, cell)) == ("pass", set())
+
+
+@on_the_gpu
+def test_the_replays_of_a_cuda_graph_are_steps():
+    cell = """
+        opt = torch.optim.AdamW(model.parameters(), lr=0.02, fused=True, capturable=True)
+        def step():
+            F.cross_entropy(model(X), y).backward()
+            nn.utils.clip_grad_norm_(model.parameters(), 0.1)
+            opt.step()
+        side = torch.cuda.Stream()
+        side.wait_stream(torch.cuda.current_stream())
+        with torch.cuda.stream(side):
+            for _ in range(3): step(); opt.zero_grad()
+        torch.cuda.current_stream().wait_stream(side)
+        graph = torch.cuda.CUDAGraph()
+        with torch.cuda.graph(graph): step()
+        for _ in range(100): graph.replay()
+    """
+    found = record(SETUP, ON_CUDA, cell)
+    assert verdict_of(found) == ("pass", set())
+    assert [step.replayed for step in found.steps] == [False] * 3 + [True] * 57
+
+
+@on_the_gpu
+def test_a_device_side_assert_is_reported_at_its_own_line():
+    cell = """import torch
+table, head = torch.nn.Embedding(10, 8).cuda(), torch.nn.Linear(8, 8).cuda()
+rows = table(torch.tensor([10], device="cuda"))
+head(rows).sum().item()"""
+    trial = Trial(document_from_sources([cell]), steps=10)
+    (finding,) = judge(Path("a"), record_run(trial, Options()).record).findings
+    assert finding.place == Place(1, 3)
+    assert "index is out of range for an embedding" in finding.message
