@@ -10,7 +10,7 @@ from nbpatch.notebook.files import document_from_sources
 from nbpatch.validate.execute import record_run
 from nbpatch.validate.judge.verdict import judge
 from nbpatch.validate.options import Options
-from nbpatch.validate.trials.trial import Trial
+from nbpatch.validate.trial import Trial
 from tests.validate.forked import SETUP, record
 from tests.validate.records import verdict_of
 
