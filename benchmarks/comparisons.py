@@ -42,7 +42,9 @@ def real_patches(document: Document, rate: float) -> Iterator[tuple[str, Documen
     for name, (recipe, arguments) in patches.items():
         outcome, patched = patch_document(document, bind(find_recipe(recipe, ()), arguments))
         if outcome.status != "changed":
-            raise SystemExit(f"{document.path.name}: {recipe} is {outcome.status}: {outcome.reason}")
+            raise SystemExit(
+                f"{document.path.name}: {recipe} is {outcome.status}: {outcome.reason}"
+            )
         yield name, patched
 
 

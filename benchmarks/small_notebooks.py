@@ -38,7 +38,9 @@ TASKS = {
         f"{GAUSSIAN}{TEACHER}\ny = torch.where(torch.rand(1200) < 0.3, torch.randint(5, (1200,)), y)",
         mlp(10, 5),
     ),
-    "dropout": Task(GAUSSIAN + TEACHER, mlp(10, 5, "nn.BatchNorm1d(32), nn.ReLU(), nn.Dropout(0.3)")),
+    "dropout": Task(
+        GAUSSIAN + TEACHER, mlp(10, 5, "nn.BatchNorm1d(32), nn.ReLU(), nn.Dropout(0.3)")
+    ),
     "rings": Task(
         "x = torch.randn(1200, 2)\ny = (x.norm(dim=1) * 1.5).long().clamp(max=2)",
         mlp(2, 3),

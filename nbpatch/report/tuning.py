@@ -51,13 +51,13 @@ def measured_rate(search: Search) -> str:
 def method(tuning: Tuning) -> str:
     search = tuning.search
     trials = counted(len(search.trials), "trial")
-    return f"{trials} on one seed, each {comparison_line.covered(search.coverage)}."
+    measure = f", scored by {search.yardstick.name}" if search.yardstick else ""
+    return f"{trials} on one seed{measure} ({comparison_line.covered(search.coverage)})."
 
 
 def ranked_table(search: Search) -> list[list[str]]:
     """With a header row."""
     names = list(dict.fromkeys(name for attempt in search.trials for name in attempt.values))
-    measure = search.yardstick.name if search.yardstick else "score"
     rows = [
         [
             str(rank) if attempt.score is not None else "",
@@ -68,7 +68,7 @@ def ranked_table(search: Search) -> list[list[str]]:
         ]
         for rank, attempt in enumerate(search.trials, 1)
     ]
-    return [["rank", *names, measure, "steps", ""], *rows]
+    return [["rank", *names, "score", "steps", "remark"], *rows]
 
 
 def _remark(attempt: Attempt, search: Search) -> str:

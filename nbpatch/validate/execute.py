@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 import os
 import re
 import shutil
@@ -27,6 +28,7 @@ from nbpatch.validate.trial import Plugin, Trial, TrialResult
 # The time that fast-forwarding a schedule may take.
 _SECONDS_FOR_CLAIMS = 30
 _SECONDS_FOR_THE_PEAK = 2
+_BUDGET_SHARE_FOR_FORWARD = 0.15
 _ALL_STEPS = 10**12
 # The kernel and a DataLoader's workers make sockets in the scratch area, whose paths must be short.
 _MAX_TEMPORARY_PATH = 45
@@ -90,6 +92,10 @@ def read_reports(scratch: Path, plugins: Sequence[Plugin]) -> dict[str, Any]:
 def probe_settings(trial: Trial, options: Options, scratch: Path) -> ProbeSettings:
     document, expected = trial.document, trial.expected
     lengths = [expectation.settings.get("total_steps") for expectation in expected]
+    forward_seconds = min(
+        _SECONDS_FOR_CLAIMS if expected else _SECONDS_FOR_THE_PEAK,
+        (options.budget or math.inf) * _BUDGET_SHARE_FOR_FORWARD,
+    )
     return ProbeSettings(
         scratch=str(scratch),
         folder=os.path.realpath(document.path.absolute().parent),
@@ -99,7 +105,7 @@ def probe_settings(trial: Trial, options: Options, scratch: Path) -> ProbeSettin
         seed=(options.seed + trial.seed) % 2**32,
         allow_shell=options.allow_shell,
         horizon=max((length for length in lengths if isinstance(length, int)), default=0),
-        forward_seconds=_SECONDS_FOR_CLAIMS if expected else _SECONDS_FOR_THE_PEAK,
+        forward_seconds=forward_seconds if trial.steps else 0,
         watch_smoothing=any(expectation.setting == "label_smoothing" for expectation in expected),
     )
 

@@ -173,8 +173,9 @@ def _with_comparison(result: Validation, comparison: PairedComparison) -> Valida
     result = replace(result, comparison=comparison)
     if (findings and result.verdict != "inconclusive") or comparison.outcome == "worse":
         return replace(result, verdict="fail", reason="", findings=(*findings, *result.findings))
-    # The first steps may lie within a warmup, or be too noisy, where the whole run is plain.
-    if result.verdict == "inconclusive" and comparison.has_learned and not comparison.crash:
-        reason = "The first steps could not show that it learns, but the longer trials did."
-        return replace(result, verdict="pass", reason=reason)
+    # The first steps may lie within a warmup, or be noisy or slow, where the whole run is plain.
+    is_open = result.verdict != "pass" and all(f.code == "loss-stuck" for f in result.findings)
+    if is_open and comparison.has_learned and not comparison.crash:
+        reason = "These steps could not show that it learns, but the longer trials did."
+        return replace(result, verdict="pass", reason=reason, findings=())
     return result

@@ -33,7 +33,10 @@ def compare(
     if before == after:
         return PairedComparison("no measurable difference", reason="Both sides are the same.")
     sides = [before, after]
-    horizon = horizon or plan_horizon(lab, sides, PLANNED_TRIALS, first_seed)
+    if horizon is None:
+        if not all(map(_is_usable, pilots := lab.pilots(sides))):
+            return _without_pairs(*pilots)
+        horizon = plan_horizon(lab, sides, PLANNED_TRIALS, first_seed)
     groups: list[Group] = []
     for count in _LOOKS:
         seeds = range(first_seed + len(groups), first_seed + count)
@@ -54,7 +57,7 @@ def compare(
 
 def _crash(before: TrialResult, after: TrialResult) -> Note | None:
     error = after.record.error
-    if error is None or before.record.ending != "finished":
+    if error is None or before.record.ending not in ("finished", "budget"):
         return None
     return Note(f"Only the patched notebook stops with {describe(error)}", error.place)
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from nbpatch.engine.inspect import inspect_document
 from nbpatch.model.outcomes import RunSummary
-from nbpatch.model.settings import LR, TOTAL_STEPS
+from nbpatch.model.settings import AUTO_WARMUP_SHARE, LR, TOTAL_STEPS
 from nbpatch.notebook.document import Document
 from nbpatch.validate.overrides import apply_overrides
 from nbpatch.validate.record import PlayedSchedule, Record
@@ -85,11 +85,12 @@ def plan_horizon(lab: Lab, documents: Sequence[Document], trials: int, seed: int
     """A horizon at which about so many `trials` of these documents fit in what is left."""
     pilots = lab.pilots(documents)
     rounds = math.ceil(trials / lab.width)
-    lab.make_room(rounds * max(pilot.seconds for pilot in pilots) / _FOR_TRAINING)
+    shortest = max(_seconds(pilot, 2 * _FEWEST_STEPS) for pilot in pilots) / _FOR_TRAINING
+    lab.make_room(rounds * shortest)
     allowance = lab.seconds_left / rounds
     runs = [_describe(lab, document) for document in documents]
     timed: Sequence[TrialResult] = pilots
-    longest = _SHARES_FOR_WHOLE * allowance
+    longest = _SHARES_FOR_WHOLE * max(allowance, shortest)
     if all(_seconds(p, run.length or 0) <= longest for p, run in zip(pilots, runs, strict=True)):
         timed = lab.run(Horizon(lab, longest).trials(documents, [seed]))
         if not any(result.is_out_of_time for result in timed):
@@ -100,7 +101,7 @@ def plan_horizon(lab: Lab, documents: Sequence[Document], trials: int, seed: int
     samples = min(_power_of_two(steps) * run.samples_a_step for run, steps in fitting)
     shares = [min(0.5, _power_of_two(steps / run.length)) for run, steps in fitting if run.length]
     share = min(shares) if len(shares) == len(runs) else None
-    return Horizon(lab, 2 * allowance, share, samples)
+    return Horizon(lab, 2 * max(allowance, shortest), share, samples)
 
 
 def _seconds(result: TrialResult, steps: int) -> float:
@@ -147,6 +148,8 @@ def _played(schedule: PlayedSchedule | None, length: int | None) -> Curve:
     # A run of unknown length is taken to end where its rate levels out, if it does.
     moving = [step for step, rate in points if rate != points[-1][1]]
     end = length or max(moving, default=1) + 1
+    if not length and points[-1][1] == max(rate for _, rate in points):
+        end *= AUTO_WARMUP_SHARE  # what levelled out was only a warmup
     if not length and len(moving) == len(points) - 1:
         return ()
     return tuple(((step - 1) / max(1, end - 1), rate) for step, rate in points)

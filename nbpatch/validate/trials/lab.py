@@ -30,6 +30,7 @@ from nbpatch.validate.trials.running import RunningTrial
 from nbpatch.validate.trials.scores import scored, scoring_plugin
 
 DEFAULT_BUDGET = 300.0
+_LONGEST_DEFAULT_BUDGET = 1200.0
 # More than this are seldom planned at once.
 _MOST_SLOTS = 8
 _USABLE_MEMORY = 0.8
@@ -80,7 +81,7 @@ class Lab:
     def make_room(self, seconds: float) -> None:
         """Stretch a budget that the user did not choose, so that this much is left."""
         if self.options.budget is None:
-            self.budget = max(self.budget, self.seconds + seconds)
+            self.budget = max(self.budget, min(self.seconds + seconds, _LONGEST_DEFAULT_BUDGET))
 
     @cached_property
     def evaluations(self) -> list[Evaluation]:

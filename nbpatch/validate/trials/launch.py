@@ -10,6 +10,7 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from nbpatch.model.errors import NbpatchError
@@ -75,7 +76,7 @@ class Launcher:
                 server.stdin.write(os.fsencode(request) + b"\n")
             while server.poll() is None:
                 if pid := _number(request.with_name("pid")):
-                    return Process(pid, lambda: _number(request.with_name("exit")) or server.poll())
+                    return Process(pid, partial(_exit_code, request, server))
                 time.sleep(POLL_SECONDS / 10)
         process = self._spawn("run", request)
         return Process(process.pid, process.poll)
@@ -124,6 +125,11 @@ def _python_of(kernel: str | None) -> tuple[list[str], dict[str, str]]:
     if command[0] in ("python", "python3"):  # Jupyter's way of naming its own
         command[0] = sys.executable
     return command, {name: os.path.expandvars(value) for name, value in spec.env.items()}
+
+
+def _exit_code(request: Path, server: subprocess.Popen[bytes]) -> int | None:
+    code = _number(request.with_name("exit"))
+    return server.poll() if code is None else code
 
 
 def _number(path: Path) -> int | None:

@@ -31,8 +31,9 @@ def own(evaluation: Evaluation) -> str:
 
 def scoring_plugin(trial: Trial, options: Options, evaluations: Sequence[Evaluation]) -> Plugin:
     expressions = [options.metric] if options.metric else [e.expression for e in evaluations]
+    is_pilot = trial.steps == options.steps
     arguments = {
-        "expressions": expressions,
+        "expressions": [] if is_pilot else expressions,
         "run": options.run if isinstance(options.run, int) else None,
         "steps": trial.squeeze and trial.squeeze.steps,
         "curves": trial.squeeze.curves if trial.squeeze else (),
@@ -52,7 +53,7 @@ def scored(
         return replace(result, failure=_failure(record), steps=len(record.steps))
     signs = {metric: (METRIC, 1)} if metric else {}
     signs = signs or {e.expression: (own(e), -1 if e.higher_is_better else 1) for e in evaluations}
-    values = {key: (report["values"][text], sign) for text, (key, sign) in signs.items()}
+    values = {signs[text][0]: (value, signs[text][1]) for text, value in report["values"].items()}
     objective = _objective(record, report["maximizes"])
     scores = {
         **{key: sign * value for key, (value, sign) in values.items() if isinstance(value, float)},
@@ -72,7 +73,7 @@ def scored(
         first_scores=first,
         failure=failure,
         unmeasured={key: value for key, (value, _) in values.items() if isinstance(value, str)},
-        steps=report["steps"],
+        steps=report["steps"] or len(record.steps),  # other processes may have taken them
         setup_seconds=report["setup_seconds"],
         step_seconds=report["step_seconds"],
         is_smoothed=bool(report["first"] and report["first"]["is_smoothed"]),

@@ -27,6 +27,7 @@ MOST_COMBINATIONS = 256
 _TRIALS_OF_A_SEARCH = 12
 # Three pairs at twice the horizon.
 _TRIALS_TO_CONFIRM = 12
+_LIES_ELSEWHERE = "The fault lies elsewhere: try `nbpatch diagnose`."
 
 
 @dataclass
@@ -60,7 +61,9 @@ def search_rate(lab: Lab, document: Document, spare_trials: int = 0) -> Search:
     if (sample := variant(rates.usual_index("", is_trained=False))).is_refused:
         return _refused(sample)
     pilot = lab.pilot(document)
-    if pilot.failure:
+    if pilot.record.backwards and not (pilot.record.steps or pilot.record.error):
+        return Search("none learned", f"No optimizer steps. {_LIES_ELSEWHERE}")
+    if pilot.failure or not pilot.record.optimizers:
         return Search("unknown", f"The notebook cannot be tuned: {pilot.failure.rstrip('.')}.")
     rate = _current_rate(lab, document, pilot)
     planned = _TRIALS_OF_A_SEARCH + _TRIALS_TO_CONFIRM + spare_trials
@@ -164,8 +167,7 @@ def _conclude(tried: _Field, ranking: Ranking, winner: int, is_kept: bool) -> Se
     if is_unfinished and (len(scored) < 2 or not tried.has_learned):
         return replace(search, reason=f"Too few trials ended in time. {MORE_TIME}")
     if not tried.has_learned and ranking.yardstick:
-        reason = "No trial learned, so the fault lies elsewhere. Try `nbpatch diagnose`."
-        return replace(search, outcome="none learned", reason=reason)
+        return replace(search, outcome="none learned", reason=_LIES_ELSEWHERE)
     if not ranking.is_good(winner):
         return replace(search, reason="No measure suits all the trials. Name one with --metric.")
     if is_kept:

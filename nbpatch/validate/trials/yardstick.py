@@ -20,6 +20,7 @@ _SAME_LOSS = 1e-6
 # First losses further apart than this factor are in different units.
 _SAME_UNITS = 1.5
 _STEPS_TO_TELL_TURNS = 12
+_LONGEST_NAME = 30
 
 _EVALUATION_LOSS = Yardstick(scores.EVALUATION_LOSS, "loss in the notebook's evaluation")
 _TRAINING_LOSS = Yardstick(scores.TRAINING_LOSS, "unsmoothed training loss")
@@ -64,7 +65,11 @@ def choose(groups: Sequence[Group], yardsticks: Sequence[Yardstick]) -> Yardstic
 
 
 def of_evaluation(evaluation: Evaluation) -> Yardstick:
-    name = f"the notebook's {scores.own(evaluation)}"
+    text = evaluation.expression
+    if len(text) > _LONGEST_NAME:
+        function, bracket, _ = text[:_LONGEST_NAME].partition("(")
+        text = f"{function}(...)" if function and bracket else f"{text[:_LONGEST_NAME]}..."
+    name = f"the notebook's `{text}`"
     return Yardstick(scores.own(evaluation), name, evaluation.higher_is_better)
 
 

@@ -27,7 +27,7 @@ def serve(request: Path) -> None:
     """Ends without `ready` if an import has started CUDA, which no forked process could use."""
     make_shell()
     _import(json.loads(request.read_bytes())["imports"])
-    if sys.modules["torch"].cuda.is_initialized():
+    if _has_touched_cuda():
         return
     gc.freeze()  # or each trial's first collection would copy all these pages
     _publish(request.with_name("ready"), 1)
@@ -69,6 +69,13 @@ def _import(statements: list[str]) -> None:
     for statement in statements:
         with suppress(Exception):  # the trial will meet the same error, and report it
             exec(statement, {})
+
+
+def _has_touched_cuda() -> bool:
+    """Only a forked process can tell, since merely counting the devices may be enough."""
+    if not (pid := os.fork()):
+        os._exit(int(sys.modules["torch"].cuda._is_in_bad_fork()))
+    return os.waitpid(pid, 0)[1] != 0
 
 
 def _fork(request: Path) -> int:
