@@ -35,7 +35,7 @@ TEACHER = "y = (x @ torch.randn(10, 5)).argmax(1)"
 TASKS = {
     "planes": Task(GAUSSIAN + TEACHER, mlp(10, 5), measure=ACCURACY),
     "noisy-labels": Task(
-        f"{GAUSSIAN}{TEACHER}\ny = torch.where(torch.rand(1200) < 0.3, torch.randint(5, (1200,)), y)",
+        f"{GAUSSIAN}{TEACHER}\ny[::3] = torch.randint(5, (400,))",
         mlp(10, 5),
     ),
     "dropout": Task(

@@ -1,43 +1,36 @@
 """The page, as a real browser shows it. Needs Chromium or Chrome, and its driver."""
 
 import math
-import os
-import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from selenium import webdriver
 
-from nbpatch.report.html import html_report
+from nbpatch.report.html import html_report, page
+from nbpatch.report.tuning_html import article
 from nbpatch.validate.results import Validation
+from nbpatch.validate.trial_results import (
+    Attempt,
+    Coverage,
+    PairedComparison,
+    Search,
+    Tuning,
+    Yardstick,
+)
+from tests.browser import start_browser
 from tests.report.sample_validations import mended, run
 
 
 @pytest.fixture(scope="module")
 def browser():
-    names = ("chromium", "chromium-browser", "google-chrome")
-    binary, driver = (
-        next(filter(None, map(shutil.which, names)), None),
-        shutil.which("chromedriver"),
-    )
-    if not (binary and driver):
-        pytest.skip("found no Chromium and chromedriver")
-    options = webdriver.ChromeOptions()
-    options.binary_location = binary
-    options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
-    for argument in ("--headless", "--disable-dev-shm-usage", "--disable-background-networking"):
-        options.add_argument(argument)
-    options.add_argument("--host-resolver-rules=MAP * ~NOTFOUND")
-    if os.geteuid() == 0:
-        options.add_argument("--no-sandbox")  # Chromium will not start as root without it
-    with webdriver.Chrome(options, webdriver.ChromeService(driver)) as chrome:
+    with start_browser() as chrome:
         yield chrome
 
 
 @pytest.fixture
 def show(browser, tmp_path):
-    def open_page(*validations, width=1200):
-        (tmp_path / "report.html").write_text(html_report(validations), encoding="utf-8")
+    def open_page(*validations, width=1200, html=""):
+        (tmp_path / "report.html").write_text(html or html_report(validations), encoding="utf-8")
         browser.set_window_size(width, 900)
         browser.get((tmp_path / "report.html").as_uri())
         # The page's policy blocks any request, and the browser logs each one that it blocks.
@@ -95,3 +88,36 @@ def test_many_files_get_an_index_and_fit_a_narrow_window(show, browser):
     ids = browser.execute_script("return [...document.querySelectorAll('[id]')].map(e => e.id)")
     assert len(ids) == len(set(ids))
     assert browser.execute_script("return document.documentElement.scrollWidth <= innerWidth")
+
+
+def test_a_comparison_leads_the_page_in_the_measures_own_direction(show):
+    pairs = ((-0.5, -0.9), (-0.6, -0.8))
+    hits = Yardstick("hits", "accuracy", higher_is_better=True)
+    comparison = PairedComparison(
+        "better", hits, -0.55, -0.85, 0.1, pairs, Coverage(50, 800, "squeezed")
+    )
+    find = show(replace(mended(), comparison=comparison))
+    assert texts(find("h2 + p")) == [
+        "Better: accuracy 0.55 -> 0.85 "
+        "(+0.3 +/- 0.1; 2 seeds; 50 steps of 800, schedule squeezed to fit)."
+    ]
+
+
+def test_a_search_is_plotted_and_ranked_and_its_words_stay_text(show):
+    words = '<b class="theirs">$x$'
+    scores = {"1e-2": 0.2, "1e-3": 0.5, "1e-5": 2.0, "1.0": math.inf, "3.0": None}
+    trials = [
+        Attempt({"lr": rate}, score, 9, "" if score else words) for rate, score in scores.items()
+    ]
+    search = Search(
+        "kept",
+        "",
+        tuple(trials),
+        Yardstick("metric", words),
+        current={"lr": "1e-2"},
+        good_range=(1e-3, 1e-2),
+    )
+    find = show(html=page("tune", words, [article(Tuning(Path("a.ipynb"), search), "a")]))
+    assert (texts(find(".verdict")), find(".theirs")) == (["keep lr 1e-2"], [])
+    assert texts(find("td:nth-child(3)")) == ["0.2", "0.5", "2", "diverged", "none"]
+    assert find("#a-score-run-1 path")[0].rect["width"] > 100
