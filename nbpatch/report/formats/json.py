@@ -25,8 +25,9 @@ def file_entry(result: FileResult, view: View) -> dict[str, object]:
         "steps": [_step(step, view) for step in outcome.steps],
         "warnings": [mask_secrets(warning) for warning in outcome.warnings],
         "written": str(result.written) if result.written else None,
-        "changed_files": [str(path) for path in outcome.changed_files],
     }
+    if any(change.module for change in outcome.changes):
+        entry["changed_files"] = [str(path) for path in outcome.changed_files]
     if view.diff:
         entry["diff"] = plain_diff(outcome)
     return entry
