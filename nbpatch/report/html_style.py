@@ -36,7 +36,7 @@ article + article, nav + article { margin-top: 2.5rem; border-top: 2px solid var
 .plots { display: grid; grid-template-columns: repeat(auto-fit, minmax(16rem, 1fr)); gap: 1.2rem; }
 figure { margin: 1rem 0 0; max-width: 34rem; }
 figcaption { font-weight: 600; }
-svg { width: 100%; stroke-linejoin: round; }
+svg { width: 100%; overflow: visible; stroke-linejoin: round; }
 .scroll { overflow-x: auto; margin: 0.5rem 0; }
 table { border-collapse: collapse; font-variant-numeric: tabular-nums; }
 th, td {

@@ -38,14 +38,18 @@ def conclusions(search: Search) -> list[str]:
         low, high = map(_short, search.good_range)
         span = f"only {low}" if low == high else f"{low} to {high}"
         is_inside = search.outcome == "kept" and not search.comparison
-        lines.append(f"The good range is {span}{', and yours is in it' if is_inside else ''}.")
+        lines.append(f"The good range is {span}{', and holds the current value' if is_inside else ''}.")
     return [line for line in lines if line]
 
 
 def measured_rate(search: Search) -> str:
     """What became of `lr: auto`, where the original does not learn."""
     lead = "The original does not learn, so the rate was measured"
-    return " ".join([f"{lead}: {answer(search)}.", *conclusions(search)])
+    if search.outcome != "changed" or not (search.best and search.comparison):
+        return " ".join([f"{lead}: {answer(search)}.", *conclusions(search)])
+    rival = f", against {listed(search.current)}," if search.current else ""
+    found = comparison_line.sentence(search.comparison)
+    return f"{lead}.\nWith the other changes, {listed(search.best)}{rival} is {found}."
 
 
 def method(tuning: Tuning) -> str:
@@ -76,7 +80,7 @@ def _remark(attempt: Attempt, search: Search) -> str:
     is_idle = attempt.score is not None and math.isfinite(attempt.score) and not attempt.learned
     remarks = {
         "chosen": is_chosen,
-        "yours": attempt.is_current,
+        "current": attempt.is_current,
         "good": attempt.is_good and not is_chosen,
         "did not learn": is_idle and not attempt.is_good,
         attempt.failure.partition("\n")[0]: bool(attempt.failure),
@@ -100,7 +104,7 @@ def score_panel(search: Search) -> Panel | None:
         return None
     if len({x for x, _ in points}) < 2:
         return None
-    marks = {"yours": search.current, "chosen": search.best if search.steps else None}
+    marks = {"current": search.current, "chosen": search.best if search.steps else None}
     direction = "higher" if yardstick.higher_is_better else "lower"
     return Panel(
         "score",

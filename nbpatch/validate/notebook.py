@@ -156,7 +156,7 @@ class _Validator:
         self, trial: Trial, ran: TrialResult, original_learned: bool | None = None
     ) -> Validation:
         claims = check_claims(ran.record, trial.expected)
-        result = judge(trial.document.path, ran.record, claims)
+        result = judge(trial.document.path, ran.record, claims, original_learned=original_learned)
         if self.options.stand_in or self.options.data:
             notes = map(str, stand_in.notes(ran.record, self.options.data))
             result = replace(result, notes=(*notes, *result.notes))

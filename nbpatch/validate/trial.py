@@ -50,6 +50,8 @@ class Trial:
     expected: tuple[Expectation, ...] = ()
     plugins: tuple[Plugin, ...] = ()
     squeeze: Squeeze | None = None
+    # On a GPU, wait for the device at each step, so that a fault is seen at its own line.
+    synchronous: bool = False
     seconds: float | None = field(default=None, compare=False)
     keeps_bad_batch: bool = field(default=False, compare=False)
 

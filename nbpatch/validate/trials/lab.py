@@ -119,6 +119,9 @@ class Lab:
                 new.append(trial)
         self._planned += len(new)
         results = (self._run_on_cluster if self._cluster else self._run_here)(new) if new else []
+        for index, (trial, result) in enumerate(zip(new, results, strict=True)):
+            if trial.steps and not trial.synchronous and result.record.needs_synchronous_run:
+                results[index] = self.run([replace(trial, synchronous=True)])[0]
         pairs = zip(new, results, strict=True)
         self._done += [(trial, result) for trial, result in pairs if not result.is_out_of_time]
         ordered = [old or results[new.index(t)] for t, old in zip(trials, known, strict=True)]
