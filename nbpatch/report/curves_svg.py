@@ -55,7 +55,9 @@ def panel_svg(panel: Panel, id_prefix: str) -> str:
 
 
 def _figure(panel: Panel) -> Figure:
-    figure = Figure(figsize=(4, 2.7) if panel.x_label == STEP_LABEL else (5.6, 3.4), layout="constrained")
+    figure = Figure(
+        figsize=(4, 2.7) if panel.x_label == STEP_LABEL else (5.6, 3.4), layout="constrained"
+    )
     axes = figure.subplots()
     has_several = len({line.optimizer for line in panel.lines}) > 1
     for line in panel.lines:

@@ -38,7 +38,9 @@ def conclusions(search: Search) -> list[str]:
         low, high = map(_short, search.good_range)
         span = f"only {low}" if low == high else f"{low} to {high}"
         is_inside = search.outcome == "kept" and not search.comparison
-        lines.append(f"The good range is {span}{', and holds the current value' if is_inside else ''}.")
+        lines.append(
+            f"The good range is {span}{', and holds the current value' if is_inside else ''}."
+        )
     return [line for line in lines if line]
 
 

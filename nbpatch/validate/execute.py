@@ -102,6 +102,7 @@ def probe_settings(trial: Trial, options: Options, scratch: Path) -> ProbeSettin
         steps=trial.steps or _ALL_STEPS,
         run=None if options.run == "all" else options.run,
         device=options.device,
+        synchronous=trial.synchronous,
         seed=(options.seed + trial.seed) % 2**32,
         allow_shell=options.allow_shell,
         horizon=max((length for length in lengths if isinstance(length, int)), default=0),

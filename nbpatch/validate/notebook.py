@@ -106,6 +106,8 @@ class _Validator:
                 return self._before_and_after(lab, sides)
         trial = self._trial(apply_overrides(sides.after, self.options.overrides))
         ran = record_run(trial, self.options)
+        if ran.record.needs_synchronous_run:
+            ran = record_run(replace(trial, synchronous=True), self.options)
         result = self._judge(trial, ran)
         if ran.record.ending == "interrupted":
             raise Interrupted(result)
