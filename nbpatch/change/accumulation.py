@@ -16,7 +16,9 @@ from nbpatch.change.placement import span_of
 from nbpatch.change.schedule.shorten import lengths_of, shorten
 from nbpatch.edit.edits import ReplaceWord, Wrap
 from nbpatch.model.errors import Refusal
-from nbpatch.training.loop.length import StepCounter, UnboundedLoop
+from nbpatch.training.loop.counts import UnboundedLoop
+from nbpatch.training.loop.gate import gate_of
+from nbpatch.training.loop.length import StepCounter
 from nbpatch.training.loop.schedules import schedulers_of, ticks_of
 from nbpatch.training.loop.structure import (
     apart_from,
@@ -107,6 +109,14 @@ class Accumulator:
             site.update.call.args and not site.update.scaler for site in training.clipping.sites
         ):
             raise self._refusal("the step takes a closure")
+        use = training.uses[0]
+        gate = gate_of(training.program, use, use.main)
+        if use.window(use.main.moment) or gate.thresholds or gate.unaccounted:
+            raise self._refusal("it trains on some of its turns only")
+        clears = [call.time for call in training.program.calls("zero_grad") if call.moment.live]
+        first, last = training.backwards[0].time, training.backwards[-1].time
+        if any(first < time < last for time in clears):
+            raise self._refusal("it clears the gradients between two backward passes")
         if any(isinstance(node, ast.Continue) for node in ast.walk(statement)):
             raise self._refusal("a `continue` could pass over the end of a window")
         if not any(self.loop in call.moment.path for call in training.program.calls("zero_grad")):

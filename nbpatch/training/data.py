@@ -18,10 +18,14 @@ from nbpatch.analysis.values import (
     Unknown,
     Value,
     as_call,
+    as_op,
 )
 from nbpatch.training.known.datasets import CORPORA, Corpus
 
 STREAM_MAKERS = ("to_iterable_dataset", "WebDataset", "WebLoader", "IterableDataset")
+BARE_BASES = ("IterableDataset", "Dataset", "Sampler", "object", "ABC", "Iterable", "Iterator")
+PARTS_OF_A_CORPUS = ("take", "select", "shard", "filter", "split_dataset_by_node")
+STREAM_WRAPPERS = ("split_dataset_by_node", "IterableDatasetShard", "skip_first_batches")
 
 
 @dataclass
@@ -76,15 +80,32 @@ def has_length(value: Value) -> bool | None:
     return answers.pop() if len(answers) == 1 else None
 
 
+def why_no_length(value: Value) -> str:
+    call = as_call(value)
+    if sampler := _sampler(call) if call else None:
+        return f"the sampler of {value.text}, `{sampler.text}`, has no length"
+    return f"{value.text} is a stream, which has no length"
+
+
+def _sampler(loader: Call) -> Value | None:
+    """A loader with a sampler asks that for its length."""
+    given = (loader.keywords.get(name) for name in ("batch_sampler", "sampler"))
+    sampler = next((each for each in given if each and each.known is not None), None)
+    return sampler if sampler and has_length(sampler) is False else None
+
+
 def _has_length(root: Value) -> bool | None:
     call = as_call(root)
     if call and call.short_name == "DataLoader":
-        dataset = call.argument("dataset", 0)
+        dataset = _sampler(call) or call.argument("dataset", 0)
         return has_length(dataset) if dataset else None
     if isinstance(root, Instance) and root.cls:
         if root.cls.find("__len__"):
             return True
-        return False if root.cls.find("__iter__") else None
+        inherits_length = any(
+            base.name.rpartition(".")[2] not in BARE_BASES for base in root.cls.foreign_bases
+        )
+        return False if root.cls.find("__iter__") and not inherits_length else None
     if isinstance(root, Generator) or is_stream(root):
         return False
     if isinstance(root, Op) and root.name in ("cycle", "count", "islice", "iter", "zip"):
@@ -103,6 +124,8 @@ def is_stream(root: Value) -> bool:
     streaming = call.keywords.get("streaming")
     if call.short_name in STREAM_MAKERS or (streaming and streaming.known is True):
         return True
+    if call.short_name in STREAM_WRAPPERS and call.arguments:
+        return is_stream(call.arguments[0].root)
     if call.short_name in ("interleave_datasets", "concatenate_datasets") and call.args:
         parts = call.args[0].root
         return isinstance(parts, Table) and any(is_stream(part.root) for part in parts.values())
@@ -113,13 +136,23 @@ def known_corpus(loader: Loader) -> tuple[str, Corpus] | None:
     """The one well-known corpus that the loader streams, whole."""
     made = [root for root in dict.fromkeys(loader.ingredients()) if isinstance(root, Call)]
     loads = [call for call in made if call.short_name == "load_dataset"]
-    if any(call.short_name in ("take", "select", "shard", "filter") for call in made):
+    if any(call.short_name in PARTS_OF_A_CORPUS for call in made):
+        return None
+    picks = (as_op(root, "item") for root in loader.ingredients())
+    if any(
+        pick and pick.operands[0].root in loads and pick.operands[1].known != "train"
+        for pick in picks
+    ):
         return None
     keys = set()
     for load in loads:
         path, name = load.argument("path", 0), load.argument("name", 1)
         split = load.keywords.get("split")
-        is_part = "data_files" in load.keywords or (split and split.known != "train")
+        is_part = (
+            {"data_files", "data_dir"} & set(load.keywords)
+            or load.args[2:]
+            or (split and split.known != "train")
+        )
         keys.add((path.known if path and not is_part else "", (name and name.known) or ""))
     key = keys.pop() if len(keys) == 1 else ("", "")
     return (" ".join(key).strip(), CORPORA[key]) if key in CORPORA else None

@@ -25,7 +25,7 @@ class Sizes:
             return None
         given: dict[Value, int] = {}
         for key, group in unknown_leaves([value]).items():
-            if size := self.of(_measured(group[0])) or self.told.get(key):
+            if size := self.of(measured_by(group[0])) or self.told.get(key):
                 given |= dict.fromkeys(group, size)
         result = compute(value, given)
         return result if isinstance(result, int | float) else None
@@ -90,7 +90,7 @@ class Sizes:
         return None
 
 
-def _measured(value: Value) -> Value | None:
+def measured_by(value: Value) -> Value | None:
     """The `x` of `len(x)` or of `x.shape[0]`."""
     if length := as_op(value, "len"):
         return length.operands[0]

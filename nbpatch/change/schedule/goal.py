@@ -11,7 +11,7 @@ from nbpatch.analysis.operators import operate
 from nbpatch.analysis.values import Const, NewLiteral, Value
 from nbpatch.model.errors import Refusal
 from nbpatch.model.settings import AUTO_WARMUP_SHARE, LONGEST_AUTO_WARMUP
-from nbpatch.training.loop.length import Length
+from nbpatch.training.loop.counts import Length
 from nbpatch.training.schedule.schedule import UNITS, Schedule
 from nbpatch.training.sizes import Sizes
 

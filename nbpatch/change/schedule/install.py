@@ -20,7 +20,7 @@ from nbpatch.change.schedule.reschedule import first_that_works, rewritable_func
 from nbpatch.change.schedule.source import ScheduleCode
 from nbpatch.edit.edits import ReplaceStatements
 from nbpatch.model.errors import Refusal
-from nbpatch.training.loop.length import Length
+from nbpatch.training.loop.counts import Length
 from nbpatch.training.loop.optimizer_use import OptimizerUse
 from nbpatch.training.loop.schedules import rate_writes, schedulers_of, ticks_of
 from nbpatch.training.loop.training_loop import TrainingLoop

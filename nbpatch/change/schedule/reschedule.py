@@ -16,7 +16,7 @@ from nbpatch.change.schedule.retune import is_met, retune, retune_warmup
 from nbpatch.change.schedule.source import Inexpressible
 from nbpatch.edit.edits import AddEntry
 from nbpatch.model.errors import Refusal
-from nbpatch.training.loop.length import Length
+from nbpatch.training.loop.counts import Length
 from nbpatch.training.schedule.schedule import Part, Schedule, one_cycle_length
 
 

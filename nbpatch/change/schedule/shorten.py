@@ -8,7 +8,8 @@ from nbpatch.analysis.numeric import same, walk
 from nbpatch.analysis.values import NewLiteral, Value
 from nbpatch.change.editor import Editor
 from nbpatch.model.errors import Refusal
-from nbpatch.training.loop.length import StepCounter, UnboundedLoop, divide, times
+from nbpatch.training.loop.counts import UnboundedLoop, divide, times
+from nbpatch.training.loop.length import StepCounter
 from nbpatch.training.schedule.schedule import Part, Schedule
 
 

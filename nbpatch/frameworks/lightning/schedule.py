@@ -21,7 +21,7 @@ from nbpatch.change.schedule.source import ScheduleCode
 from nbpatch.frameworks.lightning.read import FitRun, returned_entries
 from nbpatch.model.errors import Refusal
 from nbpatch.training.data import has_length
-from nbpatch.training.loop.length import Length
+from nbpatch.training.loop.counts import Length
 from nbpatch.training.loop.tokens import estimate
 from nbpatch.training.schedule.schedule import Schedule
 

@@ -16,7 +16,7 @@ from nbpatch.frameworks.torch.external_loop import ExternalLoopRun
 from nbpatch.frameworks.torch.read import LoopRun
 from nbpatch.model.errors import Refusal
 from nbpatch.model.settings import ACCUMULATION, EPOCHS, MAX_GRAD_NORM
-from nbpatch.training.loop.optimizer_use import initial_value
+from nbpatch.training.loop.counts import initial_value
 
 
 class LoopChanger(OwnOptimizerChanger[LoopRun]):

@@ -9,7 +9,8 @@ from nbpatch.analysis.values import Value
 from nbpatch.model import settings
 from nbpatch.model.errors import Refusal
 from nbpatch.model.problem import Note
-from nbpatch.training.loop.length import StepCounter, UnboundedLoop
+from nbpatch.training.loop.counts import UnboundedLoop
+from nbpatch.training.loop.length import StepCounter
 from nbpatch.training.loop.training_loop import TrainingLoop, find_loops
 from nbpatch.training.loss import Loss
 from nbpatch.training.own_optimizer_run import OwnOptimizerRun
@@ -76,7 +77,7 @@ class LoopRun(OwnOptimizerRun):
 
     def _accumulation(self) -> Setting:
         use = self.use
-        if window := use.window(use.main.moment):
+        if window := self.loop.accumulates(use):
             return traced([window.size])
         outer = use.loops(use.main.moment)
         for backward in self.loop.backwards:

@@ -21,7 +21,7 @@ from nbpatch.edit.edits import RemoveArgument
 from nbpatch.frameworks.transformers.read import TrainerRun
 from nbpatch.model.errors import Refusal
 from nbpatch.model.settings import AUTO_WARMUP_SHARE, LONGEST_AUTO_WARMUP
-from nbpatch.training.loop.length import Length
+from nbpatch.training.loop.counts import Length
 
 
 class Rescheduler:

@@ -2,350 +2,180 @@
 
 from __future__ import annotations
 
-import ast
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import replace
 from functools import reduce
+from typing import NamedTuple
 
-from nbpatch.analysis.loops import unwrap
-from nbpatch.analysis.moments import Frame, Moment
-from nbpatch.analysis.numeric import compute, counters, same
-from nbpatch.analysis.operators import operate, terms, truth
-from nbpatch.analysis.statements import EXITS
-from nbpatch.analysis.values import Call, Const, Counter, Generator, Op, Value, as_op
-from nbpatch.model.place import Place
-from nbpatch.training.data import Loader, has_length
-from nbpatch.training.loop.optimizer_use import (
-    Accumulation,
-    OptimizerUse,
-    StepCall,
-    increments,
-    initial_value,
+from nbpatch.analysis.moments import Frame
+from nbpatch.analysis.numeric import counters, same
+from nbpatch.analysis.operators import operate
+from nbpatch.analysis.values import Counter, Value
+from nbpatch.training.loop.conditions import open_tests
+from nbpatch.training.loop.counts import (
+    Length,
+    UnboundedLoop,
+    divide,
+    times,
 )
-from nbpatch.training.program import Program
-
-MIRRORED = {"Lt": "Gt", "LtE": "GtE", "Gt": "Lt", "GtE": "LtE", "Eq": "Eq"}
-NEGATED = {"Lt": "GtE", "LtE": "Gt", "Gt": "LtE", "GtE": "Lt", "NotEq": "Eq"}
-
-
-@dataclass
-class Length:
-    """`exact` is false for an estimate or a given length, which the run may outlast."""
-
-    steps: Value
-    source: str
-    exact: bool = True
-    per_epoch: Value | None = None
-    inputs: list[str] = field(default_factory=list)
+from nbpatch.training.loop.gate import Gate, Threshold, gate_of
+from nbpatch.training.loop.optimizer_use import StepCall, increments
+from nbpatch.training.loop.turns import TurnCounter
 
 
-@dataclass
-class UnboundedLoop(Exception):
-    """A loop with no bound that can be told. `loader` is the stream that it runs over."""
+class Budget(NamedTuple):
+    """A bound on a counter that runs through the whole of training."""
 
-    reason: str
-    place: Place | None
-    loader: Loader | None = None
-    endless: bool = False
-
-
-def times(*factors: Value) -> Value:
-    kept = [factor for factor in factors if not _is_literal(factor, 1)]
-    return reduce(lambda a, b: operate("Mult", a, b), kept) if kept else Const(1)
+    counter: Counter
+    count: Value
+    counts_steps: bool  # or else batches
+    ends_epoch: bool  # or else it is only tested between epochs
 
 
-def divide(count: Value, size: Value, round_up: bool) -> Value:
-    if _is_literal(size, 1):
-        return count
-    if round_up:
-        return operate("ceil", operate("Div", count, size))
-    return operate("FloorDiv", count, size)
-
-
-def shift(value: Value, amount: int) -> Value:
-    """`value + amount`, with `n + 1 - 1` kept as `n`."""
-    if isinstance(value, Op) and value.name in ("Add", "Sub"):
-        left, right = value.operands
-        if isinstance(right, Const) and isinstance(right.constant, int):
-            return shift(left, amount + right.constant * (1 if value.name == "Add" else -1))
-    if amount and isinstance(value, Const) and value.number is not None:
-        return Const(value.number + amount)
-    if not amount:
-        return value
-    return operate("Add" if amount > 0 else "Sub", value, Const(abs(amount)))
-
-
-def _is_literal(value: Value, number: int) -> bool:
-    return isinstance(value, Const) and value.constant == number
-
-
-class StepCounter:
-    def __init__(self, program: Program, use: OptimizerUse) -> None:
-        self.program, self.use = program, use
-
+class StepCounter(TurnCounter):
     def length(self) -> Length:
         phases = [self._phase(update) for update in self.use.phases]
         steps = reduce(lambda a, b: operate("Add", a, b), (phase.steps for phase in phases))
-        return Length(steps, "the loop's own bounds", True, phases[0].per_epoch)
+        remarks = dict.fromkeys(phase.source for phase in phases if phase.source)
+        source = "; ".join(["the loop's own bounds", *remarks])
+        return Length(steps, source, all(phase.exact for phase in phases), phases[0].per_epoch)
 
     def epochs(self, update: StepCall) -> Value:
         """How often the innermost loop is run."""
         return times(*map(self.turns, self.use.loops(update.moment)[:-1]))
 
     def _phase(self, update: StepCall) -> Length:
-        loops, window = self.use.loops(update.moment), self.use.window(update.moment)
+        loops = self.use.loops(update.moment)
         rivals = [each for each in self.use.live if self.use.loops(each.moment) == loops]
         if any(not update.moment.excludes(each.moment) for each in rivals if each is not update):
-            raise UnboundedLoop(
-                "the optimizer is stepped in several places in one turn", update.call.place
-            )
-        for frame in update.moment.path[update.moment.path.index(loops[0]) :]:
-            is_test = frame.kind == "branch" and frame is not (window and window.frame)
-            if (
-                is_test
-                and counters(frame.value)
-                and truth(frame.value) is None
-                and (frame.taken or not _skips_rest(frame))
-            ):
-                raise UnboundedLoop(
-                    "the optimizer is stepped on some turns only", frame.moment.place
-                )
-        limit = self._limit(update, window)
-        beside = [each for each in self.use.phases if loops[0] in each.moment.path]
-        if limit and len(beside) > 1:
+            why = "the optimizer is stepped in several places in one turn"
+            raise UnboundedLoop(why, update.call.place)
+        gate, budget = gate_of(self.program, self.use, update), self._budget(update)
+        if budget and sum(loops[0] in each.moment.path for each in self.use.phases) > 1:
             raise UnboundedLoop("several inner loops share one bound", update.call.place)
+        limit = self._steps_within(budget, update, gate) if budget else None
         try:
-            turns, epochs = self.turns(loops[-1], update), self.epochs(update)
+            if limit and limit.exact and budget and not budget.ends_epoch:
+                limit = self._whole_epochs(budget, update, gate)
+            natural = self._natural(update, gate)
         except UnboundedLoop:
             if limit:
-                return Length(limit, "")
+                return limit
             raise
-        per_epoch = self._windows(update, turns, window)
-        steps = times(epochs, per_epoch)
-        if window and window.spans_epochs:
-            steps = divide(times(epochs, turns), window.size, window.rounds_up)
-        if limit and not any(same(limit, count) for count in (steps, turns)):
-            return Length(operate("min", limit, steps), "", True, per_epoch)
-        return Length(limit or steps, "", True, per_epoch)
+        if not limit or same(limit.steps, natural.steps):
+            return replace(natural, steps=limit.steps) if limit else natural
+        if same(limit.steps, self.turns(loops[-1], update)):
+            return replace(natural, steps=limit.steps)
+        return replace(natural, steps=operate("min", limit.steps, natural.steps))
 
-    def _windows(self, update: StepCall, turns: Value, window: Accumulation | None) -> Value:
+    def _natural(self, update: StepCall, gate: Gate) -> Length:
+        """The steps that the loops take if no budget cuts them short."""
+        loops, window = self.use.loops(update.moment), self.use.window(update.moment)
+        counts = {loop: self.turns(loop, update if loop is loops[-1] else None) for loop in loops}
+        for doubt in gate.unaccounted:
+            raise UnboundedLoop(doubt.message, doubt.place)
+        for loop, count in counts.items():
+            if any(each.loop in loops for each in counters(count)):
+                raise UnboundedLoop(
+                    "this loop's length changes as the run goes on", loop.moment.place
+                )
+        run_wide = []
+        for each in gate.thresholds:
+            if each.counter.loop in counts and self._counts_turns(each.counter):
+                counts[each.counter.loop] = _passing(counts[each.counter.loop], each)
+            elif self._counts_batches(each.counter, loops):
+                run_wide.append(each)
+            else:
+                raise UnboundedLoop(
+                    "the optimizer is stepped on some turns only", update.call.place
+                )
+        *outer, turns = counts.values()
+        per_epoch = self._windows(update, turns)
+        steps = times(*outer, per_epoch)
+        if run_wide or (window and window.spans_epochs):
+            steps = reduce(_passing, run_wide, times(*outer, turns))
+            steps = divide(steps, window.size, window.rounds_up) if window else steps
+        remark = "a short batch takes no step" if gate.skips_short_batch else ""
+        return Length(steps, remark, True, per_epoch)
+
+    def _counts_batches(self, counter: Counter, loops: tuple[Frame, ...]) -> bool:
+        """Whether it goes up in every turn of the innermost loop, and never starts again."""
+        moments = increments(counter) or []
+        spans_run = counter.loop.moment.time <= loops[0].moment.time
+        is_plain = len(moments) == 1 and not open_tests(moments[0], counter.loop)
+        return spans_run and is_plain and moments[0].loops[-1] is loops[-1]
+
+    def _windows(self, update: StepCall, turns: Value) -> Value:
+        window, depth = self.use.window(update.moment), len(self.use.loops(update.moment))
         if not window:
             return turns
-        depth = len(self.use.loops(update.moment))
         flushes = any(len(self.use.loops(each.moment)) < depth for each in self.use.sites)
         return divide(turns, window.size, window.rounds_up or flushes)
 
-    def _limit(self, update: StepCall, window: Accumulation | None) -> Value | None:
-        """A bound on a counter that runs through the whole of training."""
+    def _budget(self, update: StepCall) -> Budget | None:
         loops = self.use.loops(update.moment)
+        innermost = [counter for counter, _ in self._bounds(loops[-1:], update)]
+        tests = set(open_tests(update.moment, loops[0]))
         for counter, count in self._bounds(loops, update):
             moments = increments(counter)
             spans_run = counter.loop.moment.time <= loops[0].moment.time
-            is_steady = not any(self._conditions(each, counter.loop) for each in moments or ())
-            pace = self.use.pace(moments) if moments and spans_run and is_steady else None
-            if pace == "step":
-                return count
-            if pace == "batch" and window:
-                return divide(count, window.size, window.rounds_up)
-        return None
-
-    def _bounds(
-        self, loops: tuple[Frame, ...], update: StepCall | None
-    ) -> list[tuple[Counter, Value]]:
-        """Each counter that ends one of these loops, with the number of counts that it allows."""
-        tests = [
-            (term, False, False)
-            for loop in loops
-            if _is_while(loop)
-            for term in terms(loop.value, "and")
-        ]
-        for leaving in self.program.trace.exits:
-            if not (leaving.moment.live and set(leaving.loops) & set(loops)):
-                continue
-            conditions = self._conditions(leaving.moment, leaving.loops[-1])
-            if len(conditions) != 1:
-                continue  # early stopping, not a bound
-            frame = conditions[0]
-            is_late = update is not None and frame.moment.time > update.call.time
-            for reason in terms(frame.value, "or" if frame.taken else "and"):
-                undecided = [term for term in terms(reason, "and") if truth(term) is None]
-                tests += [(undecided[0], frame.taken, is_late)] if len(undecided) == 1 else []
-        return [bound for test in tests if (bound := _bound(*test))]
-
-    def _conditions(self, moment: Moment, loop: Frame) -> list[Frame]:
-        """The tests in a loop that a moment hangs on, beyond those that the updates hang on too."""
-        shared = {frame for update in self.use.sites for frame in update.moment.path}
-        return [
-            frame
-            for frame in moment.path[moment.path.index(loop) :]
-            if frame.kind == "branch"
-            and truth(frame.value) is None
-            and (frame.taken or not _leaves_loop(frame))
-            and frame not in shared
-        ]
-
-    def _counts_turns(self, counter: Counter) -> bool:
-        moments = increments(counter) or []
-        if len(moments) != 1 or moments[0].loops[-1] is not counter.loop:
-            return False
-        return not (self._conditions(moments[0], counter.loop) or self.use.window(moments[0]))
-
-    def turns(self, loop: Frame, update: StepCall | None = None) -> Value:
-        caps = [
-            count
-            for counter, count in self._bounds((loop,), update)
-            if counter.loop is loop and self._counts_turns(counter)
-        ]
-        try:
-            if _is_while(loop):
-                is_endless = truth(loop.value) is True
-                raise UnboundedLoop(
-                    "the `while` loop has no bound", loop.moment.place, endless=is_endless
-                )
-            self._check_not_rebound(loop)
-            count = self._count(loop.value, loop.moment)
-        except UnboundedLoop:
-            if caps:
-                return caps[0]
-            raise
-        return operate("min", count, caps[0]) if caps else count
-
-    def _check_not_rebound(self, loop: Frame) -> None:
-        source = unwrap(loop.value)
-        source = numbered.operands[0] if (numbered := as_op(source, "enumerate")) else source
-        for moment, value in self.program.trace.assignments if self.use.loops(loop.moment) else ():
-            statement = moment.statement
-            is_later = moment.time > loop.moment.end and moment.live and self.use.during(moment)
-            if (
-                is_later
-                and isinstance(statement, ast.Assign)
-                and value.root in self.program.library.loaders
+            if not (moments and spans_run) or any(
+                self._conditions(m, counter.loop) for m in moments
             ):
-                names = {hop.text for hop in source.hops()}
-                made_before = source.root.moment and source.root.moment.time < self.use.start.time
-                if made_before and moment.unit.text(statement.targets[0]) in names:
-                    raise UnboundedLoop("the loader is replaced as the run goes on", moment.place)
+                continue
+            pace = self.use.pace(moments)
+            if pace in ("step", "batch"):
+                follows = all(tests <= set(m.path) or self.use.in_lockstep([m]) for m in moments)
+                counts_steps = pace == "step" and (follows or len(moments) > 1)
+                return Budget(counter, count, counts_steps, counter in innermost)
+        return None
 
-    def _count(self, source: Value, moment: Moment) -> Value:
-        source = unwrap(source)
-        root = source.root
-        if isinstance(root, Op) and (count := self._count_operation(root, moment)):
-            return count
-        if isinstance(root, Generator):
-            return self._yields(root, source, moment)
-        if isinstance(root, Call) and root.short_name == "split" and root.receiver and root.args:
-            whole = self.program.library.length(root.receiver) or operate("len", root.receiver)
-            if root.args[0].number or not isinstance(root.args[0].known, str):
-                return divide(whole, root.args[0], round_up=True)
-        loader = self.program.library.loaders.get(root)
-        stream = loader.items.root if loader and loader.items else None
-        if loader and isinstance(stream, Generator):
-            try:
-                items = self._yields(stream, source, moment)
-                if not has_length(source):
-                    return divide(items, loader.batch_size, not loader.drops_last)
-            except UnboundedLoop as unbounded:
-                if unbounded.endless or not has_length(source):
-                    unbounded.loader = loader
-                    raise
-        if has_length(source) is False:
-            raise UnboundedLoop(
-                f"{source.text} is a stream, which has no length", moment.place, loader
-            )
-        if root in self.program.trace.len_in_try:
-            reason = f"the code allows for {source.text} having no length, and it is out of sight"
-            raise UnboundedLoop(reason, moment.place, loader)
-        if loader and loader.dataset and loader.is_plain and loader.call.time > self.use.start.time:
-            # Made anew in the loop, so it has no name yet where the schedule is set up.
-            return divide(operate("len", loader.dataset), loader.batch_size, not loader.drops_last)
-        return operate("len", source)
-
-    def _count_operation(self, op: Op, moment: Moment) -> Value | None:
-        if op.name == "range":
-            start, stop, stride = op.operands
-            first = initial_value(start).number
-            span = shift(stop, -first) if isinstance(first, int) else operate("Sub", stop, start)
-            if first is None and not counters(start):
-                # It resumes from a step that is out of sight, and runs to an end or for a count.
-                added = as_op(stop, "Add")
-                more = [each for each in added.operands if not same(each, start)] if added else []
-                span = more[0] if len(more) == 1 else stop
-            return divide(span, stride, round_up=True)
-        if op.name in ("enumerate", "iter", "list") and op.operands:
-            return self._count(op.operands[0], moment)
-        if op.name in ("cycle", "count"):
-            raise UnboundedLoop(f"{op.text} never ends", moment.place, endless=True)
-        if op.name not in ("zip", "islice") or not op.operands:
+    def _steps_within(self, budget: Budget, update: StepCall, gate: Gate) -> Length | None:
+        loops, window = self.use.loops(update.moment), self.use.window(update.moment)
+        moments = increments(budget.counter) or []
+        tests = set(open_tests(update.moment, loops[0]))
+        if budget.counts_steps and (not gate.unaccounted or tests <= set(moments[0].path)):
+            return Length(budget.count, "")
+        if moments[0].loops[-1] is not loops[-1]:
             return None
-        is_slice = op.name == "islice"
-        counts = [op.operands[1]] if is_slice and len(op.operands) == 2 else []
-        trouble = UnboundedLoop(f"the length of {op.text} cannot be told", moment.place)
-        for part in op.operands[: len(counts)] if is_slice else op.operands:
-            try:
-                counts.append(self._count(part, moment))
-            except UnboundedLoop as unbounded:
-                trouble = unbounded
-        if not counts:
-            raise trouble
-        return operate("min", *counts) if len(counts) > 1 else counts[0]
+        for doubt in gate.unaccounted:
+            raise UnboundedLoop(doubt.message, doubt.place)
+        if any(each.counter is not budget.counter for each in gate.thresholds):
+            raise UnboundedLoop("the optimizer is stepped on some turns only", update.call.place)
+        batches = reduce(_passing, gate.thresholds, budget.count)
+        if not window:
+            return Length(batches, "")
+        steps = divide(batches, window.size, window.rounds_up)
+        if loops[1:] and not window.spans_epochs and budget.ends_epoch:
+            # Each epoch ends with a short window, or drops one.
+            with suppress(UnboundedLoop):
+                turns = self.turns(loops[-1])
+                share = operate("Div", times(batches, self._windows(update, turns)), turns)
+                steps = self._simpler(steps, operate("ceil", share))
+        return Length(steps, "")
 
-    def _yields(self, generator: Generator, source: Value, moment: Moment) -> Value:
-        (at, yielded), *others = generator.yields
-        inner = at.path[at.path.index(generator.entry) :]
-        untold = UnboundedLoop(f"{source.text} is a stream, which has no length", moment.place)
+    def _whole_epochs(self, budget: Budget, update: StepCall, gate: Gate) -> Length:
+        """A budget that is tested only between epochs lets the last one finish."""
+        rough = self._steps_within(budget, update, gate)
+        assert rough
         try:
-            counts = [self.turns(frame) for frame in inner if frame.kind == "loop"]
-        except UnboundedLoop as unbounded:
-            leaves = any(generator.entry in each.moment.path for each in self.program.trace.exits)
-            untold.endless = unbounded.endless and not leaves
-            if untold.endless:
-                untold.reason = f"{source.text} is a stream that never ends"
-            raise untold from None
-        picks = any(
-            frame.kind in ("branch", "turn") and truth(frame.value) is not frame.taken
-            for frame in inner
+            turns = self.turns(self.use.loops(update.moment)[-1], update)
+        except UnboundedLoop:
+            return replace(rough, exact=False)
+        window, per_epoch = self.use.window(update.moment), self._windows(update, turns)
+        if gate.thresholds or gate.unaccounted or (window and window.spans_epochs):
+            return replace(rough, exact=False)
+        epochs = divide(budget.count, per_epoch if budget.counts_steps else turns, round_up=True)
+        return Length(self._simpler(rough.steps, times(epochs, per_epoch)), "", True, per_epoch)
+
+    def _simpler(self, simple: Value, exact: Value) -> Value:
+        number = self.program.sizes.number(exact)
+        return (
+            simple if number is not None and number == self.program.sizes.number(simple) else exact
         )
-        sized = [length.operands[0] for count in counts if (length := as_op(count, "len"))]
-        reads_unseen = not all(map(has_length, sized))
-        if others or picks or reads_unseen or as_op(yielded, "each") or any(map(counters, counts)):
-            raise untold
-        return times(*counts)
 
 
-def _is_while(loop: Frame) -> bool:
-    return isinstance(loop.moment.statement, ast.While)
-
-
-def _skips_rest(branch: Frame) -> bool:
-    statement = branch.moment.statement
-    return isinstance(statement, ast.If) and isinstance(statement.body[-1], EXITS)
-
-
-def _leaves_loop(branch: Frame) -> bool:
-    """Whether this is what follows `if ...: break`."""
-    statement = branch.moment.statement
-    return isinstance(statement, ast.If) and isinstance(statement.body[-1], ast.Break | ast.Return)
-
-
-def _bound(test: Value, stops_if: bool, is_late: bool) -> tuple[Counter, Value] | None:
-    """`is_late` says that the test comes after the turn's update."""
-    comparison = as_op(test, *MIRRORED, "NotEq")
-    if not comparison:
-        return None
-    name = comparison.name if stops_if else NEGATED.get(comparison.name, "")
-    left, right = comparison.operands
-    if counters(right):
-        name, left, right = MIRRORED.get(name, ""), right, left
-    counted = counters(left)
-    if name not in ("GtE", "Gt", "Eq") or len(counted) != 1 or counters(right):
-        return None
-    counter, start = counted[0], initial_value(counted[0].start).number or 0
-    first, later = (_furthest(left, counter, start + turn) for turn in (0, 1000))
-    if not (isinstance(first, int) and later == first + 1000):
-        return None
-    return counter, shift(right, (name == "Gt") + is_late - first)
-
-
-def _furthest(value: Value, counter: Counter, count: float) -> object:
-    """The tested value, on a turn on which the counter goes up."""
-    results = [compute(root, {counter: count}) for root in value.alternatives]
-    return max(results) if all(isinstance(result, int) for result in results) else None
+def _passing(turns: Value, threshold: Threshold) -> Value:
+    if threshold.is_cap:
+        return operate("min", turns, threshold.count)
+    return operate("Sub", turns, threshold.count) if threshold.count.number != 0 else turns

@@ -9,6 +9,8 @@ from nbpatch.analysis.moments import Frame, Moment
 from nbpatch.analysis.numeric import compute, counters
 from nbpatch.analysis.operators import terms, truth
 from nbpatch.analysis.values import Call, Counter, Value, as_call, as_op
+from nbpatch.training.loop.conditions import is_restored, open_tests, outcome_from_scratch
+from nbpatch.training.loop.counts import bound, initial_value
 from nbpatch.training.optimizer import Optimizer
 from nbpatch.training.schedule.schedule import Pace
 
@@ -27,8 +29,8 @@ class StepCall:
 
 
 @dataclass
-class Accumulation:
-    """Gradient accumulation: the optimizer is stepped once in `size` turns of the loop.
+class Window:
+    """The optimizer is stepped once in `size` turns of the loop, usually to accumulate gradients.
 
     It `rounds_up` if a partial window is stepped too, and `spans_epochs` if it counts across them.
     """
@@ -107,7 +109,7 @@ class OptimizerUse:
     def _outermost(self) -> set[Frame]:
         return {self.loops(update.moment)[0] for update in self.live}
 
-    def window(self, moment: Moment) -> Accumulation | None:
+    def window(self, moment: Moment) -> Window | None:
         loops = self.loops(moment)
         inner = moment.path[moment.path.index(loops[-1]) :] if loops else ()
         return next(filter(None, (_window(frame, loops[-1]) for frame in inner)), None)
@@ -128,10 +130,23 @@ class OptimizerUse:
         loops, window = self._beat(self.main.moment)
         beats = {self._beat(moment) for moment in moments}
         if (loops, window) in beats:
-            return "step"
+            return "batch" if any(map(self._outruns_steps, moments)) else "step"
         if (loops, None) in beats or any(beat[0][: len(loops)] == loops for beat in beats):
             return "batch"
         return "epoch" if (loops[:-1], None) in beats else "irregular"
+
+    def _outruns_steps(self, moment: Moment) -> bool:
+        """Whether it also happens in the first turns, which a test keeps from stepping."""
+        step = self.main.moment
+        tests = (each for each in open_tests(step, self.loops(step)[0]) if each not in moment.path)
+        return any(
+            (found := bound(term, frame.taken, is_late=False))
+            and outcome_from_scratch(term) is None
+            and not (is_restored(found[1]) or moment.excludes(step))
+            for frame in tests
+            for term in terms(frame.value, "and" if frame.taken else "or")
+            if as_op(term, "Lt", "LtE", "Gt", "GtE") and not period(term, frame.taken)
+        )
 
     def in_lockstep(self, moments: list[Moment]) -> bool:
         """Whether each update has exactly one of these moments to go with it, and none is over."""
@@ -158,31 +173,31 @@ class OptimizerUse:
         )
 
 
-def _window(frame: Frame, loop: Frame) -> Accumulation | None:
+def _window(frame: Frame, loop: Frame) -> Window | None:
     if frame.kind == "with":
         manager = as_call(frame.value)
         maker = (
             as_call(manager.receiver) if manager and manager.short_name == "accumulate" else None
         )
         size = maker.argument_or("gradient_accumulation_steps", None, 1) if maker else None
-        return Accumulation(size, frame, rounds_up=True) if size else None
+        return Window(size, frame, rounds_up=True) if size else None
     if frame.kind != "branch":
         return None
     reasons = terms(frame.value, "or" if frame.taken else "and")
     for reason in reasons:
         for condition in terms(reason, "and" if frame.taken else "or"):
-            if found := _period(condition, frame.taken):
+            if found := period(condition, frame.taken):
                 size, counter, at_once = found
                 resets = any(new.number is not None for _, new in counter.ticks)
                 spans = counter.loop is not loop and not resets
-                return Accumulation(size, frame, len(reasons) > 1 or at_once, spans)
+                return Window(size, frame, len(reasons) > 1 or at_once, spans)
     return None
 
 
-def _period(condition: Value, taken: bool) -> tuple[Value, Counter, bool] | None:
+def period(condition: Value, taken: bool) -> tuple[Value, Counter, bool] | None:
     """For a test that holds every so many turns: how many, of what, and if the first is one."""
     if negated := as_op(condition, "Not"):
-        return _period(negated.operands[0], not taken)
+        return period(negated.operands[0], not taken)
     comparison = as_op(condition, "Eq", "NotEq", "GtE", "Lt")
     holds_when_equal = comparison is not None and comparison.name in ("Eq", "GtE")
     if holds_when_equal != taken:
@@ -193,6 +208,8 @@ def _period(condition: Value, taken: bool) -> tuple[Value, Counter, bool] | None
         return None
     counter = max(counted, key=lambda each: each.loop.moment.time)
     if remainder := as_op(left, "Mod"):
+        if comparison and comparison.name in ("GtE", "Lt"):
+            return None
         size = remainder.operands[1]
         start: dict[Value, float] = {
             each: initial_value(each.start).number or 0 for each in counted
@@ -200,12 +217,6 @@ def _period(condition: Value, taken: bool) -> tuple[Value, Counter, bool] | None
         return size, counter, bool(compute(condition, {**start, size.root: 7})) == taken
     restarts = any(new.number is not None for _, new in counter.ticks)
     return (comparison.operands[1], counter, False) if comparison and restarts else None
-
-
-def initial_value(start: Value) -> Value:
-    """Where a count starts in a run that resumes from no checkpoint."""
-    known = [root for root in start.alternatives if root.number is not None]
-    return known[0] if len(known) == 1 and start.number is None else start
 
 
 def increments(counter: Counter) -> list[Moment] | None:

@@ -11,7 +11,8 @@ from nbpatch.analysis.operators import choose, operate, truth
 from nbpatch.analysis.trace import Write
 from nbpatch.analysis.values import UNKNOWN, Call, Counter, Unknown, Value, as_op
 from nbpatch.training.known.functions import only_reports
-from nbpatch.training.loop.optimizer_use import OptimizerUse, increments, initial_value
+from nbpatch.training.loop.counts import initial_value
+from nbpatch.training.loop.optimizer_use import OptimizerUse, increments
 from nbpatch.training.program import Program
 from nbpatch.training.schedule.curve import Curve
 from nbpatch.training.schedule.schedule import Pace, Part, Schedule, handed_over

@@ -10,7 +10,7 @@ from nbpatch.analysis.operators import operate
 from nbpatch.analysis.values import Call, Const, Instance, NewLiteral, Op, Value, as_op, signature
 from nbpatch.model.errors import Refusal
 from nbpatch.training.data import Loader, known_corpus
-from nbpatch.training.loop.length import Length, times
+from nbpatch.training.loop.counts import Length, times
 from nbpatch.training.setting import origin
 
 CONVENTIONAL = re.compile(r"(?i)seq(uence)?_?len|block_size|context|max_len|ctx|window_size")

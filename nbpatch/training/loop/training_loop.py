@@ -10,8 +10,9 @@ from nbpatch.model.errors import Refusal
 from nbpatch.model.place import Place
 from nbpatch.training.data import Loader
 from nbpatch.training.loop.clipping import Clipping
-from nbpatch.training.loop.length import Length, StepCounter, UnboundedLoop
-from nbpatch.training.loop.optimizer_use import OptimizerUse, StepCall
+from nbpatch.training.loop.counts import Length, UnboundedLoop
+from nbpatch.training.loop.length import StepCounter
+from nbpatch.training.loop.optimizer_use import OptimizerUse, StepCall, Window
 from nbpatch.training.loop.schedules import read_schedule
 from nbpatch.training.loop.tokens import corpus_tokens, estimate
 from nbpatch.training.loss import Loss
@@ -65,6 +66,14 @@ class TrainingLoop:
     def is_range_test(self) -> bool:
         """Whether it sweeps over rates, to choose one for the run that follows."""
         return any(part.curve and part.curve.is_sweep for part in self.schedules[0].parts)
+
+    def accumulates(self, use: OptimizerUse) -> Window | None:
+        """The window in which gradients add up. A test around a whole update is a frequency."""
+        step, window = use.main.moment, use.window(use.main.moment)
+        earlier = [call.moment for call in self.backwards if call.time < use.main.call.time]
+        others = [call.moment for call in self.backwards if call.moment.excludes(step)]
+        is_whole = window and window.frame.kind == "branch" and earlier and not others
+        return None if window and is_whole and window.frame in earlier[-1].path else window
 
     def loader(self, use: OptimizerUse) -> Loader | None:
         loaders, loops = self.program.library.loaders, reversed(use.loops(use.main.moment))
