@@ -8,7 +8,9 @@ from dataclasses import dataclass, field, replace
 
 from nbpatch.analysis.codegen import CodeWriter, spell
 from nbpatch.analysis.values import Const, NewLiteral
+from nbpatch.change.auto_rate import auto_rate
 from nbpatch.change.editor import Editor
+from nbpatch.change.schedule.auto_warmup import KEPT
 from nbpatch.change.schedule.goal import Goal, Request
 from nbpatch.frameworks.registry import changer_for
 from nbpatch.model.errors import NoMatch, Refusal
@@ -20,7 +22,6 @@ from nbpatch.steps.plan import Plan
 from nbpatch.training.run import Run
 from nbpatch.training.setting import Setting
 
-AUTO_LR = Number(3e-4, "3e-4")
 LARGE_CHANGE = 5
 LABELS = {"total_tokens": "tokens_per_epoch"}
 STALE_RATE = "One saved before this patch would bring back the old rate, so start afresh."
@@ -69,7 +70,9 @@ class _Setter:
             self.details |= goal.details
             if self.editor.edits:
                 warmup = self.run.setting("warmup_steps").value or 0
-                ramps_anew = request.warmup and goal.warmup and goal.warmup.number != warmup
+                steps = self.run.program.sizes.number(goal.warmup)
+                is_kept = goal.details.get("warmup_steps") == KEPT
+                ramps_anew = request.warmup and goal.warmup and steps != warmup and not is_kept
                 self.changed.add("warmup_steps" if ramps_anew else "schedule")
                 self._warn_of_resume(
                     STALE_SCHEDULE if self.run.roles().get("scheduler") else NO_SCHEDULE
@@ -90,19 +93,12 @@ class _Setter:
             if self._is_within(name, value):
                 self.details[name] = "within the bound"
                 return None
+            self.details[name] = "it was outside the bound"
             value = value.otherwise
         if name != "lr" or not isinstance(value, Auto):
             return value
-        run = self.run
-        if run.families != {"adam"}:
-            why = f"{AUTO_LR.text} is for the Adam family, and this is {run.optimizer_name}"
-        elif weights := run.pretrained:
-            why = f"{AUTO_LR.text} would harm the pretrained weights of `{weights.callee.text}`"
-        else:
-            self.details[name] = "auto: the Adam family, training from scratch"
-            return AUTO_LR
-        self.details[name] = f"auto: left as it is; {why}"
-        return None
+        rate, self.details[name] = auto_rate(self.run)
+        return None if rate is None else Number(rate, spell(rate))
 
     def _is_within(self, name: str, bound: Bound) -> bool:
         setting = self.run.setting(name)

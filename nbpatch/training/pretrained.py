@@ -1,4 +1,4 @@
-"""Whether a model starts from trained weights."""
+"""Whether a model starts from scratch or from trained weights."""
 
 from __future__ import annotations
 
@@ -6,10 +6,17 @@ from collections.abc import Iterable
 
 from nbpatch.analysis.moments import Moment
 from nbpatch.analysis.numeric import sources
-from nbpatch.analysis.values import Call, Op, Value
+from nbpatch.analysis.operators import truth
+from nbpatch.analysis.values import Call, Instance, Op, Table, Value
+from nbpatch.training.known.rates import RunKind
 from nbpatch.training.program import Program
 
 NOT_WEIGHTS = ("Tokenizer", "Processor", "Config", "Extractor", "Scheduler")
+LOADS = ("load_state_dict", "load_file", "load_model", "load_weights", "load_checkpoint")
+FROM_A_HUB = ("transformers.", "timm.", "torchvision.", "torch.hub.", "unsloth.", "trl.")
+NOT_LAYERS = ("Loss", "Accuracy", "Score", "Metric", "Loader", "Dataset")
+ADAPTERS = ("LoraConfig", "get_peft_model")
+MAKES_NO_WEIGHTS = ("torch.", "math.", "numpy.", "copy.", "collections.", "einops.")
 
 
 def weights_loaded(program: Program, models: Iterable[Value], start: Moment) -> Call | None:
@@ -22,6 +29,62 @@ def weights_loaded(program: Program, models: Iterable[Value], start: Moment) -> 
             return call
     loads = (part for part in parts if isinstance(part, Call) and _loads_weights(part))
     return min(loads, key=lambda call: call.time, default=None)
+
+
+def is_built_from_scratch(program: Program, models: Iterable[Value], start: Moment) -> bool:
+    """Whether every layer is seen to be made anew, and nothing is seen to be loaded into them."""
+    models = list(models)
+    if not models or weights_loaded(program, models, start):
+        return False
+    for call in program.calls(*LOADS):
+        # Behind a test, it resumes the run itself.
+        is_sure = not any(
+            frame.kind == "branch" and truth(frame.value) is None for frame in call.moment.path
+        )
+        if is_sure and call.moment.live and call.time < start.time:
+            return False
+    return all(_is_new(root, set()) for model in models for root in model.alternatives)
+
+
+def _is_new(root: Value, seen: set[Value]) -> bool:
+    if root in seen:
+        return True
+    seen.add(root)
+    if isinstance(root, Instance):
+        if root.base and not root.base.short_name.endswith(("Module", "Sequential")):
+            return _is_new(root.base, seen)
+        held = (part for each in root.store.current.values() for part in each.alternatives)
+        return all(_is_new(part, seen) for part in held if _may_be_layer(part))
+    if isinstance(root, Table):
+        held = (part for each in root.values() for part in each.alternatives)
+        return all(_is_new(part, seen) for part in held if _may_be_layer(part))
+    if not isinstance(root, Call) or _loads_weights(root) or root.name == "torch.load":
+        return False
+    if root.name.startswith("transformers."):
+        return root.short_name == "from_config" or root.short_name[:1].isupper()
+    if root.name.startswith(("torchvision.models.", "timm.")):
+        flags = (root.keywords.get(name) for name in ("pretrained", "weights"))
+        return not root.open and all(flag.known in (None, False) for flag in flags if flag)
+    given = (part for each in root.arguments for part in each.alternatives if _may_be_layer(part))
+    is_plain = root.name.startswith(MAKES_NO_WEIGHTS) or bool(root.receiver)
+    return is_plain and all(_is_new(part, seen) for part in given)
+
+
+def _may_be_layer(root: Value) -> bool:
+    if isinstance(root, Call):
+        return not (root.receiver or root.short_name.endswith(NOT_WEIGHTS + NOT_LAYERS))
+    return isinstance(root, Table) or (isinstance(root, Instance) and bool(root.base))
+
+
+def kind_of_fine_tune(program: Program, weights: Call | None, start: Moment) -> RunKind | None:
+    """None where only a part may train, such as a new head, which takes a far higher rate."""
+    if any(call.moment.live and call.time < start.time for call in program.calls(*ADAPTERS)):
+        return "LoRA" if program.calls("LoraConfig") or weights else None
+    freezes = program.calls("requires_grad_", "freeze") or any(
+        write.key == "requires_grad" for write in program.trace.writes
+    )
+    is_published = weights and weights.name.startswith(FROM_A_HUB)
+    return "fine-tune" if is_published and not freezes else None
 
 
 def _is_object(root: Value) -> bool:

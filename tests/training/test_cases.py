@@ -25,6 +25,7 @@ PEAK, CLIP, WARMUP = 0.004, 0.6, 6
 # Every case gets the recipes together. Alone, a recipe runs where it could act differently.
 ALONE = {
     "loops": [],
+    "gates": [],
     "habits": [],
     "mistimed": [],
     "streams": ["cosine-decay"],

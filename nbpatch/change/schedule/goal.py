@@ -9,11 +9,11 @@ from typing import Literal
 from nbpatch.analysis.codegen import spell
 from nbpatch.analysis.operators import operate
 from nbpatch.analysis.values import Const, NewLiteral, Value
+from nbpatch.change.schedule.auto_warmup import auto_warmup
 from nbpatch.model.errors import Refusal
-from nbpatch.model.settings import AUTO_WARMUP_SHARE, LONGEST_AUTO_WARMUP
+from nbpatch.model.settings import AUTO_WARMUP_SHARE
 from nbpatch.training.loop.counts import Length
 from nbpatch.training.schedule.schedule import UNITS, Schedule
-from nbpatch.training.sizes import Sizes
 
 
 @dataclass(frozen=True)
@@ -59,29 +59,26 @@ def resolve(request: Request, schedule: Schedule, measure: Callable[[], Length])
     total = schedule.sizes.number(length.steps) if length else None
     if request.warmup == "auto":
         assert length
-        goal.warmup, goal.details["warmup_steps"] = auto_warmup(length.steps, schedule.sizes)
+        goal.warmup, goal.details["warmup_steps"] = _auto_warmup(schedule, length)
     else:
         goal.warmup = request.warmup or _present_warmup(schedule, length)
     check_warmup(schedule.sizes.number(goal.warmup), total)
     return goal
 
 
-def auto_warmup(total: Value, sizes: Sizes) -> tuple[Value, str]:
-    reason = f"auto: {LONGEST_AUTO_WARMUP}, or a tenth of the run if that is less"
-    if (steps := sizes.number(total)) is None:
-        share = operate("FloorDiv", total, Const(AUTO_WARMUP_SHARE))
-        return operate("min", Const(LONGEST_AUTO_WARMUP), share), reason
-    warmup = min(LONGEST_AUTO_WARMUP, int(steps) // AUTO_WARMUP_SHARE)
-    return NewLiteral(
-        warmup, str(warmup), "warmup_steps"
-    ), f"{reason}; the run has {int(steps):,} steps"
+def _auto_warmup(schedule: Schedule, length: Length) -> tuple[Value, str]:
+    part = schedule.warming
+    present = part.ramp if part and part.pace == "step" else None
+    # Where the notebook has a number for its warmup, it gets another number.
+    as_number = bool(present and isinstance(present.root, Const) and present.root.node)
+    return auto_warmup(length.steps, schedule.sizes, present, as_number)
 
 
 def check_warmup(warmup: float | None, total: float | None) -> None:
     if warmup and total is not None and warmup >= total:
         raise Refusal(
             f"a warmup of {warmup:,.0f} steps is as long as the run, which has {total:,.0f}",
-            why="The rate would never get past its peak",
+            why="the rate would never get past its peak",
             advice="Ask for a shorter one, such as "
             f"warmup_steps={max(1, int(total) // AUTO_WARMUP_SHARE)}, with the warmup or "
             "fix-stuck-loss recipe.",

@@ -14,10 +14,13 @@ from nbpatch.change.editor import Editor
 from nbpatch.change.schedule.goal import Goal, Request, check_warmup, resolve
 from nbpatch.change.schedule.retune import is_met, retune, retune_warmup
 from nbpatch.change.schedule.source import Inexpressible
+from nbpatch.change.schedule.stale import warn_of_old_words
 from nbpatch.edit.edits import AddEntry
 from nbpatch.model.errors import Refusal
 from nbpatch.training.loop.counts import Length
 from nbpatch.training.schedule.schedule import Part, Schedule, one_cycle_length
+
+MIDDLE_MOMENTUM = 0.9  # of OneCycleLR's cycle
 
 
 class Host(Protocol):
@@ -54,6 +57,7 @@ def reschedule(host: Host, request: Request, editor: Editor, done: Iterable[Sche
                 f"`{factor.text}` would be lost",
                 "Give each group its own lr where the optimizer is made.",
             )
+        _keep_momentum(schedule, editor)
         if not request.sets_peak:
             _keep_peak(schedule, editor)
         for other in done:
@@ -61,6 +65,7 @@ def reschedule(host: Host, request: Request, editor: Editor, done: Iterable[Sche
             if scheduler and is_met(other, goal, editor):
                 goal.function = scheduler.argument("lr_lambda")
         host.replace_schedule(goal, editor)
+        warn_of_old_words(schedule, goal.shape, editor)
     return goal
 
 
@@ -172,6 +177,21 @@ def _keep_peak(schedule: Schedule, editor: Editor) -> None:
                     "Pass it to the optimizer as lr.",
                 )
             editor.set(rate, literal, rates)
+
+
+def _keep_momentum(schedule: Schedule, editor: Editor) -> None:
+    """A cyclic scheduler gives SGD a momentum of its own, which would go with it."""
+    for scheduler in (part.scheduler for part in schedule.parts if part.scheduler):
+        call = scheduler.call
+        cycles = scheduler.kind.peak and call.argument_or("cycle_momentum", None, True).known
+        for momentum in schedule.optimizer.option("momentum") if cycles else ():
+            if momentum.number is not None and abs(momentum.number - MIDDLE_MOMENTUM) > 0.051:
+                editor.set(momentum, NewLiteral(MIDDLE_MOMENTUM, spell(MIDDLE_MOMENTUM)))
+                editor.warn(
+                    call.place,
+                    f"{scheduler.name} also cycled the momentum. The optimizer now has "
+                    f"{MIDDLE_MOMENTUM} throughout.",
+                )
 
 
 def rewritable_function(schedule: Schedule, follow: bool = False) -> tuple[Returned, str] | None:

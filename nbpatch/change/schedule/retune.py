@@ -12,13 +12,13 @@ from dataclasses import dataclass
 from itertools import islice, product
 
 from nbpatch.analysis.codegen import CodeWriter, spell
-from nbpatch.analysis.numeric import Given, compute, same, walk
+from nbpatch.analysis.numeric import Given, same, walk
 from nbpatch.analysis.operators import operate
-from nbpatch.analysis.values import UNKNOWN, Choice, Const, Default, NewLiteral, Op, Value, as_op
+from nbpatch.analysis.values import Const, Default, NewLiteral, Op, Value, as_op
 from nbpatch.change.editor import Editor
 from nbpatch.change.schedule.goal import Goal
+from nbpatch.change.schedule.stale import clear_fallbacks
 from nbpatch.edit.edits import Replace
-from nbpatch.model.problem import Note
 from nbpatch.training.schedule.curve import Curve, Knob, is_near
 from nbpatch.training.schedule.schedule import Part, Schedule
 from nbpatch.training.schedule.scheduler import LIBRARY
@@ -83,34 +83,9 @@ def retune(schedule: Schedule, goal: Goal, editor: Editor) -> bool:
         ways.append((needed, clamp))
     for changes, clamp in ways:
         if _apply(editor, changes, clamp):
-            editor.warnings += _fallback_leftovers(curve, changes)
+            clear_fallbacks(curve, changes, editor)
             return True
     return False
-
-
-def _fallback_leftovers(curve: Curve, changes: list[Change]) -> Iterator[Note]:
-    """What goes stale once a length that was None, or a flag, lets the decay take effect."""
-    switches = [
-        (knob, new)
-        for knob, new in changes
-        if knob.value.number is None and knob.value.known is not UNKNOWN
-    ]
-    given = {
-        use: new.known if isinstance(new.known, bool) else 1
-        for knob, new in switches
-        for use in knob.at(0)
-    }
-    late = {**curve.stand_ins, curve.step: curve.ramp + 5}
-    for choice in curve.moving if given else ():
-        if isinstance(choice, Choice) and choice.test is not choice.no:
-            before, after = compute(choice.test, late), compute(choice.test, late | given)
-            dead = choice.yes if before else choice.no
-            if UNKNOWN not in (before, after) and bool(before) != bool(after) and dead.place:
-                yield Note("this fallback no longer runs, and can be removed.", dead.place)
-    for moment in filter(None, (knob.value.root.moment for knob, _ in switches)):
-        for line in moment.unit.block(moment.statement) if moment.path else ():
-            if isinstance(line, ast.Expr) and moment.unit.text(line).startswith("print("):
-                yield Note("this message may no longer be true.", moment.unit.place(line))
 
 
 def is_met(schedule: Schedule, goal: Goal, editor: Editor) -> bool:

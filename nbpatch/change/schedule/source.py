@@ -11,6 +11,8 @@ from nbpatch.analysis.numeric import same, walk
 from nbpatch.analysis.values import Const, Instance, NewLiteral, Value
 from nbpatch.change.editor import Editor, assignment
 from nbpatch.change.schedule.goal import Goal
+from nbpatch.change.schedule.stale import names_other_shape
+from nbpatch.model.errors import Refusal
 from nbpatch.training.schedule.schedule import Schedule
 
 OTHER_NAMES = {
@@ -115,10 +117,12 @@ class ScheduleCode:
         return "\n".join([*lines, f"return {times}{left}"])
 
     def lambda_scheduler(self, goal: Goal, target: str, optimizer: str, function: str = "") -> str:
+        self._check_groups()
         shared = self.writer.name(goal.function) if goal.function else None
         definition = ""
         if not shared:
             body = textwrap.indent(self.body(goal), "    ")
+            function = "" if names_other_shape(function, goal.shape) else function
             function = function or self.editor.fresh_name("lr_factor", "lr_multiplier")
             definition = f"def {function}(step):\n{body}"
         module = self.writer.module("torch.optim.lr_scheduler")
@@ -127,8 +131,20 @@ class ScheduleCode:
         gap = "\n" * (3 if self.moment.statement.col_offset == 0 else 2)
         return gap.join(filter(None, ["\n".join(self.preamble), definition, make]))
 
+    def _check_groups(self) -> None:
+        """A scheduler keeps one rate for each group that the optimizer has when it is made."""
+        for group in self.schedule.optimizer.added_groups:
+            if group.moment and group.moment.live and group.moment.time > self.moment.time:
+                raise Refusal(
+                    "a scheduler cannot follow a group that is added later",
+                    group.place,
+                    "this group would have no rate in it",
+                    "Give the optimizer all of its groups at the start: frozen ones get no update.",
+                )
+
     def linear_warmup(self, warmup: Value, target: str, optimizer: str) -> str:
         """A ramp that multiplies whatever another scheduler does."""
+        self._check_groups()
         steps = self.name(warmup, "warmup_steps")
         divisor = steps if warmup.number else f"max(1, {steps})"
         module = self.writer.module("torch.optim.lr_scheduler")

@@ -15,6 +15,7 @@ from nbpatch.analysis.values import (
 )
 from nbpatch.change.changer import Changer
 from nbpatch.change.schedule import goal as goals
+from nbpatch.change.schedule.auto_warmup import auto_warmup
 from nbpatch.change.schedule.goal import Goal, Request
 from nbpatch.change.schedule.retune import retune_warmup
 from nbpatch.edit.edits import RemoveArgument
@@ -96,9 +97,7 @@ class Rescheduler:
         if isinstance(warmup, NewLiteral):
             goals.check_warmup(warmup.number, total.number if total else None)
             return self.editor.ensure(self.run.value("warmup_steps"), warmup)
-        formula, goal.details["warmup_steps"] = goals.auto_warmup(
-            total or limit, self.run.program.sizes
-        )
+        formula, goal.details["warmup_steps"] = auto_warmup(total or limit, self.run.program.sizes)
         if total:
             assert isinstance(formula, NewLiteral)
             return self.editor.ensure(self.run.value("warmup_steps"), formula)

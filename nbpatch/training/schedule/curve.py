@@ -137,7 +137,9 @@ class Curve:
                 part is root and isinstance(root, Const) and root.number not in (0, 1, None)
             )
             is_read_again = root.constant is UNKNOWN and not inputs(root)
-            key = signature(root) if is_repeated or is_read_again else root
+            key: Hashable = signature(root) if is_repeated or is_read_again else root
+            if part is root and isinstance(root, Op) and root.node and root.name != "len":
+                key = root.moment and root.moment.scope, root.text  # written out more than once
             knobs.setdefault(key, Knob()).uses.append(part)
         return list(knobs.values())
 
@@ -145,6 +147,11 @@ class Curve:
         numbers = (self.number(knob.value, given) for knob in self.knobs)
         marks = {int(number) for number in numbers if 1 < number < 1e12}
         near = {mark + offset for mark in marks for offset in (-1, 0, 1)}
+        if sum(bool(as_op(part, *ORDERINGS)) and part is part.root for part in self.moving) > 1:
+            # Stages may begin at a share of the run.
+            numbers = (self.number(knob.value, given) for knob in self.knobs)
+            shares = [number for number in numbers if 0.01 <= number < 1]
+            near |= {int(share * max(marks, default=0)) + 1 for share in shares}
         return sorted({0, 1, 2, 3, 5, 10, 30, 100, 1000, 10_000} | near)
 
     def highest(self, given: Given | None = None) -> float:
@@ -248,10 +255,8 @@ class Curve:
         drops = [a - b for a, b in pairwise(rates[:8])]
         if drops[0] > 0 and all(math.isclose(drop, drops[0], rel_tol=1e-3) for drop in drops):
             return "linear"
-        level = sum(
-            self.at(step, given) == self.at(step + 1, given) for step in range(start, start + 12)
-        )
-        return "step" if level >= 6 else "other"
+        trios = ([self.at(step + ahead, given) for ahead in range(3)] for step in points)
+        return "other" if any(a != b != c for a, b, c in trios) else "step"
 
     @property
     def floor(self) -> float:
