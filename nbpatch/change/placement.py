@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from nbpatch.analysis.moments import Frame, Moment
+from nbpatch.analysis.operators import truth
 from nbpatch.analysis.statements import EXITS
 from nbpatch.analysis.values import Call, Function
 from nbpatch.change.editor import Editor
@@ -15,11 +16,14 @@ from nbpatch.model.errors import Refusal
 from nbpatch.training.loop.optimizer_use import OptimizerUse, StepCall
 
 
-def after_update(use: OptimizerUse) -> Iterator[tuple[StepCall, Moment]]:
+def after_update(
+    use: OptimizerUse, others: Sequence[OptimizerUse] = ()
+) -> Iterator[tuple[StepCall, Moment]]:
     """The statements after which an update is complete: one for both arms of `if scaler:`."""
     seen: set[tuple[ast.stmt, tuple[Frame, ...]]] = set()
     for update in use.sites:
         moment = _past_both_arms(use, update)
+        moment = _past_other_optimizers(use, moment, others)
         block = moment.unit.block(moment.statement)
         following = block[block.index(moment.statement) + 1 :][:1]
         if following and update.scaler and _calls(following[0], f"{update.scaler.text}.update"):
@@ -27,6 +31,27 @@ def after_update(use: OptimizerUse) -> Iterator[tuple[StepCall, Moment]]:
         if (moment.statement, moment.path) not in seen:
             seen.add((moment.statement, moment.path))
             yield update, moment
+
+
+def _past_other_optimizers(
+    use: OptimizerUse, moment: Moment, others: Sequence[OptimizerUse]
+) -> Moment:
+    """The whole `for optimizer in optimizers:`, where one statement steps each in turn."""
+    steps = [each.moment for other in others if other is not use for each in other.live]
+    for step in (each for each in steps if each.statement is moment.statement):
+        depth = step.shared_depth(moment)
+        frames = moment.path[depth:]
+        if not frames or frames[0].kind != "turn":
+            continue
+        if any(f.kind == "loop" or (f.kind == "branch" and truth(f.value) is None) for f in frames):
+            raise Refusal(
+                "cannot give each optimizer a scheduler of its own",
+                moment.place,
+                "this one statement steps several optimizers, each at its own times",
+                "Train one model after the other, or make the change by hand.",
+            )
+        return frames[0].moment
+    return moment
 
 
 def _past_both_arms(use: OptimizerUse, update: StepCall) -> Moment:

@@ -108,7 +108,7 @@ def test_a_skip_that_is_no_part_of_the_plan_leaves_the_length(code):
 
 
 def test_a_training_frequency_is_no_accumulation():
-    code = ADAM + "x, y = X, Y\nfor frame in range(40):\n    if frame % 2 == 0:\n        UPDATE"
+    code = ADAM + "for frame, (x, y) in enumerate(loader):\n    if frame % 2 == 0:\n        UPDATE"
     assert read(code, "accumulation") == "absent"
     refused("grad-accumulation", code, "some of its turns only")
 

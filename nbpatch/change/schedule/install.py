@@ -65,11 +65,16 @@ class LoopHost:
         def attempt(literals: bool) -> None:
             source = ScheduleCode(editor, self.schedule, self.use.start, literals)
             name = editor.fresh_name("warmup_scheduler")
-            code = source.linear_warmup(warmup, name, source.code(self.use.optimizer.root))
+            code = source.linear_warmup(warmup, name, self._optimizer(source))
             editor.before(self.use.start, f"{code}\n\n")
             self._step_after_updates(editor, name, None)
 
         first_that_works(editor, [partial(attempt, False), partial(attempt, True)])
+
+    def _optimizer(self, source: ScheduleCode) -> str:
+        """Its name; or the variable's, where a branch decides which optimizer that holds."""
+        root, stepped = self.use.optimizer.root, self.use.main.optimizer
+        return source.writer.code(root) or source.writer.code(stepped) or source.code(root)
 
     def _rewrite_function(self, goal: Goal, editor: Editor) -> None:
         found = rewritable_function(self.schedule, self.program.document.follow)
@@ -91,7 +96,7 @@ class LoopHost:
 
     def _in_place(self, goal: Goal, editor: Editor, point: Moment, literals: bool) -> None:
         source = ScheduleCode(editor, self.schedule, point, literals)
-        optimizer = source.code(self.use.optimizer.root)
+        optimizer = self._optimizer(source)
         function = remove_helpers(self.program, self._old, point, editor)
         code = source.lambda_scheduler(goal, target_of(point), optimizer, function)
         editor.replace_statement(point, f"\n{code}")
@@ -102,7 +107,7 @@ class LoopHost:
     ) -> None:
         start = self.use.start
         source = ScheduleCode(editor, self.schedule, start, literals)
-        optimizer = source.code(self.use.optimizer.root)
+        optimizer = self._optimizer(source)
         old = [
             part.scheduler for part in self.schedule.parts if part.scheduler
         ] or self.schedule.idle
@@ -204,7 +209,7 @@ class LoopHost:
                 editor.replace_statement(tick.moment, "\n".join(effects))
             else:
                 remove_call(editor, tick.moment, tick.node, removable)
-        for update, moment in after_update(self.use):
+        for update, moment in after_update(self.use, self.training.uses):
             known = editor.writer(moment).name(held) if held else None
             is_passed = not known and pass_down(
                 editor, point or self.use.start, moment, name, update

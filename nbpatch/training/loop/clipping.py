@@ -135,7 +135,7 @@ class Clipping:
             return "clips each micro-batch, not their sum"
         if update.scaler and not any(call.time < clip.time for call in site.unscales):
             return "clips gradients that are still scaled"
-        if use.pace([clip.moment]) == "irregular" and not own:
+        if use.during(clip.moment) and use.is_occasional(clip.moment) and not own:
             return "clips on some steps only"
         if use.optimizer.has_part(clipped_module(clip)):
             return "clips a part of the model, not all gradients together"

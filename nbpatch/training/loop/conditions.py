@@ -7,7 +7,7 @@ import ast
 from nbpatch.analysis.moments import Frame, Moment
 from nbpatch.analysis.numeric import compute, counters, sources, unknown_leaves, walk
 from nbpatch.analysis.operators import truth
-from nbpatch.analysis.values import UNKNOWN, Call, Choice, Counter, Op, Value, as_op
+from nbpatch.analysis.values import UNKNOWN, Call, Choice, Counter, Op, Ref, Value, as_call, as_op
 from nbpatch.training.loop.counts import initial_value
 from nbpatch.training.sizes import measured_by
 
@@ -46,10 +46,12 @@ def _is_old(root: Value, loop: Frame) -> bool:
         return root.loop in loop.moment.path
     if isinstance(root, Op) and root.name in ("attr", "item", "isinstance"):
         return all(is_fixed(operand, loop) for operand in root.operands)
+    if isinstance(root, Op) and not (root.moment and root.moment.time < loop.moment.time):
+        sized = as_call(root.operands[0]) if root.name == "len" else None
+        return bool(sized and sized.short_name == "DataLoader" and _is_old(sized, loop))
     if isinstance(root, Call) and root.time > loop.moment.time:
         return root.name.startswith(("torch.cuda.is_", "torch.distributed.", "hasattr"))
-    is_named = not isinstance(root, Call | Op) and hasattr(root, "name")  # an imported name
-    return is_named or not root.moment or root.moment.time < loop.moment.time
+    return isinstance(root, Ref) or not root.moment or root.moment.time < loop.moment.time
 
 
 def outcome_from_scratch(test: Value) -> bool | None:
@@ -88,4 +90,6 @@ def checks_batch_size(test: Value, loop: Frame) -> bool:
         [each for each in comparison.operands if not is_fixed(each, loop)] if comparison else []
     )
     measured = measured_by(varying[0]) if len(varying) == 1 else None
-    return bool(measured and any(as_op(part, "element") for part in sources(measured)))
+    if not measured or is_fixed(measured, loop):
+        return False  # such as a replay buffer
+    return any(as_op(part, "element") for part in sources(measured))

@@ -125,7 +125,7 @@ class OptimizerUse:
         moments = [moment for moment in moments if moment.live and self.during(moment)]
         if not moments:
             return "never"
-        if any(self._is_occasional(moment) for moment in moments):
+        if any(self.is_occasional(moment) for moment in moments):
             return "irregular"
         loops, window = self._beat(self.main.moment)
         beats = {self._beat(moment) for moment in moments}
@@ -159,7 +159,7 @@ class OptimizerUse:
         beats = {self._beat(site) for site in sites}
         return self.pace(moments) == "step" and all(self._beat(each) in beats for each in moments)
 
-    def _is_occasional(self, moment: Moment) -> bool:
+    def is_occasional(self, moment: Moment) -> bool:
         """Whether it hangs on the count of steps or epochs in a way that no update does."""
         shared = {frame for update in self.sites for frame in update.moment.path}
         loops = self.loops(moment)

@@ -7,7 +7,17 @@ from collections.abc import Iterator
 
 from nbpatch.analysis.moments import Moment
 from nbpatch.analysis.numeric import sources
-from nbpatch.analysis.values import Call, Holder, Instance, Op, Table, Value, as_op, signature
+from nbpatch.analysis.values import (
+    Call,
+    Counter,
+    Holder,
+    Instance,
+    Op,
+    Table,
+    Value,
+    as_op,
+    signature,
+)
 from nbpatch.model.place import Place
 from nbpatch.training.loop.counts import UnboundedLoop
 from nbpatch.training.loop.optimizer_use import OptimizerUse
@@ -69,10 +79,10 @@ def _replacements(
 def _read_each_epoch(value: Value, use: OptimizerUse) -> Iterator[Value]:
     """The readings, during the run, of data that was made before it."""
     root = value.root
-    if root.moment and root.moment.time < use.start.time:
+    if isinstance(root, Counter) or (root.moment and root.moment.time < use.start.time):
         yield value
     elif isinstance(root, Op | Call):
-        for part in root.operands if isinstance(root, Op) else root.arguments:
+        for part in root.operands if isinstance(root, Op) else (root.callee, *root.arguments):
             yield from _read_each_epoch(part, use)
 
 

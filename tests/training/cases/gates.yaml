@@ -29,14 +29,16 @@ epochs-start-late: |
           continue
       for x, y in loader:
           UPDATE
-a-scheduler-that-runs-before-the-steps-start: |
-  optimizer = optim.Adam(model.parameters(), lr=1e-3)
-  scheduler = optim.lr_scheduler.CosineAnnealingLR(optimizer, 70)
-  x, y = X, Y
-  for frame in range(70):
-      if frame >= 35:
-          UPDATE
-      scheduler.step()
+a-scheduler-that-runs-before-the-steps-start:
+  only: [fix-stuck-loss]
+  code: |
+    optimizer = optim.Adam(model.parameters(), lr=1e-3)
+    scheduler = optim.lr_scheduler.CosineAnnealingLR(optimizer, 70)
+    x, y = X, Y
+    for frame in range(70):
+        if frame >= 35:
+            UPDATE
+        scheduler.step()
 only-the-first-batches-step: |
   optimizer = optim.Adam(model.parameters(), lr=1e-3)
   for epoch in range(8):
@@ -128,6 +130,7 @@ an-optimizer-picked-at-run-time:
             one_epoch(optimizer)
     main()
 shuffled-at-the-end-of-an-epoch: |
+  X = X.clone()
   optimizer = optim.Adam(model.parameters(), lr=1e-3)
   for epoch in range(3):
       for start in range(0, len(X), 4):
