@@ -33,7 +33,7 @@ examples:
               loss.backward()
               optimizer.step()
               optimizer.zero_grad()
-  - name: a model that is out of sight
+  - name: an imported model
     before: |
       import torch
 

@@ -11,8 +11,9 @@ from nbpatch.analysis.operators import truth
 from nbpatch.analysis.values import Call, Instance, NewLiteral, Value
 from nbpatch.change.editor import Editor
 from nbpatch.change.insertion_points import InsertionPoint
+from nbpatch.change.naming import nearest_name
 from nbpatch.change.placement import span_of
-from nbpatch.change.roles import Roles, nearest_name
+from nbpatch.change.roles import Roles
 from nbpatch.edit.edits import Wrap
 from nbpatch.model.errors import Refusal
 from nbpatch.training.loop.structure import (
@@ -112,7 +113,7 @@ class Caster:
             )
         tops = [apart_from(call.moment, [backward.moment]) for call in passes]
         if not tops:
-            raise _no_forward_pass(backward, "it is out of sight")
+            raise _no_forward_pass(backward, "it cannot be traced")
         unit, statements = tops[0].unit, {top.statement for top in tops}
         updates = [
             *self.training.backwards,

@@ -5,10 +5,12 @@ from __future__ import annotations
 import ast
 
 from nbpatch.analysis.codegen import CodeWriter
+from nbpatch.analysis.moments import Moment
 from nbpatch.analysis.numeric import compute, counters
 from nbpatch.analysis.operators import truth
 from nbpatch.analysis.values import UNKNOWN, Call, NewLiteral, Value, as_call
 from nbpatch.change.editor import Editor
+from nbpatch.change.naming import nearest_name
 from nbpatch.change.placement import remove_call
 from nbpatch.model.errors import Refusal
 from nbpatch.training.loop.clipping import Clipping, GuardedStep, clipped_module, limit
@@ -89,8 +91,19 @@ def _retire(clip: Call, editor: Editor) -> None:
 
 
 def _share_gradients(first: GuardedStep, second: GuardedStep) -> bool:
-    moments = first.update.moment, second.update.moment
-    return first.backward is second.backward and moments[0].path == moments[1].path
+    return first.backward is second.backward and _anchor(first).path == _anchor(second).path
+
+
+def _anchor(site: GuardedStep) -> Moment:
+    """The step, or the whole `for optimizer in optimizers:` that follows the backward pass."""
+    step = site.update.moment
+    frames = step.path[step.shared_depth(site.backward.moment) :] if site.backward else ()
+    return frames[0].moment if frames and all(each.kind == "turn" for each in frames) else step
+
+
+def _optimizer_name(site: GuardedStep, at: Moment) -> str:
+    stepped = site.update.optimizer
+    return stepped.text if at is site.update.moment else nearest_name(stepped.root, at) or ""
 
 
 def _insert(
@@ -110,10 +123,13 @@ def _insert(
             "it works them out in a closure, or they are sparse",
             "Leave clipping out of the recipe.",
         )
-    moment = first.update.moment
+    moment = _anchor(first)
+    if not all(_optimizer_name(site, moment) for site in sites):
+        why = "one of the optimizers has no name before this loop"
+        raise Refusal("cannot clip", moment.place, why, "Keep it in a variable, and try again.")
     writer = editor.writer(moment)
     lines = [
-        f"{site.update.scaler.text}.unscale_({site.update.optimizer.text})"
+        f"{site.update.scaler.text}.unscale_({_optimizer_name(site, moment)})"
         for site in sites
         if site.update.scaler and not site.unscales
     ]
@@ -145,10 +161,12 @@ def _amount(new: NewLiteral, old_limits: list[Value], writer: CodeWriter, editor
 
 def _parameters(sites: list[GuardedStep], writer: CodeWriter) -> str:
     models = [site.use.optimizer.model for site in sites]
-    names = {model and writer.code(model) for model in models}
+    names = {
+        model and (nearest_name(model, writer.moment) or writer.code(model)) for model in models
+    }
     if len(names) == 1 and None not in names and not sites[0].use.optimizer.added_groups:
         return f"{names.pop()}.parameters()"
     groups = " + ".join(
-        dict.fromkeys(f"{site.update.optimizer.text}.param_groups" for site in sites)
+        dict.fromkeys(f"{_optimizer_name(site, writer.moment)}.param_groups" for site in sites)
     )
     return f'[p for group in {groups} for p in group["params"]]'

@@ -12,7 +12,17 @@ from nbpatch.analysis.moments import Moment
 from nbpatch.analysis.numeric import counters, walk
 from nbpatch.analysis.overrides import override_notes
 from nbpatch.analysis.uses import Use
-from nbpatch.analysis.values import Call, Default, NewLiteral, Omitted, Value, Word, as_op
+from nbpatch.analysis.values import (
+    Call,
+    Default,
+    Function,
+    Instance,
+    NewLiteral,
+    Omitted,
+    Value,
+    Word,
+    as_op,
+)
 from nbpatch.edit.edits import (
     AddArgument,
     Edit,
@@ -79,7 +89,7 @@ class Editor:
 
     def add_argument(self, call: Call, keyword: str, code: str) -> None:
         if not isinstance(call.node, ast.Call):
-            raise Refusal(f"cannot add {keyword}", call.moment.place, "the call is out of sight")
+            raise Refusal(f"cannot add {keyword}", call.moment.place, "the call is not written out")
         self.add(call.moment, AddArgument(call.moment.unit.span(call.node), keyword, code))
 
     def before(self, moment: Moment, code: str) -> None:
@@ -231,8 +241,20 @@ class Editor:
             return use.label in ("lr", "initial_lr")
         if only_reports(use.by) or any(use.by is each.call for each in self._schedulers):
             return True
+        if any(self._is_optimizers_own(frame.value) for frame in use.by.moment.path):
+            return True  # the update rule of an optimizer class that the file defines
         twins = (mine for value in own for mine in self.program.uses.direct(value))
         return any(_same_role(use, mine) for mine in twins)
+
+    def _is_optimizers_own(self, method: Value) -> bool:
+        made = (each.root for each in self.program.library.optimizers.values())
+        classes = (
+            cls
+            for each in made
+            if isinstance(each, Instance) and each.cls
+            for cls in each.cls.lineage
+        )
+        return isinstance(method, Function) and method.owner in classes
 
     @property
     def _schedulers(self) -> Iterable[Scheduler]:

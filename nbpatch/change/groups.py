@@ -32,7 +32,7 @@ def written_at(optimizer: Optimizer) -> Moment:
     given = optimizer.parameters
     place = optimizer.root.place
     if not (given and given.moment and optimizer.modules) or optimizer.added_groups:
-        why = "groups are added to it later" if optimizer.added_groups else "they are out of sight"
+        why = "groups are added to it later" if optimizer.added_groups else "they cannot be traced"
     elif optimizer.kind and optimizer.kind.family == "lbfgs":
         why = "this optimizer takes only one group"
     elif optimizer.groups == [None] and _is_flat(given) and isinstance(given.node, ast.expr):

@@ -158,7 +158,7 @@ def _before_step(run: Run, step_group: StepGroup, unclipped: bool) -> InsertionP
     accelerator = run.own_loop().accelerator
     if accelerator and run.setting("precision").value == "fp16" and not is_unscaled:
         raise Refusal(
-            "the gradients are scaled out of sight",
+            "the gradients are scaled inside accelerate",
             accelerator.place,
             "in fp16, accelerate unscales them itself, and skips an overflow",
             "Use bf16, or leave it be.",

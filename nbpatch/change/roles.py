@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Sequence
-from copy import copy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
-from nbpatch.analysis.codegen import CodeWriter
 from nbpatch.analysis.moments import Moment
 from nbpatch.analysis.values import Value, as_op
 from nbpatch.change.editor import Editor
 from nbpatch.change.insertion_points import InsertionPoint
+from nbpatch.change.naming import nearest_name
 from nbpatch.change.placement import pass_down
 from nbpatch.model.errors import Refusal
 from nbpatch.training.habits import averages_of
@@ -168,7 +167,7 @@ class Roles:
         roles = self.run.roles() | {"model": models_of(run.optimizers)}
         kinds = {kind: roles[kind] for kind in ("model", "optimizer", "scheduler", "scaler")}
         if run.accelerator or not kinds["model"]:
-            why = "accelerate holds it" if run.accelerator else "the model is out of sight"
+            why = "accelerate holds it" if run.accelerator else "the model cannot be traced"
             advice = "Use accelerator.save_state." if run.accelerator else "Save it by hand."
             raise self._refusal("run's state", why, advice)
         entries = []
@@ -186,19 +185,6 @@ class Roles:
         names_at = self.point.names_at
         held = (each for scope in names_at.scope.chain() for _, each in scope.items(names_at.time))
         return next((each for each in held if value.root in each.alternatives), value)
-
-
-def nearest_name(value: Value, moment: Moment) -> str | None:
-    """A function's own name for a value goes before a global one, which suits one call only."""
-    own = copy(moment.scope)
-    own.parent = None
-    name = CodeWriter(replace(moment, scope=own)).name(value) or CodeWriter(moment).name(value)
-    if not name or "[" not in name:
-        return name
-    # An entry of a dict may be the recipe's own, made from the variable that is looked for.
-    variables = (str(key) for scope in moment.scope.chain() for key, _ in scope.items(moment.time))
-    held = ((key, moment.scope.lookup(key, moment.time)) for key in variables)
-    return next((key for key, each in held if each and each.root is value.root), name)
 
 
 def _is_member(value: Value) -> bool:

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from nbpatch.analysis.values import NewLiteral
+from nbpatch.analysis.values import NewLiteral, as_call
 from nbpatch.change.editor import Editor
 from nbpatch.model.errors import Refusal
 from nbpatch.training.loss import Loss
 
 
 def set_smoothing(loss: Loss, new: NewLiteral, editor: Editor) -> None:
-    amounts = loss.amounts or loss.by_hand
+    amounts = loss.amounts or loss.by_hand or loss.passed_on
     for amount in amounts:
         if amount.number != new.number:
             editor.set(amount, new, amounts, everything_follows=not loss.amounts)
@@ -21,3 +21,7 @@ def set_smoothing(loss: Loss, new: NewLiteral, editor: Editor) -> None:
             setting.reason,
             "Work the loss out in the notebook with F.cross_entropy, and try again.",
         )
+    for call in () if amounts else (*loss.calls, *(as_call(each.callee) for each in loss.calls)):
+        for keyword, given in call.keywords.items() if call else ():
+            if "smooth" in keyword and given.known not in (0, None):
+                editor.warn(given.place, f"`{keyword}` may smooth the labels, and stays as it is.")

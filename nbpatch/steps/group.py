@@ -11,7 +11,7 @@ from nbpatch.analysis.numeric import same
 from nbpatch.analysis.values import Call, Const, Instance, NewLiteral, Value
 from nbpatch.change.editor import Editor
 from nbpatch.change.groups import Split, check_schedule, split_groups, written_at
-from nbpatch.change.roles import nearest_name
+from nbpatch.change.naming import nearest_name
 from nbpatch.model.errors import Refusal
 from nbpatch.recipe.model import GroupStep, Number
 from nbpatch.steps.context import Context
@@ -120,7 +120,7 @@ class _Grouper:
         raise Refusal(
             "cannot work out the head's rate",
             rate.place or at.place,
-            "the body's is out of sight",
+            "the body's cannot be traced",
             "Give it with --set head_lr=RATE.",
         )
 

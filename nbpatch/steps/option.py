@@ -142,7 +142,7 @@ class _Options:
                 return texts
             if isinstance(given.root, Table) and not isinstance(node, ast.List):
                 return [f"*{texts[0]}"]
-        raise self._refusal("its callbacks are out of sight", "Pass them as a list, and try again.")
+        raise self._refusal("its callbacks cannot be traced", "Pass them as a list, and try again.")
 
 
 def _makes_a_callback(value: Value) -> bool:

@@ -75,8 +75,14 @@ class Loss:
         ]
 
     @property
+    def passed_on(self) -> list[Value]:
+        """What an external loss function is given as `label_smoothing`."""
+        given = (call.keywords.get("label_smoothing") for call in self.calls if _leaves_torch(call))
+        return [] if self.criteria else [amount for amount in given if amount]
+
+    @property
     def unseen(self) -> Value | None:
-        """Code out of sight that may hold a cross-entropy."""
+        """External code that may hold a cross-entropy."""
         if self.criteria:
             return None
         for part in self.parts:
@@ -85,12 +91,12 @@ class Loss:
         return None
 
     def smoothing(self) -> Setting:
-        if amounts := self.amounts or self.by_hand:
+        if amounts := self.amounts or self.by_hand or self.passed_on:
             return traced(amounts, zero_is_absent=True)
         if stray := self.stray:
             return unknown("this loss is smoothed, and its use cannot be followed", stray.place)
         if unseen := self.unseen:
-            return unknown("the loss is worked out out of sight", unseen.place)
+            return unknown("the loss is worked out by external code", unseen.place)
         return absent("the loss is no cross-entropy")
 
     def precision(self) -> Setting:

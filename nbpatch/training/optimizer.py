@@ -23,7 +23,7 @@ PARAMETER_METHODS = ("parameters", "named_parameters")
 
 @dataclass(eq=False)
 class Optimizer:
-    """`kind` is None where the optimizer is made out of sight, and known only by its use."""
+    """`kind` is None where the optimizer is made by external code, and known only by its use."""
 
     root: Value
     kind: OptimizerKind | None
@@ -42,7 +42,9 @@ class Optimizer:
         first = as_call(call.args[0]) if call.args else None
         takes_parameters = first and first.short_name == "parameters" and "lr" in call.keywords
         if takes_parameters or call.short_name == "Optimizer":
-            return cls(root, UNLISTED)
+            own = root.cls.name if isinstance(root, Instance) and root.cls else ""
+            is_muon = "muon" in own.lower()  # which takes only matrices
+            return cls(root, UNLISTED._replace(family="muon") if is_muon else UNLISTED)
         return None
 
     @property
@@ -80,7 +82,7 @@ class Optimizer:
             return argument(call, self.kind.signature, name)
         if call and name in call.keywords:
             return call.keywords[name]
-        return Unknown("the optimizer is made out of sight", None, self.root.moment)
+        return Unknown("the optimizer is made by external code", None, self.root.moment)
 
     def option(self, name: str) -> list[Value]:
         """The option in each group."""

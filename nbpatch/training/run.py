@@ -116,4 +116,4 @@ class Run(ABC):
         return self._settings[name]
 
     def unreadable(self) -> Setting:
-        return unknown("it is not in sight", self.place)
+        return unknown("it is not set in this file", self.place)

@@ -21,7 +21,7 @@ def set_peak(
     peaks = list(peaks)
     rates = [(value, peak.scale) for peak in peaks for value in peak.values]
     mine = [*(value for value, _ in rates), *also]
-    # A base rate that is out of sight cancels out, if all the groups are made from it.
+    # An unresolved base rate cancels out, if all the groups are made from it.
     leaves = list(unknown_leaves(value for value, _ in rates).values())
     stand_in = dict.fromkeys(leaves[0], 1.0) if len(leaves) == 1 else {}
     numbers = [compute(value, stand_in) for value, _ in rates]

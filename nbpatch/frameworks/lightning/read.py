@@ -162,7 +162,7 @@ class FitRun(OwnOptimizerRun):
             each for value, _ in entries for each in library.optimizers_in(value)
         )
         if not optimizers:
-            unseen = unknown("the module's optimizer is out of sight", self.call.place)
+            unseen = unknown("the module's optimizer cannot be traced", self.call.place)
             return [Schedule(Optimizer(Unknown(""), None), sizes, escape=unseen)]
         schedules = {optimizer: Schedule(optimizer, sizes) for optimizer in optimizers}
         for value, interval in entries:

@@ -1,4 +1,4 @@
-"""Runs whose loop is out of sight: the notebook makes the optimizer, and passes it on."""
+"""Runs whose loop is external: the notebook makes the optimizer, and passes it on."""
 
 from __future__ import annotations
 
@@ -55,7 +55,7 @@ class ExternalLoopRun(OwnOptimizerRun):
 
     def unreadable(self) -> Setting:
         return unknown(
-            f"the loop is in {self.call.callee.text}, which is out of sight", self.call.place
+            f"the loop is in {self.call.callee.text}, which is external", self.call.place
         )
 
     def readers(self) -> Readers:

@@ -71,7 +71,7 @@ class TrainerChanger(Changer[TrainerRun]):
             raise Refusal(
                 f"cannot set {keyword}",
                 run.place,
-                "the trainer's arguments are not in sight",
+                "the trainer's arguments cannot be traced",
                 'Give it args=TrainingArguments("output"), and try again.',
             )
         if OLDER_NAMES.get(keyword) in run.args.keywords:

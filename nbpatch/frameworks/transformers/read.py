@@ -128,7 +128,7 @@ class TrainerRun(Run):
             ("Arguments", "Config")
         ):
             if self.given:
-                return Unknown(f"`{self.given.text}` is out of sight", None, self.given.moment)
+                return Unknown(f"`{self.given.text}` cannot be traced", None, self.given.moment)
             return Const(DEFAULTS[keyword])
         holder = self.given.root
         assigned = (
@@ -210,7 +210,7 @@ class TrainerRun(Run):
 
     def _lr(self) -> Setting:
         if self.pair and self.pair[0].known is not None and not self.own:
-            return unknown("the trainer's optimizer is out of sight", self.pair[0].place)
+            return unknown("the trainer's optimizer cannot be traced", self.pair[0].place)
         return self.own.lr() if self.own else self._argument("learning_rate")
 
     def _betas(self) -> Setting:

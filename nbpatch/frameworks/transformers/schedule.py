@@ -23,7 +23,7 @@ class TrainerSchedule:
 
     def external_scheduler(self) -> Setting | None:
         if self.pair[1:] and self.pair[1].known is not None and not self.own:
-            return unknown(f"`{self.pair[1].text}` is out of sight", self.pair[1].place)
+            return unknown(f"`{self.pair[1].text}` cannot be traced", self.pair[1].place)
         return None
 
     def kind(self) -> Setting:
@@ -62,7 +62,7 @@ class TrainerSchedule:
             return traced([options["min_lr_rate"]])
         if lowest := options.get("min_lr") or options.get("lr_end"):
             if lowest.number is None or not isinstance(peak, float):
-                return unknown("the lowest rate or the peak is out of sight", lowest.place)
+                return unknown("the lowest rate or the peak cannot be traced", lowest.place)
             return found(round(lowest.number / peak, 6), origin(lowest))
         return found(0.0, shape.place)
 

@@ -98,7 +98,7 @@ class Clipping:
         return absent("it is switched off", clips[0].place) if clips else absent()
 
     def _hidden(self, site: GuardedStep) -> Setting | None:
-        """Code that may clip: it is out of sight and has the model, or scales by a norm itself."""
+        """Code that may clip: it is external and has the model, or scales by a norm itself."""
         start, end = site.backward.time if site.backward else math.inf, site.update.call.time
         handles = {model.root for model in site.use.optimizer.modules}
         rescales = [
@@ -111,13 +111,15 @@ class Clipping:
             is_foreign = call.name and not call.name.startswith("torch.") and not only_reports(call)
             given = [getattr(each.root, "receiver", None) or each for each in call.arguments]
             if is_foreign and call.moment.live and handles & {each.root for each in given}:
-                reason = f"`{call.callee.text}` has the gradients, and is out of sight"
+                reason = f"`{call.callee.text}` has the gradients, and is external"
                 return unknown(reason, call.place)
             if call.short_name in ("mul_", "div_") and call.args and _is_gradient(call.receiver):
                 rescales.append((call.moment, call.args[0]))
         for moment, factor in rescales:
             steps = (
-                getattr(part, "short_name", getattr(part, "name", "")) for part in sources(factor)
+                getattr(part, "short_name", getattr(part, "name", ""))
+                for part in sources(factor)
+                if part.moment and part.moment.time > start
             )
             if moment.live and not {"norm", "vector_norm", "sqrt", "Pow"}.isdisjoint(steps):
                 return unknown("the gradients are rescaled by hand", moment.place)

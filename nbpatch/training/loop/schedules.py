@@ -9,7 +9,7 @@ from nbpatch.analysis.moments import Moment
 from nbpatch.analysis.numeric import counters, sources, unknown_leaves, walk
 from nbpatch.analysis.operators import choose, operate, truth
 from nbpatch.analysis.trace import Write
-from nbpatch.analysis.values import UNKNOWN, Call, Counter, Unknown, Value, as_op
+from nbpatch.analysis.values import UNKNOWN, Call, Counter, Instance, Table, Unknown, Value, as_op
 from nbpatch.training.known.functions import only_reports
 from nbpatch.training.loop.counts import initial_value
 from nbpatch.training.loop.optimizer_use import OptimizerUse, increments
@@ -63,7 +63,7 @@ def read_schedule(program: Program, use: OptimizerUse) -> Schedule:
             schedule.idle.append(scheduler)
     for write in writes:
         _note_write_between_loops(schedule, use, write)
-    schedule.escape = schedule.escape or _escape(program, use)
+    schedule.escape = schedule.escape or _wraps_others(program, use) or _escape(program, use)
     return schedule
 
 
@@ -78,8 +78,25 @@ def _note_write_between_loops(schedule: Schedule, use: OptimizerUse, write: Writ
         schedule.parts.append(Part(moment.place, "irregular", False, None, "step", starts=starts))
 
 
+def _wraps_others(program: Program, use: OptimizerUse) -> Setting | None:
+    """An optimizer that steps others, and keeps groups of its own, has rates that train nothing."""
+    root = use.optimizer.root
+    if not isinstance(root, Instance) or root.store.get("param_groups"):
+        return None
+    held = (part for each in root.store.current.values() for part in sources(each, _is_object))
+    if any(part is not root and program.library.optimizers_in(part) for part in held):
+        return unknown(
+            f"{use.optimizer.name} steps other optimizers, at their own rates", root.place
+        )
+    return None
+
+
+def _is_object(root: Value) -> bool:
+    return not isinstance(root, Table)
+
+
 def _escape(program: Program, use: OptimizerUse) -> Setting | None:
-    """Code out of sight that may set the rate: it has the optimizer, or is stepped beside it."""
+    """External code that may set the rate: it has the optimizer, or is stepped beside it."""
     library = program.library
     updates = {update.call for update in use.updates}
     for call in program.between(use.start.time, use.end):
@@ -99,7 +116,7 @@ def _escape(program: Program, use: OptimizerUse) -> Setting | None:
         if stepped and not library.optimizers_in(stepped):
             makers = [root for root in stepped.alternatives if root not in library.schedulers]
             if any(_may_schedule(maker, use, program) for maker in makers):
-                return unknown(f"`{stepped.text}` is stepped, and is out of sight", call.place)
+                return unknown(f"`{stepped.text}` is stepped, and is external", call.place)
     return None
 
 

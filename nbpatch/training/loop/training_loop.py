@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import ast
 from functools import cached_property
 
 from nbpatch.analysis.numeric import sources
-from nbpatch.analysis.values import Call, NewLiteral, Value, as_call
+from nbpatch.analysis.values import Alias, Call, NewLiteral, Value, as_call
 from nbpatch.model.errors import Refusal
 from nbpatch.model.place import Place
 from nbpatch.training.data import Loader
@@ -140,7 +141,7 @@ def _optimizer_uses(program: Program) -> list[OptimizerUse]:
     for call in program.calls("step", "optimizer_step"):
         given = call.argument("optimizer", 0)
         if call.receiver and owns(call.receiver) and call.short_name == "step":
-            update = StepCall(call, call.receiver)
+            update = StepCall(call, _as_written(call, call.receiver))
         elif given and owns(given):
             update = StepCall(call, given, call.receiver if call.short_name == "step" else None)
         else:
@@ -148,3 +149,10 @@ def _optimizer_uses(program: Program) -> list[OptimizerUse]:
         for optimizer in owns(update.optimizer):
             uses.setdefault(optimizer, OptimizerUse(optimizer)).updates.append(update)
     return [use for use in uses.values() if use.live]
+
+
+def _as_written(call: Call, receiver: Value) -> Value:
+    """The optimizer by its name at the call. A method of its own class has lost that."""
+    method = getattr(call.node, "func", None)
+    is_renamed = isinstance(method, ast.Attribute) and method.value is not receiver.node
+    return Alias(receiver, method.value, call.moment) if method and is_renamed else receiver

@@ -125,7 +125,7 @@ class TurnCounter:
             first = initial_value(start).number
             span = shift(stop, -first) if isinstance(first, int) else operate("Sub", stop, start)
             if first is None and not counters(start):
-                # It resumes from a step that is out of sight, and runs to an end or for a count.
+                # It resumes from an unresolved step, and runs to an end or for a count.
                 added = as_op(stop, "Add")
                 more = [each for each in added.operands if not same(each, start)] if added else []
                 span = more[0] if len(more) == 1 else stop

@@ -115,7 +115,7 @@ class Peak:
 
 @dataclass
 class Schedule:
-    """`idle` schedulers are never stepped. `escape` hands the optimizer to code out of sight."""
+    """`idle` schedulers are never stepped. `escape` hands the optimizer to external code."""
 
     optimizer: Optimizer
     sizes: Sizes
@@ -214,7 +214,7 @@ class Schedule:
         for part in self.parts:
             if part.shape == "unknown":
                 name = part.scheduler.name if part.scheduler else "the assigned rate"
-                return unknown(f"{name} is out of sight", part.place)
+                return unknown(f"{name} cannot be traced", part.place)
         return self.escape
 
     def shape(self) -> Setting:
@@ -287,4 +287,4 @@ def _given(scheduler: Scheduler, *names: str) -> list[Value]:
 
 def handed_over(call: Call) -> Setting:
     name = call.callee.text or call.short_name
-    return unknown(f"the optimizer is handed to {name}, which is out of sight", call.place)
+    return unknown(f"the optimizer is handed to {name}, which is external", call.place)

@@ -21,7 +21,7 @@ from nbpatch.training.known.signature import argument, parameters
 from nbpatch.training.optimizer import Optimizer
 
 LIBRARY = Unit(0, "", ast.Module([], []), module="the scheduler's library")
-# A class from out of sight that takes an optimizer. `Lookahead` turns out to be a wrapper.
+# An external class that takes an optimizer. `Lookahead` turns out to be a wrapper.
 SUGGESTS_SCHEDULER = re.compile(r"(?=[A-Z])\w*(?i:sched|lr|warm|look|anneal|decay|cycl)")
 BASE_CLASSES = ("_LRScheduler", "LRScheduler")
 

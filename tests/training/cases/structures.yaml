@@ -205,3 +205,37 @@ setdefault-under-fire:
             UPDATE
     if __name__ == "__main__":
         fire.Fire(main)
+an-optimizer-class-of-the-files-own: |
+  class Signum(optim.Optimizer):
+      def __init__(self, params, lr=0.1):
+          super().__init__(params, {"lr": lr})
+      @torch.no_grad()
+      def step(self):
+          for group in self.param_groups:
+              for p in group["params"]:
+                  p.sub_(p.grad.sign(), alpha=group["lr"])
+  optimizer = Signum(model.parameters(), lr=1e-3)
+  EACH_BATCH
+a-list-of-optimizers-on-one-loss:
+  together: true
+  code: |
+    first = optim.Adam(model[0].parameters(), lr=1e-3)
+    second = optim.SGD(model[1].parameters(), lr=2e-3)
+    for epoch in range(3):
+        for x, y in loader:
+            model.zero_grad()
+            F.cross_entropy(model(x), y).backward()
+            for each in (first, second):
+                each.step()
+gradients-averaged-by-hand:
+  only: [clip-grad-norm]
+  code: |
+    optimizer = optim.Adam(model.parameters(), lr=1e-3)
+    parts = int(torch.tensor(2) ** 1)
+    for x, y in loader:
+        optimizer.zero_grad()
+        for _ in range(parts):
+            F.cross_entropy(model(x), y).backward()
+        for p in model.parameters():
+            p.grad /= parts
+        optimizer.step()
