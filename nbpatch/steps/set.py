@@ -90,10 +90,11 @@ class _Setter:
     def _settle(self, name: str, value: SettingValue) -> SettingValue | None:
         """The value to set, or None to leave the setting alone."""
         if isinstance(value, Bound):
+            ends = {"at least": value.at_least, "at most": value.at_most}
+            limits = [f"{words} {end.text}" for words, end in ends.items() if end]
+            self.details[name] = f"must be {' and '.join(limits)}"
             if self._is_within(name, value):
-                self.details[name] = "within the bound"
                 return None
-            self.details[name] = "it was outside the bound"
             value = value.otherwise
         if name != "lr" or not isinstance(value, Auto):
             return value

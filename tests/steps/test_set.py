@@ -8,6 +8,7 @@ from tests.harness.running import train
 from tests.harness.snippets import apply, becomes, cells, patched, read, refused
 
 ADAM = "optimizer = optim.Adam(model.parameters(), lr=1e-3)\nEACH_BATCH"
+SLOW = ADAM.replace("1e-3", "2e-4")
 CLIPPED = """
     optimizer = optim.Adam(model.parameters())
     for x, y in loader:
@@ -42,11 +43,19 @@ def step_named(outcome, name):
     ],
 )
 def test_auto_rate_is_3e_4_for_adam_from_scratch(before):
-    assert read(patched("fix-stuck-loss", f"{before}\n{ADAM}")) == 3e-4
+    assert read(patched("fix-stuck-loss", f"{before}\n{SLOW}")) == 3e-4
 
 
 def test_a_pretrained_teacher_does_not_hold_the_students_rate():
-    assert read(patched("fix-stuck-loss", DISTILLED)) == 3e-4
+    assert (
+        read(
+            patched(
+                "fix-stuck-loss",
+                DISTILLED.replace("1e-3", "1e-5"),
+            )
+        )
+        == 3e-4
+    )
 
 
 @pytest.mark.parametrize(
@@ -63,26 +72,26 @@ def test_a_pretrained_teacher_does_not_hold_the_students_rate():
     ],
 )
 def test_auto_rate_spares_pretrained_weights(before):
-    outcome, result = apply("fix-stuck-loss", f"{before}\n{ADAM}")
-    assert (outcome.status, read(result)) == ("changed", 1e-3)
-    assert "pretrained" in step_named(outcome, "lr").detail
+    outcome, result = apply("fix-stuck-loss", f"{before}\n{SLOW}")
+    assert (outcome.status, read(result)) == ("changed", 2e-4)
+    assert "trained weights" in step_named(outcome, "lr").detail
 
 
 @pytest.mark.parametrize(
     ("library", "optimizer", "automatic"),
     [
-        ("torch", "optim.SGD(model.parameters(), 0.01)", 0.01),
-        ("torch", "optim.Muon(model.parameters(), 0.01)", 0.01),
-        ("mup", "mup.MuAdamW(model.parameters(), lr=0.01)", 0.01),
+        ("torch", "optim.SGD(model.parameters(), 0.01)", 1e-5),
+        ("torch", "optim.Muon(model.parameters(), 0.01)", 1e-5),
+        ("mup", "mup.MuAdamW(model.parameters(), lr=0.01)", 1e-5),
         ("bitsandbytes as bnb", "bnb.optim.PagedAdamW8bit(model.parameters(), 0.01)", 3e-4),
         ("timm.optim", "timm.optim.create_optimizer_v2(model, 'adamw', 0.01)", 3e-4),
-        ("timm.optim", "timm.optim.create_optimizer_v2(model, opt='sgd', lr=0.01)", 0.01),
+        ("timm.optim", "timm.optim.create_optimizer_v2(model, opt='sgd', lr=0.01)", 1e-5),
     ],
 )
 def test_a_given_rate_applies_to_any_optimizer_and_auto_only_to_adam(library, optimizer, automatic):
     code = f"import {library}\noptimizer = {optimizer}\nEACH_BATCH"
     assert read(code) == 0.01
-    assert read(patched("fix-stuck-loss", code)) == automatic
+    assert read(patched("fix-stuck-loss", code.replace("0.01", "1e-5"))) == automatic
     becomes("set-lr", code, code.replace("0.01", "2e-2"), lr="2e-2")
 
 

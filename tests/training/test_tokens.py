@@ -12,7 +12,7 @@ STREAMING = """
 
     CORPUS = "DKYoon/SlimPajama-6B"
     EPOCHS, BATCH_SIZE, GRAD_ACCUM, WINDOW = 3, 20, 8, 2048
-    WARMUP, FLOOR = 500, 0.1
+    WARMUP, FLOOR = 1000, 0.1
     # %%
     class Packed(torch.utils.data.IterableDataset):
         def __init__(self, name, width):

@@ -8,6 +8,7 @@ from typing import Literal
 
 from nbpatch.analysis.codegen import spell
 from nbpatch.analysis.operators import operate
+from nbpatch.analysis.overrides import is_overridable
 from nbpatch.analysis.values import Const, NewLiteral, Value
 from nbpatch.change.schedule.auto_warmup import auto_warmup
 from nbpatch.model.errors import Refusal
@@ -70,7 +71,9 @@ def _auto_warmup(schedule: Schedule, length: Length) -> tuple[Value, str]:
     part = schedule.warming
     present = part.ramp if part and part.pace == "step" else None
     # Where the notebook has a number for its warmup, it gets another number.
-    as_number = bool(present and isinstance(present.root, Const) and present.root.node)
+    knobs = part.readable.warmups if part and part.readable and present else []
+    as_number = any(isinstance(knob.value.root, Const) for knob in knobs)
+    as_number = as_number and not is_overridable(length.steps)
     return auto_warmup(length.steps, schedule.sizes, present, as_number)
 
 

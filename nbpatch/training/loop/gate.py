@@ -71,7 +71,10 @@ class _Reader:
                 tests = [
                     each for each in open_tests(skip, self.loops[0]) if each not in self.step.path
                 ]
-                if tests and not any(self._holds(each, not each.taken) for each in reversed(tests)):
+                count = len(self.gate.thresholds)
+                is_told = any(self._holds(each, not each.taken) for each in reversed(tests))
+                # A count that is only one of several tests says nothing of the share.
+                if tests and (not is_told or (tests[1:] and self.gate.thresholds[count:])):
                     self._doubt("the optimizer is stepped on some turns only", skip)
 
     def read_exits(self) -> None:

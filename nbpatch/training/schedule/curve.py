@@ -219,8 +219,11 @@ class Curve:
             return same_share and middle < 0.95 * min(start, self.at(200, long))
 
         found = [knob for knob in self.knobs if self._may_be_length(knob) and stretches(knob)]
-        # `max(1, total - warmup)` stretches it too, but is made from the length.
-        return sorted(found, key=lambda knob: bool(as_op(knob.value, "Sub", "max", "float")))
+        # `max(1, total - warmup)` stretches it too, and so does each factor of the total.
+        derived = [knob for knob in found if as_op(knob.value, "Sub", "max", "float")]
+        products = (as_op(knob.value, "Mult") for knob in found)
+        factors = {each.root for product in products if product for each in product.operands}
+        return sorted(found, key=lambda knob: (knob in derived, knob.value.root in factors))
 
     def _may_be_length(self, knob: Knob) -> bool:
         value = knob.value

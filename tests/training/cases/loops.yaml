@@ -293,7 +293,6 @@ early-stopping: |
           if bad_epochs >= patience:
               break
 two-loaders-an-epoch:
-  refuses: [fix-stuck-loss]
   code: |
     optimizer = optim.Adam(model.parameters(), lr=1e-3)
     extra = DataLoader(dataset, batch_size=8)
@@ -307,7 +306,6 @@ two-loaders-an-epoch:
             optimizer.step()
             optimizer.zero_grad()
 continued-in-a-later-cell:
-  refuses: [fix-stuck-loss, clip-grad-norm]
   only: [fix-stuck-loss, set-lr, clip-grad-norm, warmup, cosine-decay]
   code: |
     optimizer = optim.Adam(model.parameters(), lr=1e-3)

@@ -14,7 +14,6 @@ argparse: |
           nn.utils.clip_grad_norm_(model.parameters(), args.clip)
           optimizer.step()
 argparse-given-a-list:
-  unknown: [lr]
   code: |
     import argparse
     parser = argparse.ArgumentParser()

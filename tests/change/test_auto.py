@@ -1,0 +1,105 @@
+"""`auto` changes a rate or a warmup only on evidence."""
+
+import pytest
+
+from tests.harness.expectations import warmup_of
+from tests.harness.running import train
+from tests.harness.snippets import apply, patched, read
+
+HUB = "from transformers import AutoModel\nmodel = AutoModel.from_pretrained('m')\n"
+LORA = HUB + "import peft\nmodel = peft.get_peft_model(model, peft.LoraConfig())\n"
+FROZEN = HUB + "for p in model.encoder.parameters():\n    p.requires_grad = False\n"
+WARM_START = """
+class Net(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.body = nn.Linear(6, 3)
+model = Net()
+model.body.load_state_dict(torch.load("body.pt"))
+"""
+IMPORTED_PART = "from zoo import encoder\nmodel = nn.Sequential(encoder(), nn.Linear(8, 3))\n"
+
+
+def run_with(rate, before="", optimizer="Adam"):
+    return f"{before}optimizer = optim.{optimizer}(model.parameters(), lr={rate})\nEACH_BATCH"
+
+
+@pytest.mark.parametrize(
+    ("code", "rate"),
+    [
+        (run_with(2e-4), 3e-4),
+        (run_with(1e-2), 1e-2),
+        (run_with(0.1), 0.1),
+        (run_with(3.0), 1e-3),
+        (run_with(1e-5, optimizer="SGD"), 1e-5),
+        (run_with(50, optimizer="SGD"), 0.1),
+        (run_with(2e-5, HUB), 2e-5),
+        (run_with(2e-2, HUB), 5e-5),
+        (run_with(2e-2, FROZEN), 2e-2),
+        (run_with(5e-3, LORA), 5e-3),
+        (run_with(0.1, LORA), 2e-4),
+        (run_with(4e-5, WARM_START), 4e-5),
+        (run_with(4e-5, IMPORTED_PART), 4e-5),
+        (run_with(4e-5, "from zoo import make\nmodel = make()\n"), 4e-5),
+        (run_with(4e-5, "model = torch.load('whole.pt')\n"), 4e-5),
+        (run_with(1e-5).replace("model.parameters()", "[X.requires_grad_()]"), 1e-5),
+    ],
+)
+def test_the_automatic_rate(code, rate):
+    assert read(patched("fix-stuck-loss", code)) == rate
+
+
+def test_a_kept_rate_points_to_tune():
+    outcome, _ = apply("fix-stuck-loss", run_with(1e-2))
+    assert "nbpatch tune" in next(step.detail for step in outcome.steps if step.name == "lr")
+
+
+def test_a_swept_rate_stays():
+    code = """
+    for rate in [1e-5, 1e-4]:
+        optimizer = optim.Adam(model.parameters(), lr=rate)
+        EACH_BATCH
+    """
+    runs = train(patched("fix-stuck-loss", code, run="all")).runs
+    assert [max(run.rates) for run in runs] == pytest.approx([1e-5, 1e-4])
+
+
+def warmed(ramp, before=""):
+    return f"""{before}
+optimizer = optim.Adam(model.parameters(), lr=1e-3)
+ramp = {ramp}
+scheduler = optim.lr_scheduler.LambdaLR(optimizer, lambda step: min(1, (step + 1) / ramp))
+for epoch in range(10):
+    for x, y in loader:
+        UPDATE
+        scheduler.step()
+"""
+
+
+UNKNOWN_SIZE = "loader = DataLoader(sorted(dataset, key=id), 4)"
+
+
+@pytest.mark.parametrize(
+    ("code", "steps"),
+    [
+        (warmed(5), 5),
+        (warmed(20), 20),
+        (warmed(60), 10),
+        (warmed(4000), 10),
+        (warmed(20, UNKNOWN_SIZE), 20),
+        (warmed(1000, UNKNOWN_SIZE), 10),
+        (warmed("int(0.05 * 10 * len(loader))", UNKNOWN_SIZE), 5),
+        (warmed("9 * len(loader)", UNKNOWN_SIZE), 10),
+    ],
+)
+def test_a_sound_warmup_stays_and_any_other_becomes_a_tenth(code, steps):
+    assert warmup_of(train(patched("fix-stuck-loss", code)).run) == pytest.approx(steps, abs=1)
+
+
+def test_a_new_warmup_follows_a_run_that_is_made_shorter():
+    code = run_with(1e-3).replace(
+        "EACH_BATCH",
+        "EPOCHS = 900\nfor _ in range(EPOCHS):\n    for x, y in loader:\n        UPDATE",
+    )
+    shorter = [cell.replace("900", "4") for cell in patched("fix-stuck-loss", code)]
+    assert warmup_of(train(shorter).run) == pytest.approx(4, abs=1)

@@ -1,0 +1,78 @@
+"""A new schedule leaves no dead branch or misleading word behind unreported."""
+
+from pytest import approx
+
+from tests.harness.running import train
+from tests.harness.snippets import apply, patched, read, refused
+
+LOOP = "for epoch in range(3):\n    for x, y in loader:\n        UPDATE\n        {}.step()"
+ADAM = "optimizer = optim.Adam(model.parameters(), lr=1e-3)\n"
+FALLBACK = f"""{ADAM}import math
+class Stream(torch.utils.data.IterableDataset):
+    def __iter__(self):
+        for index in range(40):
+            yield X[index], Y[index]
+loader = DataLoader(Stream(), batch_size=4)
+try:
+    total = 3 * len(loader)
+except TypeError:
+    total = None
+def factor(step):
+    if total is not None:
+        return 0.1 + 0.45 * (1 + math.cos(math.pi * step / total))
+    return (step + 1) ** -0.5
+scheduler = optim.lr_scheduler.LambdaLR(optimizer, factor)
+{LOOP.format("scheduler")}"""
+
+
+def test_a_fallback_that_can_no_longer_run_is_removed():
+    result = patched("cosine-decay", FALLBACK)
+    assert "-0.5" not in result[1] and "is not None" not in result[1]
+    assert train(result).run.rates[-1] == approx(1e-4, rel=0.05)
+
+
+def test_a_name_or_comment_for_the_old_shape_is_reported():
+    code = (
+        f"{ADAM}# Halve on a plateau\nlinear = optim.lr_scheduler.LinearLR(optimizer, 1, 0, 30)\n"
+    )
+    outcome, _ = apply("cosine-decay", code + LOOP.format("linear"))
+    said = "\n".join(outcome.warnings)
+    assert "`linear` describes the old" in said and "# Halve on a plateau" in said
+
+
+def test_a_cosine_is_not_put_in_a_function_that_is_named_linear():
+    code = f"{ADAM}def linear(step):\n    return 1 - step / 30\n"
+    code += (
+        f"scheduler = optim.lr_scheduler.LambdaLR(optimizer, linear)\n{LOOP.format('scheduler')}"
+    )
+    assert "def linear" not in patched("cosine-decay", code)[1]
+
+
+def test_sgd_keeps_the_momentum_that_one_cycle_gave_it():
+    code = "optimizer = optim.SGD(model.parameters(), lr=1e-3)\n"
+    code += "cycle = optim.lr_scheduler.OneCycleLR(optimizer, 1e-3, total_steps=30)\n"
+    assert read(patched("cosine-decay", code + LOOP.format("cycle")), "momentum") == 0.9
+
+
+def test_a_wrapper_with_rates_of_its_own_is_refused():
+    code = """
+    class Both(optim.Optimizer):
+        def __init__(self, inner):
+            super().__init__(model.parameters(), {"lr": 1.0})
+            self.inner = inner
+        def step(self):
+            self.inner.step()
+    optimizer = Both(optim.SGD(model.parameters(), lr=0.1))
+    EACH_BATCH
+    """
+    refused("cosine-decay", code, "steps other optimizers")
+    refused("set-lr", code, "steps other optimizers", lr=0.01)
+
+
+def test_a_clip_in_a_function_takes_the_functions_own_model():
+    code = f"""def fit(net, optimizer):
+    for x, y in loader:
+        F.cross_entropy(net(x), y).backward()
+        optimizer.step()
+{ADAM}fit(model, optimizer)"""
+    assert "clip_grad_norm_(net.parameters()" in patched("clip-grad-norm", code)[1]
