@@ -5,13 +5,15 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterable, Iterator, Sequence
 
-from nbpatch.edit.draft import Draft
+from nbpatch.edit.draft import OVERLAP, Draft
 from nbpatch.edit.edits import (
     AddArgument,
     AddEntry,
+    AddItem,
     AddParameter,
     Edit,
     Insert,
+    Move,
     RemoveArgument,
     Replace,
     ReplaceStatements,
@@ -25,7 +27,6 @@ from nbpatch.notebook.code import parse_cell
 from nbpatch.notebook.document import Document
 from nbpatch.notebook.ignore import IGNORE_TAG
 
-_DESTRUCTIVE = Replace | ReplaceWord | RemoveArgument | ReplaceStatements
 _DEFINITION = ast.Assign | ast.AnnAssign | ast.Import | ast.ImportFrom
 
 
@@ -41,19 +42,18 @@ def apply_edits(document: Document, edits: Iterable[Edit]) -> Document:
 
 
 def _edit(document: Document, cell: int, edits: Sequence[Edit], notebook_style: Style) -> str:
-    from nbpatch.edit.rounds import OVERLAP, edit_cell  # imports libcst
-
     source = document.cell(cell).source
-    code = parse_cell(source)
-    if code.error and not all(isinstance(edit, ReplaceWord) for edit in edits):
-        raise Refusal(
-            f"{Place(cell, code.error_line)}: this does not parse ({code.error}). Mend it first."
-        )
     draft = Draft(cell, source + "\n", Style([document.cell(cell)], notebook_style))
     for edit in edits:
         _check_not_ignored(document, draft, edit)
+    code = parse_cell(source)
+    if code.error and not all(isinstance(edit, ReplaceWord) for edit in edits):
+        what = f"this does not parse ({code.error})"
+        raise Refusal(what, Place(cell, code.error_line), advice="Mend it first.")
     if clashes := [*_overlaps(draft, edits), *_orphans(draft, edits)]:
         raise draft.refusal(clashes[0], OVERLAP)
+    from nbpatch.edit.cell import edit_cell  # imports libcst
+
     edited = edit_cell(draft, edits)
     if not code.error:
         edited.parse()
@@ -62,31 +62,36 @@ def _edit(document: Document, cell: int, edits: Sequence[Edit], notebook_style: 
 
 def _overlaps(draft: Draft, edits: Sequence[Edit]) -> Iterator[int]:
     """Where an edit lies within what another replaces or removes."""
-    placed = [
-        (*draft.range(edit.span), isinstance(edit, _DESTRUCTIVE))
-        for edit in edits
-        if not isinstance(edit, Insert | Wrap)
-    ]
-    claimed = 0
-    for start, end, destructive in sorted(placed, key=lambda at: (at[0], -at[1], not at[2])):
-        if start < claimed:
+    placed = [(*draft.range(e.span), e) for e in edits if not isinstance(e, Insert | Wrap | Move)]
+    claimed = 0, 0
+    for start, end, edit in sorted(placed, key=lambda at: (at[0], -at[1], _keeps_code(at[2]))):
+        is_beside = isinstance(edit, AddItem) and (start, end) == claimed
+        if start < claimed[1] and not is_beside:
             yield start
-        if destructive:
-            claimed = end
+        if not _keeps_code(edit):
+            claimed = start, end
+
+
+def _keeps_code(edit: Edit) -> bool:
+    return not isinstance(edit, Replace | ReplaceWord | RemoveArgument | ReplaceStatements)
 
 
 def _orphans(draft: Draft, edits: Sequence[Edit]) -> Iterator[int]:
-    """New statements may stand beside those that go, but not in a block that goes with them."""
+    """Where new statements would go into a block that is replaced, or into what moves there."""
     gone = [draft.range(edit.span) for edit in edits if isinstance(edit, ReplaceStatements)]
     for edit in edits:
-        if isinstance(edit, Insert | Wrap):
-            start = draft.start(draft.stretch(edit.span).block.statements[0])
-            if any(low < start < high for low, high in gone):
+        if isinstance(edit, Insert | Wrap | Move):
+            block = draft.stretch(edit.to if isinstance(edit, Move) else edit.span).block
+            start = draft.start(block.statements[0])
+            own = [draft.range(edit.span)] if isinstance(edit, Move) else []
+            if any(low < start < high for low, high in gone + own):
                 yield start
 
 
 def _check_not_ignored(document: Document, draft: Draft, edit: Edit) -> None:
     span = edit.span
+    if isinstance(edit, Move):
+        _check_not_ignored(document, draft, Insert(edit.to, edit.side, ""))
     lines: Sequence[int] = range(span.line, span.end_line + 1)
     if isinstance(edit, AddArgument | AddEntry):
         lines = [span.line, span.end_line]
@@ -99,13 +104,12 @@ def _check_not_ignored(document: Document, draft: Draft, edit: Edit) -> None:
             mark = "the line is marked `# nbpatch: ignore`"
         else:
             continue
-        raise Refusal(
-            mark, Place(span.cell, line), advice="Remove the mark, or make the change by hand."
-        )
+        advice = "Remove the mark, or make the change by hand."
+        raise Refusal(mark, Place(span.cell, line), advice=advice)
 
 
 def _is_mere_neighbour(draft: Draft, edit: Edit) -> bool:
-    """A mark on a definition guards its value. On `optimizer.step()`, it guards the place too."""
+    """A marked assignment or import may get a new line beside it. Other marked code may not."""
     return isinstance(edit, Insert) and isinstance(
         draft.stretch(edit.span).statements[0], _DEFINITION
     )

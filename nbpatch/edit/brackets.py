@@ -1,171 +1,179 @@
-"""Add to and remove from what stands between brackets: arguments, entries and parameters."""
+"""Add to and remove from what stands between brackets, in the layout that it has."""
 
 from __future__ import annotations
 
-import ast
-import json
-import re
-from bisect import bisect_right
-from dataclasses import dataclass
-from itertools import pairwise
+from copy import copy
+from typing import Any
 
-from nbpatch.edit import render
-from nbpatch.edit.draft import Draft
-from nbpatch.edit.edits import AddArgument, AddEntry, AddParameter, RemoveArgument
-from nbpatch.notebook.lexer import code_tokens
-from nbpatch.notebook.text import Splice
+import libcst as cst
 
-Addition = AddArgument | AddEntry | AddParameter
-Holder = ast.Call | ast.Dict | ast.FunctionDef | ast.AsyncFunctionDef
+Holder = cst.Call | cst.FunctionDef | cst.Dict | cst.List | cst.Set | cst.Tuple
 
-_HOLDERS = {
-    AddArgument: (ast.Call,),
-    AddEntry: (ast.Dict,),
-    AddParameter: (ast.FunctionDef, ast.AsyncFunctionDef),
-    RemoveArgument: (ast.Call, ast.Dict),
+code_of = cst.Module([]).code_for_node
+
+_NO_SPACE = cst.SimpleWhitespace("")
+# The field that holds the space before the closing bracket, in a last item with no comma.
+_SPACE_AFTER = {
+    cst.Arg: "whitespace_after_arg",
+    cst.Param: "whitespace_after_param",
+    cst.ParamSlash: "whitespace_after",
 }
-_REST_OF_LINE = re.compile(r"[ \t]*,?[ \t]*(?:#.*)?")
 
 
-@dataclass
-class _Item:
-    start: int
-    end: int
-    comma: int | None = None  # just past the comma that follows it
+def line_break(indent: str) -> cst.ParenthesizedWhitespace:
+    return cst.ParenthesizedWhitespace(indent=True, last_line=cst.SimpleWhitespace(indent))
 
 
-def holder_of(draft: Draft, edit: Addition | RemoveArgument) -> Holder:
-    """The call, dict or function whose brackets the edit works in."""
-    start, end = draft.range(edit.span)
-
-    def is_here(node: ast.AST) -> bool:
-        return (draft.start(node), draft.end(node)) == (start, end)
-
-    kind = _HOLDERS[type(edit)]
-    for node in reversed(draft.path_to(edit.span)):
-        if isinstance(node, Holder) and isinstance(node, kind):
-            named = _values(node) if isinstance(edit, RemoveArgument) else [node]
-            if isinstance(edit, AddParameter) or any(map(is_here, named)):
-                return node
-    raise draft.refusal(start, "the call, dict or function to edit is not here")
+def is_break(gap: object) -> bool:
+    return isinstance(gap, cst.ParenthesizedWhitespace)
 
 
-def add(draft: Draft, holder: Holder, edit: Addition) -> list[Splice]:
-    text = draft.text
-    opening, items, closing = _read(draft, holder)
-    new = _new_item(draft, holder, edit, draft.indent(items[-1].start if items else opening))
-    if not items:
-        return [Splice(opening, opening, new)]
-    last = items[-1]
-    if _is_lone_generator(draft, holder):
-        return [Splice(last.start, last.start, "("), Splice(last.end, last.end, f"), {new}")]
+class Items:
+    """The arguments, parameters, entries or elements of a node, in one form for all.
 
-    own_line = not draft.before(last.start).strip()
-    tight = len(items) > 1 and all(item.comma == after.start for item, after in pairwise(items))
-    separator = "\n" + draft.before(last.start) if own_line else " " * (not tight)
-    # In a dict the later entry wins, so there the new one goes after `**other` too.
-    if text.startswith("**", last.start) and not isinstance(holder, ast.Dict):
-        return [Splice(last.start, last.start, f"{new},{separator}")]
-    line_end = draft.line_end(last.comma or last.end)
-    if not own_line or closing <= line_end:
-        return [Splice(last.end, last.end, f",{separator}{new}")]
-    if last.comma:
-        return [Splice(line_end, line_end, f"{separator}{new},")]
-    return [Splice(last.end, last.end, ","), Splice(line_end, line_end, separator + new)]
+    `gaps[i]` is the space before `nodes[i]`, comments included. The last gap is the space before
+    the closing bracket.
+    """
 
-
-def remove(draft: Draft, holder: Holder, edit: RemoveArgument) -> list[Splice]:
-    _, items, _ = _read(draft, holder)
-    _, value_end = draft.range(edit.span)
-    index = bisect_right(items, value_end - 1, key=lambda item: item.start) - 1
-    item = items[index]
-    previous = items[index - 1] if index else None
-    following = items[index + 1] if index + 1 < len(items) else None
-    through_comma = item.comma or item.end
-
-    if (
-        not draft.before(item.start).strip()
-        and _REST_OF_LINE.fullmatch(draft.after(item.end))
-        and through_comma <= draft.line_end(item.end)
-    ):
-        lines = Splice(draft.line_start(item.start), draft.line_end(item.end) + 1, "")
-        if previous and previous.comma and not item.comma:
-            return [Splice(previous.comma - 1, previous.comma, ""), lines]
-        return [lines]
-    gaps = [(item.start, following.start, item.end, following.start)] if following else []
-    gaps += [(previous.end, item.end, previous.end, item.start)] if previous else []
-    # Take the gap on its own line if there is one, and never one that holds a comment.
-    for start, end, *gap in sorted(gaps, key=lambda cut: "\n" in draft.text[cut[2] : cut[3]]):
-        if "#" not in draft.text[slice(*gap)]:
-            return [Splice(start, end, "")]
-    comma = [Splice(item.comma - 1, item.comma, "")] if item.comma else []
-    return [Splice(item.start, item.end, ""), *comma]
-
-
-def _read(draft: Draft, holder: Holder) -> tuple[int, list[_Item], int]:
-    """Where the inside of the brackets begins, its items with their own brackets, and its end."""
-    scan_from = (
-        draft.end(holder.func)
-        if isinstance(holder, ast.Call)
-        else draft.offset(holder.lineno, holder.col_offset)
-    )
-    bracket = "{" if isinstance(holder, ast.Dict) else "("
-    scanned = code_tokens(draft.text, scan_from)
-    opening = next(token for token in scanned if token.text == bracket and not token.depth)
-    # A comma within a part, as in `lambda a, b: ...`, separates nothing.
-    parts = sorted((draft.start(part), draft.end(part)) for part in _parts(holder))
-    items: list[_Item] = []
-    for token in scanned:
-        if not token.depth:
-            return opening.end, items, token.start
-        part = bisect_right(parts, token.start, key=lambda part: part[0]) - 1
-        if token.text == "," and token.depth == 1 and (part < 0 or parts[part][1] <= token.start):
-            items[-1].comma = token.end
-        elif items and items[-1].comma is None:
-            items[-1].end = token.end
+    def __init__(self, holder: Holder) -> None:
+        self._holder = holder
+        self.nodes: list[Any]
+        opening: Any = _NO_SPACE
+        closing = opening
+        if isinstance(holder, cst.Call):
+            self.nodes, opening = [*holder.args], holder.whitespace_before_args
+        elif isinstance(holder, cst.FunctionDef):
+            self.nodes, opening = [*holder.params.children], holder.whitespace_before_params
         else:
-            items.append(_Item(token.start, token.end))
-    raise draft.refusal(opening.start, "cannot find where these brackets close")
+            self.nodes = [*holder.elements]
+            if brackets := brackets_of(holder):
+                opening, closing = brackets[0].whitespace_after, brackets[1].whitespace_before
+        self.gaps = [opening, *map(_space_after, self.nodes)]
+        if not closing.empty:
+            self.gaps[-1] = closing
+        self.ends_with_comma = bool(self.nodes) and isinstance(self.nodes[-1].comma, cst.Comma)
+
+    def separator(self, index: int) -> Any:
+        """The space to put before a new item at `index`, as its neighbours have it."""
+        between = self.gaps[1:-1]
+        neighbour = self.gaps[min(max(index, 1), len(self.nodes) - 1)]
+        if is_break(neighbour):
+            return line_break(neighbour.last_line.value)
+        return cst.SimpleWhitespace("" if between and all(gap.empty for gap in between) else " ")
+
+    def insert(self, index: int, node: cst.CSTNode, separator: Any) -> None:
+        gap = self.gaps[index]
+        if not self.nodes:
+            self.gaps = [_NO_SPACE, gap]
+        elif is_break(gap) and is_break(separator):
+            # A comment at the end of a line stays with the item on that line.
+            before = separator.with_changes(first_line=gap.first_line)
+            after = gap.with_changes(first_line=cst.TrailingWhitespace())
+            self.gaps[index : index + 1] = [before, after]
+        else:
+            self.gaps.insert(index or 1, separator)
+        self.nodes.insert(index, node)
+
+    def remove(self, index: int) -> None:
+        """No comment goes with the item."""
+        before, after = self.gaps[index : index + 2]
+        breaks = [gap for gap in (before, after) if is_break(gap)]
+        if len(breaks) == 2:
+            comment = after.first_line.comment
+            own = [cst.EmptyLine(whitespace=before.last_line, comment=comment)] if comment else []
+            lines = [*before.empty_lines, *own, *after.empty_lines]
+            gap = after.with_changes(first_line=before.first_line, empty_lines=lines)
+        elif breaks and (breaks[0].first_line.comment or breaks[0].empty_lines):
+            gap = breaks[0]
+        elif index == len(self.nodes) - 1:
+            gap = after
+        else:
+            gap = breaks[0] if breaks and index else before
+        self.gaps[index : index + 2] = [gap]
+        del self.nodes[index]
+
+    def opening(self) -> str:
+        """The node's code up to where its first item would be."""
+        return code_of(self._holder.func) + "(" if isinstance(self._holder, cst.Call) else "("
+
+    def line_with(self, index: int, item: Any, before: str) -> str:
+        """The line that would hold a new item with no line break. `before` precedes the node."""
+        trial, mark = copy(self), "_new_value_"
+        trial.nodes, trial.gaps = [*self.nodes], [*self.gaps]
+        trial.insert(index, item.with_changes(value=cst.Name(mark)), self.separator(index))
+        lines = (before + code_of(trial.build())).split("\n")
+        line = next(line for line in lines if mark in line).partition("#")[0].rstrip()
+        return line.replace(mark, code_of(item.value)).partition("\n")[0]
+
+    def build(self) -> Holder:
+        holder, opening, closing = self._holder, self.gaps[0], self.gaps[-1]
+        in_last_item = isinstance(holder, cst.Call | cst.FunctionDef)
+        gaps = [*self.gaps[1:-1], closing if in_last_item else _NO_SPACE]
+        nodes = [
+            _followed_by(node, gap, self.ends_with_comma or number < len(self.nodes))
+            for number, (node, gap) in enumerate(zip(self.nodes, gaps, strict=False), 1)
+        ]
+        if isinstance(holder, cst.Call):
+            return holder.with_changes(args=nodes, whitespace_before_args=opening)
+        if isinstance(holder, cst.FunctionDef):
+            return holder.with_changes(params=_parameters(nodes), whitespace_before_params=opening)
+        spaced = with_inner_space(holder, opening, closing if nodes else _NO_SPACE)
+        return spaced.with_changes(elements=nodes)  # type: ignore[no-any-return]
 
 
-def _parts(holder: Holder) -> list[ast.AST]:
-    if isinstance(holder, ast.Call):
-        return [*holder.args, *holder.keywords]
-    return list(ast.iter_child_nodes(holder if isinstance(holder, ast.Dict) else holder.args))
+def brackets_of(node: Any) -> tuple[Any, ...]:
+    """The innermost pair of an expression's own brackets, or nothing."""
+    if hasattr(node, "lbrace"):
+        return node.lbrace, node.rbrace
+    if isinstance(node, cst.List | cst.ListComp):
+        return node.lbracket, node.rbracket
+    return (*node.lpar[-1:], *node.rpar[:1])
 
 
-def _values(holder: Holder) -> list[ast.AST]:
-    if isinstance(holder, ast.Dict):
-        return [*holder.values]
-    return [part.value if isinstance(part, ast.keyword) else part for part in _parts(holder)]
+def with_inner_space(node: Any, opening: Any, closing: Any) -> Any:
+    """The expression with other space just inside `brackets_of` it."""
+    if not (brackets := brackets_of(node)):
+        return node
+    left = brackets[0].with_changes(whitespace_after=opening)
+    right = brackets[1].with_changes(whitespace_before=closing)
+    if isinstance(left, cst.LeftCurlyBrace):
+        return node.with_changes(lbrace=left, rbrace=right)
+    if isinstance(left, cst.LeftSquareBracket):
+        return node.with_changes(lbracket=left, rbracket=right)
+    return node.with_changes(lpar=[*node.lpar[:-1], left], rpar=[right, *node.rpar[1:]])
 
 
-def _is_lone_generator(draft: Draft, holder: Holder) -> bool:
-    return isinstance(holder, ast.Call) and any(
-        draft.end(argument) == draft.end(holder) for argument in holder.args
+def bracketed(node: cst.BaseExpression) -> cst.BaseExpression:
+    return node.with_changes(
+        lpar=[cst.LeftParen(), *node.lpar], rpar=[*node.rpar, cst.RightParen()]
     )
 
 
-def _new_item(draft: Draft, holder: Holder, edit: Addition, margin: str) -> str:
-    code = edit.default if isinstance(edit, AddParameter) else edit.code
-    name = edit.key if isinstance(edit, AddEntry) else edit.name
-    if name in _names(holder):
-        raise draft.refusal(draft.start(holder), f"`{name}` is given here already")
-    value = render.expression(code, draft.style, margin).as_item
-    if isinstance(holder, ast.Dict):
-        quotes = [draft.text[draft.end(key) - 1] for key in holder.keys if key]
-        quote = next((mark for mark in reversed(quotes) if mark in "\"'"), "")
-        key = render.expression(json.dumps(name, ensure_ascii=False), draft.style, quote=quote)
-        return f"{key.code}: {value}"
-    keywords = [k for k in holder.keywords if k.arg] if isinstance(holder, ast.Call) else []
-    spaced = keywords and all(draft.text.startswith(f"{k.arg} ", draft.start(k)) for k in keywords)
-    return f"{name} = {value}" if spaced else f"{name}={value}"
+def _space_after(item: Any) -> Any:
+    own = getattr(item, _SPACE_AFTER.get(type(item), ""), _NO_SPACE)
+    return item.comma.whitespace_after if isinstance(item.comma, cst.Comma) and own.empty else own
 
 
-def _names(holder: Holder) -> list[object]:
-    if isinstance(holder, ast.Dict):
-        # An entry before `**other` may be overridden by it, so a later one is no duplicate.
-        unpacked = [index for index, key in enumerate(holder.keys) if key is None]
-        keys = holder.keys[max(unpacked, default=0) :]
-        return [key.value for key in keys if isinstance(key, ast.Constant)]
-    return [part.arg for part in _parts(holder) if isinstance(part, ast.arg | ast.keyword)]
+def _followed_by(item: Any, gap: Any, has_comma: bool) -> Any:
+    comma = item.comma if isinstance(item.comma, cst.Comma) else cst.Comma()
+    changes = {
+        "comma": comma.with_changes(whitespace_after=gap)
+        if has_comma
+        else cst.MaybeSentinel.DEFAULT
+    }
+    if field := _SPACE_AFTER.get(type(item)):
+        changes[field] = _NO_SPACE if has_comma else gap
+    return item.with_changes(**changes)
+
+
+def _parameters(nodes: list[Any]) -> cst.Parameters:
+    """Sort a flat list of parameters into libcst's groups."""
+    groups: dict[str, Any] = {"params": [], "kwonly_params": []}
+    for node in nodes:
+        if isinstance(node, cst.ParamSlash):
+            groups |= {"posonly_params": groups["params"], "posonly_ind": node, "params": []}
+        elif isinstance(node, cst.ParamStar) or node.star in ("*", "**"):
+            groups["star_kwarg" if getattr(node, "star", "") == "**" else "star_arg"] = node
+        else:
+            groups["kwonly_params" if "star_arg" in groups else "params"].append(node)
+    return cst.Parameters(**groups)

@@ -1,4 +1,4 @@
-"""A cell in the course of being edited: its text, its tree, and the way between the two."""
+"""A cell that is being edited: converts between its text's offsets, spans and syntax nodes."""
 
 from __future__ import annotations
 
@@ -14,6 +14,9 @@ from nbpatch.model.errors import Refusal
 from nbpatch.model.place import Place
 from nbpatch.notebook.code import parse_cell
 from nbpatch.notebook.text import byte_length, line_starts
+
+_BY_HAND = "Make the change by hand."
+OVERLAP = "two edits overlap here"
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,15 +40,6 @@ class Stretch:
     def statements(self) -> list[ast.stmt]:
         return self.block.statements[self.first : self.last + 1]
 
-    @property
-    def previous(self) -> ast.stmt | None:
-        return self.block.statements[self.first - 1] if self.first else None
-
-    @property
-    def following(self) -> ast.stmt | None:
-        rest = self.block.statements[self.last + 1 : self.last + 2]
-        return rest[0] if rest else None
-
 
 class Draft:
     """Offsets count characters of `text`, which always ends with a newline."""
@@ -61,16 +55,17 @@ class Draft:
     def parse(self) -> ast.Module:
         code = parse_cell(self.text[:-1])
         if code.tree is None:
-            place = Place(self.cell, code.error_line)
-            raise Refusal(
-                f"{place}: with this edit the code does not parse ({code.error}). "
-                "Make the change by hand."
-            )
+            what = f"with this edit the code does not parse ({code.error})"
+            raise Refusal(what, Place(self.cell, code.error_line), advice=_BY_HAND)
         return code.tree
+
+    @cached_property
+    def magic_lines(self) -> set[int]:
+        return {magic.line for magic in parse_cell(self.text[:-1]).magics}
 
     def offset(self, line: int, column: int) -> int:
         if not 0 < line < len(self._starts):
-            raise Refusal(f"{Place(self.cell, line)}: there is no such line to edit.")
+            raise Refusal("there is no such line to edit", Place(self.cell, line))
         start = self._starts[line - 1]
         head = self.text[start : start + column]
         if head.isascii():
@@ -133,49 +128,40 @@ class Draft:
                         return [child, *rest]
             return []
 
-        offsets, stretches = self._statements
-        index = bisect_right(offsets, start) - 1
-        nearest = stretches[index].statements[0] if index >= 0 else None
-        if nearest and end <= self.end(nearest):
-            return [nearest, *search(nearest)]
-        return search(self.tree)
+        found = self._statement_at(start, end)
+        return [*found.statements, *search(found.statements[0])] if found else search(self.tree)
 
     def stretch(self, span: Span) -> Stretch:
         """The statements that `span` covers."""
         start, end = self.range(span)
-        offsets, stretches = self._statements
-        index = bisect_right(offsets, start) - 1
+        found = self._statement_at(start, start + 1)
         # `ast` puts a decorated definition at its `def`, which is past where it begins.
-        if index < 0 or start > self.offset(*_own_start(stretches[index].statements[0])):
+        node = found.statements[0] if found else None
+        if not found or not node or start > self.offset(node.lineno, node.col_offset):
             raise self.refusal(start, "no statement begins here")
-        found = stretches[index]
         last = bisect_left(found.block.statements, end, key=self.start) - 1
         return Stretch(found.block, found.first, max(last, found.first))
 
     def refusal(self, offset: int, problem: str) -> Refusal:
-        return Refusal(
-            f"{Place(self.cell, self.line(offset))}: {problem}. Make the change by hand."
-        )
+        return Refusal(problem, Place(self.cell, self.line(offset)), advice=_BY_HAND)
 
-    @cached_property
-    def _statements(self) -> tuple[list[int], list[Stretch]]:
-        by_offset = {
-            self.start(statement): Stretch(block, index, index)
-            for block in blocks(self.tree)
-            for index, statement in enumerate(block.statements)
-        }
-        offsets = sorted(by_offset)
-        return offsets, [by_offset[offset] for offset in offsets]
+    def is_elif(self, node: ast.stmt) -> bool:
+        return isinstance(node, ast.If) and self.text.startswith("elif", self.start(node))
+
+    def _statement_at(self, start: int, end: int, owner: ast.AST | None = None) -> Stretch | None:
+        """The innermost statement that holds these offsets."""
+        for block in child_blocks(owner or self.tree):
+            index = bisect_right(block.statements, start, key=self.start) - 1
+            if index >= 0 and end <= self.end(node := block.statements[index]):
+                return self._statement_at(start, end, node) or Stretch(block, index, index)
+        return None
 
 
-def blocks(node: ast.AST) -> Iterator[Block]:
+def child_blocks(node: ast.AST) -> Iterator[Block]:
+    """The blocks directly under a statement, in order."""
     for field in ("body", "handlers", "cases", "orelse", "finalbody"):
         children = getattr(node, field, None) or []
-        if children and isinstance(children[0], ast.stmt):
+        if field in ("handlers", "cases"):
+            yield from (Block(child, "body", child.body) for child in children)
+        elif children:
             yield Block(node, field, children)
-        for child in children:
-            yield from blocks(child)
-
-
-def _own_start(statement: ast.stmt) -> tuple[int, int]:
-    return statement.lineno, statement.col_offset

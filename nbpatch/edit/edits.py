@@ -1,7 +1,8 @@
 """Edits as data. Steps return them; `apply.apply_edits` carries them out.
 
 New code is written with four-space indents from column 0 and double quotes. It takes on the
-cell's own indentation, quotes and line ends as it is applied.
+cell's own indentation, quotes, line length and line ends as it is applied. No edit deletes a
+comment: one that loses its code is kept on a line of its own.
 """
 
 from __future__ import annotations
@@ -18,6 +19,15 @@ class Replace:
 
     span: Span
     code: str
+
+
+@dataclass(frozen=True)
+class Surround:
+    """Put code around an expression, which keeps its bytes, with brackets where they are needed."""
+
+    span: Span
+    before: str
+    after: str
 
 
 @dataclass(frozen=True)
@@ -39,9 +49,18 @@ class AddArgument:
 
 @dataclass(frozen=True)
 class RemoveArgument:
-    """Remove the keyword argument, or dict entry, whose value is at `span`."""
+    """Remove the argument, dict entry or element whose value is at `span`."""
 
     span: Span
+
+
+@dataclass(frozen=True)
+class AddItem:
+    """Add a positional argument, or an element, beside the one at `span`."""
+
+    span: Span
+    side: Literal["before", "after"]
+    code: str
 
 
 @dataclass(frozen=True)
@@ -81,8 +100,7 @@ class Insert:
 class ReplaceStatements:
     """Replace the statements of one block that `span` covers; with no code, remove them.
 
-    A block left empty gets `pass`, and an `else` left empty goes. Removing statements also
-    removes the comment lines that lead them and nothing else.
+    A block left empty gets `pass`, and an `else` left empty goes.
     """
 
     span: Span
@@ -97,8 +115,20 @@ class Wrap:
     header: str
 
 
+@dataclass(frozen=True)
+class Move:
+    """Move the statements that `span` covers, with their comments, beside another of the cell."""
+
+    span: Span
+    to: Span
+    side: Literal["before", "after"]
+
+
 Edit = (
     Replace
+    | Surround
+    | AddItem
+    | Move
     | ReplaceWord
     | AddArgument
     | RemoveArgument

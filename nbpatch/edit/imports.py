@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from nbpatch.edit.draft import child_blocks
 from nbpatch.edit.edits import Edit, Insert, Span
 from nbpatch.model.errors import Refusal
 from nbpatch.model.place import Place
@@ -39,7 +40,7 @@ def ensure_import(document: Document, statement: str, before: Span) -> list[Edit
         or len(module.body) != 1
         or not isinstance(module.body[0], _Import)
     ):
-        raise Refusal(f"`{statement}` is not an import. Give one import statement.")
+        raise Refusal(f"`{statement}` is not an import", advice="Give one import statement.")
     wanted = module.body[0]
     earlier = list(_statements_before(document, before))
     wanted.names = [alias for alias in wanted.names if not _is_imported(wanted, alias, earlier)]
@@ -64,7 +65,7 @@ def ensure_import(document: Document, statement: str, before: Span) -> list[Edit
 
 
 def _place_without_imports(document: Document, wanted: _Import, use: Span) -> Span:
-    """The top of the cell's Python; for a package, which a line may install, just above the use."""
+    """The top of the cell. A package goes just above its use, as a line above may install it."""
     for node in _body(document, use.cell):
         span = Span.of(use.cell, node)
         is_free = not isinstance(node, ast.Pass) and not document.is_ignored(use.cell, span.line)
@@ -105,11 +106,9 @@ def _leading_to(block: list[ast.stmt], use: Span, top_level: bool) -> Iterator[_
         if (span.line, span.column) < (use.line, use.column):
             if isinstance(node, _Function):
                 yield _Earlier(use.cell, node, False, parameters=node.args)
-            for owner in (node, *getattr(node, "handlers", ()), *getattr(node, "cases", ())):
-                for field in ("body", "orelse", "finalbody"):
-                    inner = getattr(owner, field, None)
-                    if inner and inner[0].lineno <= use.line <= inner[-1].end_lineno:
-                        yield from _leading_to(inner, use, top_level=False)
+            for inner in (block.statements for block in child_blocks(node)):
+                if inner[0].lineno <= use.line <= (inner[-1].end_lineno or 0):
+                    yield from _leading_to(inner, use, top_level=False)
         return
 
 
@@ -132,8 +131,9 @@ def _is_imported(wanted: _Import, alias: ast.alias, earlier: list[_Earlier]) -> 
             elif not _binds(node, name):
                 continue
             raise Refusal(
-                f"{Place(found.cell, found.node.lineno)}: `{name}` means something else here, "
-                f"and the patch needs it to be {meaning}. Rename it, and try again."
+                f"`{name}` means something else here, and the patch needs it to be {meaning}",
+                Place(found.cell, found.node.lineno),
+                advice="Rename it, and try again.",
             )
     return False
 

@@ -1,91 +1,90 @@
-"""New code as libcst writes it in a cell's style. Importing this module imports libcst."""
+"""Parse new code with libcst, and give it a cell's indentation, quotes and line length."""
 
 from __future__ import annotations
 
-import ast
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from typing import Any
 
 import libcst as cst
 
-from nbpatch.edit.style import Style
+from nbpatch.edit.brackets import code_of
+from nbpatch.edit.folding import Room, fold, fold_part
+from nbpatch.edit.style import SHORTEST_WIDTH, Style
 from nbpatch.model.errors import Refusal
 from nbpatch.notebook.lexer import is_safe_for_libcst
 from nbpatch.notebook.syntax import try_parse
 
-_ATOMS = (cst.Name, cst.Attribute, cst.Call, cst.Subscript, cst.List, cst.Dict, cst.Set)
-_LITERALS = (cst.BaseNumber, cst.SimpleString, cst.FormattedString)
-_NOT_ITEMS = (cst.Tuple, cst.NamedExpr, cst.Yield, cst.GeneratorExp)
+LIBCST_ERRORS = (cst.ParserSyntaxError, cst.CSTValidationError, UnicodeError, RecursionError)
+
+Line = cst.EmptyLine | cst.BaseStatement  # a blank line, a comment line or a statement
 
 
-@dataclass(frozen=True)
-class Expression:
-    code: str
-    fits_anywhere: bool
-    is_literal: bool
-    fits_in_a_list: bool
-
-    @property
-    def as_item(self) -> str:
-        return self.code if self.fits_in_a_list else f"({self.code})"
+def parse_expression(code: str) -> cst.BaseExpression:
+    """Also what is an expression only within brackets, such as `a := 1` or one of two lines."""
+    node = cst.parse_expression(f"({code})")
+    return node.with_changes(lpar=node.lpar[1:], rpar=node.rpar[:-1])
 
 
 def expression(
     code: str, style: Style, margin: str = "", replaces: str = "", quote: str = ""
-) -> Expression:
+) -> cst.BaseExpression:
     """`margin` goes before each further line. Strings taken from `replaces` keep their quotes."""
-    # The brackets let in what is an expression only in some places, such as `a := 1`.
-    bracketed = f"({code.strip()})"
-    with _checked(code, bracketed, f"_[{code.strip()}]"):
-        node = cst.parse_expression(bracketed).visit(_Restyle(style, margin, replaces, quote))
-        assert isinstance(node, cst.BaseExpression)
-        has_brackets = len(node.lpar) > 1
-        return Expression(
-            code=cst.Module([]).code_for_node(node)[1:-1],
-            fits_anywhere=has_brackets or isinstance(node, _ATOMS),
-            is_literal=isinstance(node, _LITERALS),
-            fits_in_a_list=has_brackets or not isinstance(node, _NOT_ITEMS),
-        )
+    code = code.strip()
+    with _checked(code, f"({code})", f"_[{code}]"):
+        node = cst.parse_expression(f"({code})")
+        if '"' in code or "\n" in code:
+            node = cst.ensure_type(
+                node.visit(_Restyle(style, margin, replaces, quote)),
+                cst.BaseExpression,  # type: ignore[type-abstract]
+            )
+        return node.with_changes(lpar=node.lpar[1:], rpar=node.rpar[:-1])
 
 
-def statements(code: str, style: Style, indent: str, replaces: str = "") -> str:
-    """Whole lines, with no blank one at either end."""
+def folded(node: cst.BaseExpression, style: Style, before: str, after: str) -> Any:
+    """The expression, broken over lines if it is too long to stand between these texts."""
+    if len(before + code_of(node) + after) <= SHORTEST_WIDTH:
+        return node
+    margin = before[: len(before) - len(before.lstrip())]
+    # One more than the margin, since at the start of a line `fold` would add no brackets.
+    column = max(len(before), len(margin) + 1)
+    return fold(node, Room(style.width, style.indent, margin, column, len(after)))
+
+
+def statements(code: str, style: Style, indent: str, replaces: str = "") -> list[Line]:
+    """The lines of new code for a block at `indent`, with no blank one at either end."""
     # After a first statement, libcst holds leading comments as part of the block.
     anchored = "pass\n" + code.strip("\n").rstrip() + "\n"
     with _checked(code, anchored):
-        module = cst.parse_module(anchored).visit(_Restyle(style, "", replaces, ""))
-        if not indent:
-            return module.code.removeprefix("pass\n")
-        block = cst.IndentedBlock(module.body, indent=indent, footer=module.footer)
-        return module.code_for_node(block).removeprefix(f"\n{indent}pass\n")
+        module = cst.parse_module(anchored)
+        if '"' in code or "\n" in code.strip():
+            module = module.visit(_Restyle(style, "", replaces, ""))
+        if len(indent) + max(map(len, code.split("\n"))) > SHORTEST_WIDTH:
+            module = module.visit(_Fold(style.width - len(indent), style.indent))
+        return lines_of(module.body[1:], module.footer)
 
 
-def is_simple_line(code: str) -> bool:
-    """Whether the code can stand between semicolons."""
-    line = code.strip()
-    return (
-        "\n" not in line
-        and isinstance(try_parse(f"pass; {line}; pass"), ast.Module)
-        and "#" not in line
-    )
+def lines_of(body: Sequence[Any], footer: Sequence[cst.EmptyLine]) -> list[Line]:
+    """A block as a flat list, in which no statement holds the comments above it."""
+    lines: list[Line] = []
+    for node in body:
+        lines += node.leading_lines
+        lines.append(node.with_changes(leading_lines=()) if node.leading_lines else node)
+    return [*lines, *footer]
 
 
 @contextmanager
 def _checked(code: str, *forms: str) -> Iterator[None]:
-    shown = " ".join(code.split())[:60]
+    subject = f"the new code `{' '.join(code.split())[:60]}`"
     for form in forms:
         if isinstance(error := try_parse(form), SyntaxError):
-            raise Refusal(f"the new code `{shown}` does not parse ({error.msg}). Mend the recipe.")
-    too_large = Refusal(f"the new code `{shown}` is too long or too deeply nested. Split it up.")
+            raise Refusal(f"{subject} does not parse ({error.msg})", advice="Mend the recipe.")
     if not is_safe_for_libcst(forms[0]):
-        raise too_large
+        raise Refusal(f"{subject} is too long or too deeply nested", advice="Split it up.")
     try:
         yield
-    except RecursionError:
-        raise too_large from None
-    except (cst.ParserSyntaxError, cst.CSTValidationError, UnicodeError):
-        raise Refusal(f"libcst cannot read the new code `{shown}`. Write it another way.") from None
+    except LIBCST_ERRORS:
+        raise Refusal(f"libcst cannot read {subject}", advice="Write it another way.") from None
 
 
 class _Restyle(cst.CSTTransformer):
@@ -93,42 +92,24 @@ class _Restyle(cst.CSTTransformer):
         self._style, self._margin, self._replaces, self._quote = style, margin, replaces, quote
 
     def on_visit(self, node: cst.CSTNode) -> bool:
-        return not isinstance(node, cst.FormattedString)
+        return not isinstance(node, cst.FormattedString | cst.Name)
 
-    def leave_SimpleString(
-        self, original_node: cst.SimpleString, updated_node: cst.SimpleString
-    ) -> cst.SimpleString:
-        return updated_node.with_changes(value=self._requote(updated_node.value))
-
-    def leave_FormattedString(
-        self, original_node: cst.FormattedString, updated_node: cst.FormattedString
-    ) -> cst.FormattedString:
-        text = self._requote(
-            cst.Module([]).code_for_node(updated_node.with_changes(lpar=(), rpar=()))
-        )
-        if len(updated_node.end) > 1:
-            return updated_node
-        return updated_node.with_changes(start=updated_node.start[:-1] + text[-1], end=text[-1])
-
-    def leave_IndentedBlock(
-        self, original_node: cst.IndentedBlock, updated_node: cst.IndentedBlock
-    ) -> cst.IndentedBlock:
-        return updated_node.with_changes(indent=self._style.indent)
-
-    def leave_Match(self, original_node: cst.Match, updated_node: cst.Match) -> cst.Match:
-        return updated_node.with_changes(indent=self._style.indent)
-
-    def leave_EmptyLine(
-        self, original_node: cst.EmptyLine, updated_node: cst.EmptyLine
-    ) -> cst.EmptyLine:
-        if updated_node.comment is None:
-            return cst.EmptyLine(indent=False)
-        return updated_node.with_changes(whitespace=self._hang(updated_node.whitespace))
-
-    def leave_ParenthesizedWhitespace(
-        self, original_node: cst.ParenthesizedWhitespace, updated_node: cst.ParenthesizedWhitespace
-    ) -> cst.ParenthesizedWhitespace:
-        return updated_node.with_changes(last_line=self._hang(updated_node.last_line))
+    def on_leave(self, original_node: Any, updated_node: Any) -> Any:
+        match node := updated_node:
+            case cst.SimpleString():
+                return node.with_changes(value=self._requote(node.value))
+            case cst.FormattedString(end='"'):
+                quote = self._requote(code_of(node.with_changes(lpar=(), rpar=())))[-1]
+                return node.with_changes(start=node.start[:-1] + quote, end=quote)
+            case cst.IndentedBlock() | cst.Match():
+                return node.with_changes(indent=self._style.indent)
+            case cst.EmptyLine(comment=None):
+                return cst.EmptyLine(indent=False)
+            case cst.EmptyLine():
+                return node.with_changes(whitespace=self._hang(node.whitespace))
+            case cst.ParenthesizedWhitespace():
+                return node.with_changes(last_line=self._hang(node.last_line))
+        return node
 
     def _hang(self, space: cst.SimpleWhitespace) -> cst.SimpleWhitespace:
         # Any other width lines up with a bracket, and stays.
@@ -141,3 +122,29 @@ class _Restyle(cst.CSTTransformer):
         if not plain or (string in self._replaces and not self._quote):
             return string
         return string.replace('"', self._quote or self._style.quote)
+
+
+class _Fold(cst.CSTTransformer):
+    def __init__(self, width: int, step: str) -> None:
+        self._width, self._step = width, step
+
+    def on_visit(self, node: cst.CSTNode) -> bool:
+        self._width -= len(self._step) * isinstance(node, cst.IndentedBlock)
+        return not isinstance(node, cst.BaseExpression | cst.SimpleStatementSuite)
+
+    def on_leave(self, original_node: Any, updated_node: Any) -> Any:
+        node = updated_node
+        self._width += len(self._step) * isinstance(node, cst.IndentedBlock)
+        room = Room(self._width, self._step)
+        if isinstance(node, cst.Assign | cst.AugAssign | cst.Return) and node.value:
+            return fold_part(node, "value", room)
+        if isinstance(node, cst.Expr) and isinstance(node.value, cst.Call):
+            return fold_part(node, "value", room)
+        if isinstance(node, cst.If):
+            room = Room(self._width, self._step, column=len("if "), tail=len(":"))
+            return node.with_changes(test=fold(node.test, room))
+        comment = isinstance(node, cst.SimpleStatementLine) and node.trailing_whitespace.comment
+        if comment and not room.holds(code_of(node.with_changes(leading_lines=()))):
+            above = [*node.leading_lines, cst.EmptyLine(comment=comment)]
+            return cst.SimpleStatementLine(node.body, above)
+        return node

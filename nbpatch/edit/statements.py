@@ -1,139 +1,255 @@
-"""Insert, replace, remove and wrap statements that `lines.unfold` has made room for."""
+"""Insert, replace, remove, wrap and move statements, with a libcst transformer over the outline."""
 
 from __future__ import annotations
 
-import ast
-from collections.abc import Iterable, Iterator, Sequence
+import re
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from typing import Any
 
-from nbpatch.edit import lines, render
-from nbpatch.edit.draft import Block, Draft, Stretch
-from nbpatch.edit.edits import Insert, ReplaceStatements, Wrap
-from nbpatch.notebook.text import Splice
+import libcst as cst
 
-StatementEdit = Insert | ReplaceStatements | Wrap
+from nbpatch.edit import render
+from nbpatch.edit.block_edits import BlockEdits, NewLine, StatementChanges, StatementEdit
+from nbpatch.edit.brackets import code_of
+from nbpatch.edit.draft import OVERLAP, Draft
+from nbpatch.edit.edits import Move, Wrap
+from nbpatch.edit.outline import Outline
 
-
-def make_room(draft: Draft, edit: StatementEdit) -> list[Splice]:
-    """The next line breaks that the edit needs, in code such as `if x: a(); b()`."""
-    stretch = draft.stretch(edit.span)
-    if isinstance(edit, Insert):
-        return lines.unfold(draft, stretch, edit.side == "before", edit.side == "after")
-    if isinstance(edit, ReplaceStatements):
-        if not edit.code.strip() or lines.is_elif(draft, stretch.statements[0]):
-            return []
-        if render.is_simple_line(edit.code):
-            return []
-    return lines.unfold(draft, stretch, above=True, below=True)
-
-
-def change(draft: Draft, edits: Sequence[Insert | ReplaceStatements]) -> list[Splice]:
-    inserts = [edit for edit in edits if isinstance(edit, Insert) and edit.code.strip()]
-    replacements = [edit for edit in edits if isinstance(edit, ReplaceStatements)]
-    refilled = {draft.stretch(edit.span).block for edit in inserts}
-    removed = _joined(draft.stretch(edit.span) for edit in replacements if not edit.code.strip())
-    return [
-        *_insert(draft, inserts),
-        *(_replace(draft, edit) for edit in replacements if edit.code.strip()),
-        *(_remove(draft, stretch, stretch.block in refilled) for stretch in removed),
-    ]
+# Comments that speak to a tool about the cell or file, not to a reader about the next statement.
+_DIRECTIVE = re.compile(
+    r"""\#(?:
+        ! | .*\bcoding[:=] | \ ///                            # shebang, encoding, script metadata
+      | \s*[!%] | \ (?:---|\+|-)\s*$ | \ \+\ \w+= | \ In\[    # Jupytext and nbconvert
+      | \s*@title                                             # Colab
+      | \s*\| | \s*(?:export[is]?|hide)\s*$                   # nbdev
+      | \s*nbpatch:
+    )""",
+    re.VERBOSE,
+)
+_CLAUSES = cst.Else | cst.Finally | cst.ExceptHandler | cst.ExceptStarHandler | cst.MatchCase
+_UNTOUCHED = StatementChanges()
 
 
-def wrap(draft: Draft, edit: Wrap) -> list[Splice]:
-    stretch = draft.stretch(edit.span)
-    start = draft.start(stretch.statements[0])
-    block = render.statements(f"{edit.header.strip()}\n    pass", draft.style, draft.indent(start))
-    header = block[: block.rindex("\n", 0, -1) + 1]
-    top = draft.line_start(start)
-    return [
-        Splice(top, top, header),
-        *lines.indent_lines(draft, start, lines.bottom_of(draft, stretch)),
-    ]
+def edit_statements(draft: Draft, edits: Sequence[StatementEdit]) -> str:
+    """The cell's text after the edits."""
+    filed = BlockEdits(draft, edits)
+    outline = Outline(draft, filed.at, filed.shifted)
+    try:
+        module = cst.parse_module(outline.text).with_changes(has_trailing_newline=True)
+        moved: dict[Move, list[render.Line]] = {}
+        if any(isinstance(edit, Move) for edit in edits):
+            module.visit(_Editor(filed, outline, moved))  # Lines may move up, so find them first.
+        return outline.cell_text(module.code, module.visit(_Editor(filed, outline, moved)).code)
+    except render.LIBCST_ERRORS:
+        raise draft.refusal(draft.range(edits[0].span)[0], "libcst cannot edit this code") from None
 
 
-def _insert(draft: Draft, edits: Sequence[Insert]) -> Iterator[Splice]:
-    places: dict[tuple[int, Block], list[Insert]] = {}
-    for edit in sorted(edits, key=lambda edit: (edit.side == "before", not edit.first)):
-        stretch = draft.stretch(edit.span)
-        below = edit.side == "after" or _is_docstring(stretch)
-        offset = lines.bottom_of(draft, stretch) if below else lines.top_of(draft, stretch)
-        places.setdefault((offset, stretch.block), []).append(edit)
+class _Editor(cst.CSTTransformer):
+    def __init__(self, edits: BlockEdits, outline: Outline, moved: dict[Move, Any]) -> None:
+        self._edits, self._style, self._moved = edits, edits.draft.style, moved
+        self._statements = iter(outline.statements)
+        self._changes: dict[cst.CSTNode, StatementChanges] = {}
+        self._opening: set[cst.CSTNode] = set()  # the outline's own `pass`
 
-    def indent_of(block: Block) -> str:
-        return draft.indent(draft.start(block.statements[0]))
+    def on_visit(self, node: cst.CSTNode) -> bool:
+        if isinstance(node, cst.BaseSmallStatement | cst.BaseCompoundStatement):
+            if (statement := next(self._statements)) is None:
+                self._opening.add(node)
+            elif statement in self._edits.at:
+                self._changes[node] = self._edits.at[statement]
+        return isinstance(node, cst.Module | cst.BaseSuite | cst.BaseStatement | _CLAUSES)
 
-    # Where several blocks end on one line, the innermost is the first to be continued.
-    for offset, block in sorted(places, key=lambda place: -len(indent_of(place[1]))):
-        opens = offset <= draft.start(block.statements[0])
-        closes = offset > draft.end(block.statements[-1])
-        text, blanks = "", 0
-        for edit in places[offset, block]:
-            above, code, below_count = _blank_ends(edit.code)
-            if text or not (opens or not draft.before(offset - 1).strip()):
-                text += "\n" * max(above, blanks)
-            text += render.statements(code, draft.style, indent_of(block))
-            blanks = below_count
-        if not closes and draft.after(offset).strip():
-            text += "\n" * blanks
-        yield Splice(offset, offset, text)
+    def on_leave(self, original_node: Any, updated_node: Any) -> Any:
+        old, node = original_node, updated_node
+        if isinstance(old, cst.Module | cst.IndentedBlock):
+            return self._block(node, old.body)
+        if isinstance(old, cst.SimpleStatementSuite):
+            return self._suite(node, old)
+        if isinstance(old, cst.If) and old.orelse in self._changes:
+            node = node.with_changes(orelse=self._elif(node.orelse, old.orelse))
+        orelse = getattr(node, "orelse", None)
+        if isinstance(orelse, cst.Else) and self._is_emptied(orelse, old.orelse):
+            return node.with_changes(orelse=None)
+        return node
+
+    def _suite(self, suite: cst.SimpleStatementSuite, old: cst.SimpleStatementSuite) -> Any:
+        """`if x: a(); b()` gets a block only if a new line has to go into it."""
+        changes = self._changes_of(old)
+        if not any(each.starts_line or each.ends_line for each in changes):
+            return suite.with_changes(body=_remaining(suite.body, changes) or [cst.Pass()])
+        line = cst.SimpleStatementLine(suite.body, trailing_whitespace=suite.trailing_whitespace)
+        return self._block(cst.IndentedBlock([line], indent=self._style.indent), [old])
+
+    def _elif(self, node: cst.If, old: Any) -> cst.If | cst.Else:
+        inner = cst.IndentedBlock([node.with_changes(leading_lines=())], indent=self._style.indent)
+        block = self._block(inner, [old])
+        match block:
+            case cst.IndentedBlock(body=[cst.If() as only], footer=[]):
+                return only.with_changes(leading_lines=[*node.leading_lines, *only.leading_lines])
+        return cst.Else(block, node.leading_lines)
+
+    def _is_emptied(self, orelse: cst.Else, old: Any) -> bool:
+        """An `else` with nothing left in it goes, unless that would take a comment with it."""
+        statements = [old] if isinstance(old, cst.If) else old.body.body
+        removed = any(each.ends_line or each.is_removed for each in self._all_changes(statements))
+        return removed and code_of(orelse).replace(":", " ").split() == ["else", "pass"]
+
+    def _all_changes(self, statements: Sequence[Any]) -> list[StatementChanges]:
+        return [each for statement in statements for each in self._changes_of(statement)]
+
+    def _changes_of(self, old: Any) -> list[StatementChanges]:
+        is_line = isinstance(old, cst.SimpleStatementLine | cst.SimpleStatementSuite)
+        return [self._changes.get(each, _UNTOUCHED) for each in (old.body if is_line else [old])]
+
+    def _block(self, block: Any, originals: Sequence[Any]) -> Any:
+        if all(each is _UNTOUCHED for each in self._all_changes(originals)):
+            return block
+        first = originals[0]
+        opens = isinstance(first, cst.SimpleStatementLine) and first.body[0] in self._opening
+        lines = render.lines_of(block.body[opens:], block.footer)
+        body, footer = _regrouped(self._edit_lines(self._rows(lines, originals[opens:])))
+        if not body and not opens:
+            body, footer = [cst.SimpleStatementLine([cst.Pass()], footer)], []
+        return block.with_changes(body=[*block.body[:opens], *body], footer=footer)
+
+    def _rows(self, lines: list[Any], originals: Sequence[Any]) -> Iterator[tuple[Any, list[Any]]]:
+        """Each line with the changes at its statements. `a(); b()` is split where edits need it."""
+        statements = iter(originals)
+        for line in lines:
+            changes = [] if isinstance(line, cst.EmptyLine) else self._changes_of(next(statements))
+            pairs = enumerate(pairwise(changes), 1)
+            start = 0
+            for end in (at for at, (left, right) in pairs if left.ends_line or right.starts_line):
+                yield cst.SimpleStatementLine(_unjoined(line.body[start:end])), changes[start:end]
+                start = end
+            yield (line.with_changes(body=line.body[start:]) if start else line), changes[start:]
+
+    def _edit_lines(self, rows: Iterator[tuple[Any, list[StatementChanges]]]) -> list[Any]:
+        lines: list[Any] = []
+        enclosing: list[tuple[Wrap | Move, int]] = []  # each with the index of its first line
+        last = _UNTOUCHED
+        for line, changes in rows:
+            is_within_removed = last.is_removed and last.replacement is None
+            if changes or not _is_hanging_comment(line):
+                self._finish(lines, enclosing, last)
+                last = last if is_within_removed else _UNTOUCHED
+            if not changes:
+                lines += [] if is_within_removed else [line]
+                continue
+            top = _top_of_comments(lines)
+            lines[top:top] = changes[0].before
+            top += len(changes[0].before)
+            enclosing += [(e, top if isinstance(e, Move) else len(lines)) for e in changes[0].opens]
+            lines += _replaced(line, changes)
+            last = changes[-1]
+        self._finish(lines, enclosing, last)
+        return self._expanded(lines)
+
+    def _finish(self, lines: list[Any], enclosing: list[Any], changes: StatementChanges) -> None:
+        """Close what ends at a statement, and add what follows it."""
+        for _ in changes.closes:
+            edit, start = enclosing.pop()
+            inner = self._expanded(lines[start:])
+            if edit not in changes.closes or not _regrouped(inner)[0]:
+                draft = self._edits.draft
+                raise draft.refusal(draft.range(edit.span)[0], OVERLAP)
+            shift = _Shift(self._style.indent * isinstance(edit, Wrap))
+            inner = [line.visit(shift) for line in inner]
+            if isinstance(edit, Move):
+                self._moved[edit], lines[start:] = inner, []
+            else:
+                lines[start:] = self._wrapped(edit, inner)
+        lines += changes.after
+
+    def _wrapped(self, edit: Wrap, inner: list[Any]) -> list[Any]:
+        *above, header = render.statements(f"{edit.header.strip()}\n    pass", self._style, "")
+        body, footer = _regrouped(inner)
+        block = cst.ensure_type(header, cst.BaseCompoundStatement).body  # type: ignore[type-abstract]
+        return [*above, header.with_changes(body=block.with_changes(body=body, footer=footer))]
+
+    def _expanded(self, lines: list[NewLine]) -> list[Any]:
+        """Blank lines that new code asks for neither double one, nor open or close a block."""
+        result: list[Any] = []
+        blanks = 0
+        for line in lines:
+            if isinstance(line, int):
+                blanks = max(blanks, line)
+                continue
+            if result and not _is_blank(result[-1]) and not _is_blank(line):
+                result += [cst.EmptyLine(indent=False)] * blanks
+            result += self._moved.get(line, []) if isinstance(line, Move) else [line]
+            blanks = 0
+        return result
 
 
-def _blank_ends(code: str) -> tuple[int, str, int]:
-    rows = code.removesuffix("\n").split("\n")
-    filled = [index for index, row in enumerate(rows) if row.strip()]
-    return filled[0], "\n".join(rows[filled[0] : filled[-1] + 1]), len(rows) - 1 - filled[-1]
+class _Shift(cst.CSTTransformer):
+    """libcst would indent blank lines, and would not indent a line after a backslash."""
+
+    def __init__(self, indent: str) -> None:
+        self._indent = indent
+
+    def on_leave(self, original_node: Any, updated_node: Any) -> Any:
+        node = updated_node
+        if isinstance(node, cst.SimpleWhitespace) and "\n" in node.value:
+            return node.with_changes(value=node.value.replace("\n", "\n" + self._indent))
+        return cst.EmptyLine(indent=False) if _is_blank(node) else node
 
 
-def _is_docstring(stretch: Stretch) -> bool:
-    holders = ast.Module | ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
-    owner = stretch.block.owner
-    return not stretch.first and isinstance(owner, holders) and ast.get_docstring(owner) is not None
+def _replaced(line: Any, changes: list[StatementChanges]) -> list[Any]:
+    """What is left of a line. Its comment stays, at the end of the new code or else above it."""
+    if not any(each.is_removed for each in changes):
+        return [line]
+    new = [item for each in changes for item in each.replacement or ()]
+    if not isinstance(line, cst.SimpleStatementLine):
+        return new
+    if remaining := _remaining(line.body, changes):
+        return [*new, line.with_changes(body=remaining)]
+    end = line.trailing_whitespace
+    comment = end.comment if changes[-1].replacement is not None else None
+    if not comment or any(comment.value.strip() in code_of(item) for item in new):
+        return new
+    is_whole = changes[0].starts_line and isinstance(new[-1], cst.SimpleStatementLine)
+    if is_whole and not new[-1].trailing_whitespace.comment:
+        return [*new[:-1], new[-1].with_changes(trailing_whitespace=end)]
+    return [cst.EmptyLine(comment=comment), *new]
 
 
-def _replace(draft: Draft, edit: ReplaceStatements) -> Splice:
-    stretch = draft.stretch(edit.span)
-    first, last = stretch.statements[0], stretch.statements[-1]
-    start, end = draft.start(first), draft.end(last)
-    indent, old = draft.indent(start), draft.text[start:end]
-    # A comment at the end of a block's last line is about that line alone, so it goes with it.
-    ends_line = not stretch.following or lines.starts_line(draft, stretch.following)
-    if ends_line and (first is not last or hasattr(last, "body")):
-        end = draft.line_end(end)
-    code = _blank_ends(edit.code)[1]
-    if lines.is_elif(draft, first):
-        new = render.statements(code, draft.style, indent, old).strip()
-        if new.startswith("if ") and len(ast.parse(code).body) == 1:
-            return Splice(start, end, "el" + new)
-        body = render.statements(code, draft.style, indent + draft.style.indent, old)
-        return Splice(start, end, "else:\n" + body.rstrip())
-    return Splice(start, end, render.statements(code, draft.style, indent, old).strip())
+def _remaining(body: Sequence[Any], changes: list[StatementChanges]) -> list[Any]:
+    kept = [node for node, each in zip(body, changes, strict=True) if not each.is_removed]
+    return _unjoined(kept) if kept and changes[-1].is_removed else kept
 
 
-def _joined(stretches: Iterable[Stretch]) -> list[Stretch]:
-    """Neighbours as one, since only together do they show what is left of their line or block."""
-    joined: list[Stretch] = []
-    for stretch in sorted(stretches, key=lambda stretch: (id(stretch.block), stretch.first)):
-        if joined and joined[-1].block is stretch.block and joined[-1].last + 1 == stretch.first:
-            stretch = Stretch(stretch.block, joined.pop().first, stretch.last)
-        joined.append(stretch)
-    return joined
+def _unjoined(body: Sequence[Any]) -> list[Any]:
+    return [*body[:-1], body[-1].with_changes(semicolon=cst.MaybeSentinel.DEFAULT)]
 
 
-def _remove(draft: Draft, stretch: Stretch, refilled: bool) -> Splice:
-    first, block = stretch.statements[0], stretch.block
-    start, end = draft.start(first), draft.end(stretch.statements[-1])
-    if stretch.following and not lines.starts_line(draft, stretch.following):
-        return Splice(start, draft.start(stretch.following), "")
-    if stretch.previous and not lines.starts_line(draft, first):
-        return Splice(draft.end(stretch.previous), end, "")
+def _regrouped(lines: list[Any]) -> tuple[list[Any], list[cst.EmptyLine]]:
+    """The statements, each holding the comments above it, and the comments after the last."""
+    body, above = [], []
+    for line in lines:
+        if isinstance(line, cst.EmptyLine):
+            above.append(line)
+        else:
+            body.append(line.with_changes(leading_lines=above) if above else line)
+            above = []
+    return body, above
 
-    has_company = stretch.previous or stretch.following or refilled
-    emptied = not has_company and not isinstance(block.owner, ast.Module)
-    is_compound = hasattr(stretch.statements[-1], "body")
-    bottom = lines.bottom_of(draft, stretch) if is_compound else draft.line_end(end) + 1
-    if not emptied or lines.is_elif(draft, first):
-        return Splice(lines.top_of(draft, stretch), bottom, "")
-    if block.field == "orelse":
-        return Splice(draft.line_start(lines.else_keyword(draft, stretch)), bottom, "")
-    if not lines.starts_line(draft, first):
-        return Splice(start, end, "pass")
-    return Splice(lines.top_of(draft, stretch), bottom, f"{draft.indent(start)}pass\n")
+
+def _top_of_comments(lines: list[Any]) -> int:
+    """Where the comments begin that lead the next statement."""
+    top = len(lines)
+    while top and isinstance(line := lines[top - 1], cst.EmptyLine) and line.comment:
+        if not line.indent or line.whitespace.value or _DIRECTIVE.match(line.comment.value):
+            break
+        top -= 1
+    return top
+
+
+def _is_hanging_comment(line: cst.EmptyLine) -> bool:
+    """Indented further than its block, it belongs to the statement above."""
+    return bool(line.comment and line.indent and line.whitespace.value)
+
+
+def _is_blank(line: object) -> bool:
+    return isinstance(line, cst.EmptyLine) and not line.comment

@@ -1,4 +1,4 @@
-"""The indentation and quotes that a cell uses or, where it shows none, that its notebook uses."""
+"""The indentation, quotes and line length that a cell uses, or else its notebook."""
 
 from __future__ import annotations
 
@@ -9,6 +9,9 @@ from functools import cached_property
 from nbpatch.notebook.code import parse_cell
 from nbpatch.notebook.document import Cell
 from nbpatch.notebook.lexer import logical_lines, tokens
+
+# New code may always be this wide, and never wider than that, whatever the lines around it are.
+SHORTEST_WIDTH, LONGEST_WIDTH = 88, 120
 
 
 class Style:
@@ -22,6 +25,13 @@ class Style:
     @cached_property
     def quote(self) -> str:
         return self._commonest(_quotes) or (self._fallback.quote if self._fallback else '"')
+
+    @cached_property
+    def width(self) -> int:
+        """The longest line of code. Long comments and shell commands set no example."""
+        codes = (parse_cell(cell.source).python for cell in self._cells)
+        lengths = (len(line.partition("#")[0].rstrip()) for c in codes for line in c.split("\n"))
+        return min(max(SHORTEST_WIDTH, *lengths), LONGEST_WIDTH)
 
     def _commonest(self, habits: Callable[[str], Iterator[str]]) -> str:
         codes = (parse_cell(cell.source).python for cell in self._cells)

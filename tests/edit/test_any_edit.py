@@ -7,7 +7,7 @@ from itertools import chain
 import pytest
 
 from nbpatch.edit.apply import apply_edits
-from nbpatch.edit.draft import blocks
+from nbpatch.edit.draft import child_blocks
 from nbpatch.edit.edits import (
     AddArgument,
     Insert,
@@ -25,11 +25,18 @@ SOURCES = [
     "é = f('🚀', k=1); b(); c = -d ** 2;\nif a: b(); c()  # so\nelif d: e()\nelse: f(); g()\n",
     "%%time\n  for i in x:\n  \t!ls \\\n -l\n  \ta = (b)(c,\n d=(e),  # why\n **k)\n  else: z()",
     "@d(a=1)\nclass C:\n  @e\n  async def f(s, a=g(x for x in y)):\n    await s.h(); return a, 1",
-    "try: a()\nexcept (E,\n  F): b()\nelse:\n  # why\n  c()\nfinally: d(); e()",
+    "try: a()\nexcept (E,\n  F): b()\nelse:\n  c()\n# why\nfinally: d(); e()",
     "\f\nf(a=1\n  , b=2)\ng(); \\\n  h()",
     "match a:\n  case [1,\n   2] if b: c()\n  case _:\n    d = '''\n# e'''; f()",
     "if a:\n  pass\nelif b:\n  c = {'k': lambda p, q: p,\n   **r}\nelif d: e\nelse:\n  if g: h()",
 ]
+
+
+def blocks(node):
+    for block in child_blocks(node):
+        yield block
+        for statement in block.statements:
+            yield from blocks(statement)
 
 
 def expression_edits(tree):

@@ -1,6 +1,6 @@
 import pytest
 
-from nbpatch.edit.edits import AddArgument, AddEntry, AddParameter, RemoveArgument, Replace
+from nbpatch.edit.edits import AddArgument, AddEntry, AddItem, AddParameter, RemoveArgument, Replace
 from nbpatch.model.errors import Refusal
 from tests.edit.snippets import edited
 
@@ -41,12 +41,17 @@ def test_add_argument(before, after):
         ("f(x=(9),)", "f()"),
         ("f(a, x=9)", "f(a)"),
         ("f(a, x=9, b=2)", "f(a, b=2)"),
-        ("f(\n  a,  # kept\n  x=9,  # gone\n  b=2,\n)", "f(\n  a,  # kept\n  b=2,\n)"),
+        ("f(\n  a,  # kept\n  x=9,  # too\n  b=2,\n)", "f(\n  a,  # kept\n  # too\n  b=2,\n)"),
+        ("f(x=g(9,  # kept\n  1))", "f(x=g(  # kept\n  1))"),
+        ("f(9, a)", "f(a)"),
+        ("[\n  a,\n  9,\n]", "[\n  a,\n]"),
+        ("(a, 9)", "(a,)"),
+        ("[9]", "[]"),
         ("f(\n  a,\n  x=9\n)", "f(\n  a\n)"),
         ("f(a,\n  x=9)", "f(a)"),
         ("f(a, x=9,\n  b=2)", "f(a,\n  b=2)"),
         ("f(x=9,\n  b=2)", "f(b=2)"),
-        ("f(a,  # kept\n  x=9)", "f(a,  # kept\n  )"),
+        ("f(a,  # kept\n  x=9)", "f(a  # kept\n  )"),
         ("{'a': 1, 'x': 9}", "{'a': 1}"),
         ("{('x'): 9, **b}", "{**b}"),
     ],
@@ -84,6 +89,20 @@ def test_add_entry(before, after):
 )
 def test_add_parameter(before, after):
     assert edited(before, (AddParameter, "def f", "s")) == after
+
+
+@pytest.mark.parametrize(
+    ("before", "side", "after"),
+    [
+        ("f(9, k=1)", "after", "f(9, n(), k=1)"),
+        ("[9, a]", "before", "[n(), 9, a]"),
+        ("x = 9, a", "after", "x = 9, n(), a"),
+        ("f(\n  9,  # why\n  a,\n)", "after", "f(\n  9,  # why\n  n(),\n  a,\n)"),
+        ("[\n  9,\n  a\n]", "before", "[\n  n(),\n  9,\n  a\n]"),
+    ],
+)
+def test_add_item(before, side, after):
+    assert edited(before, (AddItem, "9", side, "n()")) == after
 
 
 def test_many_edits_in_one_call():

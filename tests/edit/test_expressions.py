@@ -1,6 +1,6 @@
 import pytest
 
-from nbpatch.edit.edits import Replace
+from nbpatch.edit.edits import Replace, Surround
 from nbpatch.model.errors import Refusal
 from tests.edit.snippets import edited
 
@@ -22,7 +22,7 @@ from tests.edit.snippets import edited
         ("f(a, b)", "a", "p if q else r", "f(p if q else r, b)"),
         ("sum(i for i in x)", "(i for i in x)", "values", "sum(values)"),
         ("if a:\n  pass\nelif b:\n  pass", "b", "c < d", "if a:\n  pass\nelif c < d:\n  pass"),
-        ("x = not'a'", "'a'", "b", "x = not b"),
+        ("x = not'a'", "'a'", "b", "x = not(b)"),
         ("x = 'a'; y = b", "b", '"cosine"', "x = 'a'; y = 'cosine'"),
         ("x = 'a'; y = b", "b", '"it\'s"', "x = 'a'; y = \"it's\""),
         ("x = 'a'; y = b", "b", 'f"{a}!"', "x = 'a'; y = f'{a}!'"),
@@ -51,6 +51,34 @@ def test_becomes(before, old, new, after):
 def test_refuses_what_is_no_expression(code):
     with pytest.raises(Refusal, match="new code"):
         edited("x = 1", (Replace, "1", code))
+
+
+@pytest.mark.parametrize(
+    ("before", "old", "around", "after"),
+    [
+        ("f(a + b)", "a + b", ("", ".log()"), "f((a + b).log())"),
+        ("y = g('a',  # why\n      b)", "g(", ("", ".log()"), "y = g('a',  # why\n      b).log()"),
+        ("y = a * b", "a", ("1 - ", ""), "y = (1 - a) * b"),
+        ("y = a, b", "a, b", ("f(", ', k="s")'), 'y = f((a, b), k="s")'),
+    ],
+)
+def test_surround(before, old, around, after):
+    assert edited(before, (Surround, old, *around)) == after
+
+
+def test_surrounds_nest():
+    edits = [(Surround, "a + b", "f(", ")"), (Surround, "a", "-", ""), (Replace, "b", "c")]
+    assert edited("y = a + b", *edits) == "y = f(-a + c)"
+
+
+def test_an_edit_within_a_statement_too_large_for_libcst():
+    text = "x = f(lr={}, text=" + '"a" ' * 5000 + ")"
+    assert edited(text.format(1), (Replace, "1", "2")) == text.format(2)
+
+
+def test_a_comment_within_what_is_replaced_goes_above_the_statement():
+    before = "if a:\n  x = f(1,  # why\n    2)"
+    assert edited(before, (Replace, "f(", "3")) == "if a:\n  # why\n  x = 3"
 
 
 def test_refuses_a_result_that_does_not_parse():

@@ -1,8 +1,8 @@
 import pytest
 
-from nbpatch.edit.edits import Insert, Replace, ReplaceStatements, Wrap
+from nbpatch.edit.edits import Insert, Move, Replace, ReplaceStatements, Wrap
 from nbpatch.model.errors import Refusal
-from tests.edit.snippets import edited
+from tests.edit.snippets import edited, span_of
 
 BLOCK = 'if q:\n    n("s")'
 
@@ -19,6 +19,13 @@ BLOCK = 'if q:\n    n("s")'
         ("#@title Run\n# why\nx()", "before", "n()", "#@title Run\nn()\n# why\nx()"),
         ("# %%\n# %%time\nx()", "before", "n()", "# %%\n# %%time\nn()\nx()"),
         ("%%time\nx()", "before", "n()", "%%time\nn()\nx()"),
+        (
+            "try: a()\nexcept E :\n  x()\n\f",
+            "after",
+            "n()",
+            "try: a()\nexcept E :\n  x()\n  n()\n\f",
+        ),
+        ("x()  # a\n     # b\nc()", "after", "n()", "x()  # a\n     # b\nn()\nc()"),
         ("%time x()", "before", "n()", "n()\n%time x()"),
         ("if a:\n  %time x()", "after", "n()", "if a:\n  %time x()\n  n()"),
         ("if a:\n\tx('')", "after", BLOCK, "if a:\n\tx('')\n\tif q:\n\t\tn('s')"),
@@ -85,19 +92,22 @@ def test_refuses_a_second_line_under_time():
         ("# why\nx()  # so", "x()", "n()", "# why\nn()  # so"),
         ("if a: b(); x()", "x()", "n()", "if a: b(); n()"),
         ("if a: x()", "x()", BLOCK, 'if a:\n    if q:\n        n("s")'),
-        ("a()\nx()\ny()  # so\nb()", "x() ... y()", "n()", "a()\nn()\nb()"),
+        ("a()\nx()\ny()  # so\nb()", "x() ... y()", "n()", "a()\n# so\nn()\nb()"),
+        ("if x:  # a\n  y()  # b", "if", "n()  # b", "# a\nn()  # b"),
+        ("x()  # so", "x()", "m()\nn()", "m()\nn()  # so"),
         ("%time x()", "x()", "n()", "%time n()"),
         ("if a:\n  b()\nelif c:\n  d()", "elif", "n()", "if a:\n  b()\nelse:\n  n()"),
         ("if a:\n  b()\nelif c:\n  d()", "elif", BLOCK, 'if a:\n  b()\nelif q:\n  n("s")'),
         ("x()", "x()", "", ""),
-        ("a()\n# why\nx()  # so", "x()", "", "a()"),
-        ("# a\n\n# why\nx()\n\nb()", "x()", "", "# a\n\n\nb()"),
+        ("a()\n# why\nx()  # so", "x()", "", "a()\n# why\n# so"),
+        ("# a\n\n# why\nx()\n\nb()", "x()", "", "# a\n\n# why\n\nb()"),
         ("a(); x(); b()", "x()", "", "a(); b()"),
         ("a(); x()  # so", "x()", "", "a()  # so"),
         ("%time x()\nb()", "x()", "", "b()"),
-        ("if a:\n  # why\n  x()", "x()", "", "if a:\n  pass"),
+        ("if a:\n  # why\n  x()", "x()", "", "if a:\n  # why\n  pass"),
         ("if a: x()", "x()", "", "if a: pass"),
-        ("if a:\n  b()\nelse:  # or\n  x()\nc()", "x()", "", "if a:\n  b()\nc()"),
+        ("if a:\n  b()\nelse:\n  x()\nc()", "x()", "", "if a:\n  b()\nc()"),
+        ("if a: b()\nelse:  # or\n  x()", "x()", "", "if a: b()\nelse:  # or\n  pass"),
         ("try: a()\nexcept E: b()\nelse: x()", "x()", "", "try: a()\nexcept E: b()"),
         ("try: a()\nfinally: x()", "x()", "", "try: a()\nfinally: pass"),
         ("if a:\n  b()\nelif c:\n  d()\ne()", "elif", "", "if a:\n  b()\ne()"),
@@ -125,6 +135,8 @@ def test_a_block_that_is_refilled_gets_no_pass():
             "x() ... y(",
             "# why\nwith w:\n    x()\n\n    y(\n      1)\nb()",
         ),
+        ("x = a + \\\n    b", "x =", "with w:\n    x = a + \\\n        b"),
+        ("%time x()\ny = !ls", "x() ... y =", "with w:\n    %time x()\n    y = !ls"),
         ('x("""\ns""")', "x(", 'with w:\n    x("""\ns""")'),
         ("if a:\n\tb(); x()", "x()", "if a:\n\tb()\n\twith w:\n\t\tx()"),
         ("x()\n!echo '''\ny()", "x() ... y()", "with w:\n    x()\n    !echo '''\n    y()"),
@@ -144,3 +156,23 @@ def test_wrap_with_edits_in_and_around_it():
         (Insert, "y()", "after", "below()"),
     )
     assert after == "above()\nwith w:\n    x(2)\n    within()\n    y()\nbelow()"
+
+
+@pytest.mark.parametrize(
+    ("before", "side", "after"),
+    [
+        (
+            'for a in b:\n  c()\n\n# why\nx(\'s\',\n  1)  # so\nd("e", "f")',
+            "after",
+            'for a in b:\n  c()\n  # why\n  x(\'s\',\n    1)  # so\n\nd("e", "f")',
+        ),
+        ("if a:\n  x()\n# why\nc()", "before", "if a:\n  pass\nx()\n# why\nc()"),
+    ],
+)
+def test_move(before, side, after):
+    assert edited(before, (Move, "x(", span_of(before, "c()"), side)) == after
+
+
+def test_statements_cannot_move_into_themselves():
+    with pytest.raises(Refusal, match="overlap"):
+        edited("if a:\n  b()", (Move, "if", span_of("if a:\n  b()", "b()"), "after"))

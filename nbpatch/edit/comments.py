@@ -1,0 +1,79 @@
+"""The author's comments: which an edit would lose, and which it may have made false."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections import Counter
+from collections.abc import Iterator
+from textwrap import shorten
+
+from nbpatch.model.place import Place
+from nbpatch.model.problem import Note
+from nbpatch.notebook.document import Document
+from nbpatch.notebook.lexer import tokens
+from nbpatch.notebook.line_diff import differences
+from nbpatch.notebook.syntax import try_parse
+
+# A number, or a word of a name: `CosineAnnealingLR` gives "cosine" and "annealing".
+_TERM = re.compile(
+    r"(?<![\w.])(\d[\d_]*\.?\d*(?:[eE][-+]?\d+)?)|([A-Z]?[a-z]{3,}|[A-Z]{4,}(?![a-z]))"
+)
+_OFF = {"none", "false", 0.0}  # A comment on one of these tends to say why a thing is off.
+_FILLER = {"and", "else", "for", "from", "get", "not", "return", "self", "torch", "with"}
+_FOR_A_TOOL = re.compile(r"#\s*(?:@|noqa|type:|pylint:|fmt:|%%)")
+
+
+def comments_in(code: str) -> list[str]:
+    found = tokens(code) if "#" in code else ()
+    return [token.text.rstrip() for token in found if token.kind == "comment"]
+
+
+def lost_comments(old: str, new: str) -> list[str]:
+    return list((Counter(comments_in(old)) - Counter(comments_in(new))).elements())
+
+
+def stale_comments(original: Document, patched: Document) -> Iterator[Note]:
+    """A note, at its place in `original`, for each comment that the patch may have made false."""
+    for before, after in zip(original.cells, patched.cells, strict=True):
+        if before.source != after.source and "#" in before.source:
+            for line, message in _stale(before.source.split("\n"), after.source.split("\n")):
+                yield Note(message, Place(before.number, line + 1))
+
+
+def _stale(old: list[str], new: list[str]) -> Iterator[tuple[int, str]]:
+    for removed, added in differences(old, new):
+        was, now = [_parts(old[at]) for at in removed], [_parts(new[at]) for at in added]
+        if not any(code for code, _ in was):
+            continue
+        all_gone = _terms(*(code for code, _ in was)) - _terms(*(code for code, _ in now))
+        code_beside = {comment: code for code, comment in now}
+        for at in range(max(removed.start - 1, 0), removed.stop):
+            code, comment = _parts(old[at])
+            if not comment or (code and at not in removed) or _FOR_A_TOOL.match(comment):
+                continue
+            subject = f"the comment `{shorten(comment, 60, placeholder='...')}`"
+            new_code = code_beside.get(comment, "")
+            gone = _terms(code) - _terms(new_code) if code and new_code else all_gone
+            if code and not new_code:
+                yield at, f"{subject} is left from code that is gone. Remove it if it is stale."
+            elif (code and gone & _OFF) or (gone & _terms(comment) and not _is_code(comment)):
+                yield at, f"{subject} may no longer be true. Check it against the new code."
+
+
+def _parts(line: str) -> tuple[str, str]:
+    """A line's code and its comment."""
+    comment = "".join(comments_in(line))
+    return line.rstrip().removesuffix(comment).strip(), comment
+
+
+def _terms(*texts: str) -> set[object]:
+    found = (match for text in texts for match in _TERM.findall(text))
+    return {word.lower() or float(number.replace("_", "")) for number, word in found} - _FILLER
+
+
+def _is_code(comment: str) -> bool:
+    """Code that is commented out, or a bare earlier value, claims nothing."""
+    parsed = try_parse(comment.lstrip("# "))
+    is_word = comment.lstrip("# ").isidentifier()
+    return isinstance(parsed, ast.Module) and not is_word

@@ -1,0 +1,57 @@
+"""Find the syntax node that an edit within a statement acts on."""
+
+from __future__ import annotations
+
+import ast
+from dataclasses import dataclass
+from typing import Any
+
+from nbpatch.edit.draft import Draft
+from nbpatch.edit.edits import (
+    AddArgument,
+    AddEntry,
+    AddItem,
+    AddParameter,
+    RemoveArgument,
+    Replace,
+    Surround,
+)
+
+ValueEdit = Replace | Surround
+Addition = AddArgument | AddEntry | AddParameter | AddItem
+ExpressionEdit = ValueEdit | Addition | RemoveArgument
+
+_SEQUENCES = (ast.Call, ast.List, ast.Tuple, ast.Set)
+_NODES: dict[type, tuple[type, ...]] = {
+    Replace: (ast.expr,),
+    Surround: (ast.expr,),
+    AddArgument: (ast.Call,),
+    AddEntry: (ast.Dict,),
+    AddParameter: (ast.FunctionDef, ast.AsyncFunctionDef),
+    AddItem: _SEQUENCES,
+    RemoveArgument: (*_SEQUENCES, ast.Dict),
+}
+
+
+@dataclass(frozen=True)
+class Target:
+    edit: ExpressionEdit
+    path: list[Any]  # from the statement down to the node that changes
+    index: int = 0  # of the item that the edit names, among those between the node's brackets
+
+
+def find_target(draft: Draft, edit: ExpressionEdit) -> Target:
+    wanted, path = draft.range(edit.span), draft.path_to(edit.span)
+    for depth, node in reversed([*enumerate(path, 1)]):
+        if isinstance(node, _NODES[type(edit)]):
+            named = _values(node) if isinstance(edit, AddItem | RemoveArgument) else [node]
+            ranges = sorted((draft.start(each), draft.end(each)) for each in named)
+            if wanted in ranges or isinstance(edit, AddParameter):
+                return Target(edit, path[:depth], ranges.index(wanted) if wanted in ranges else 0)
+    raise draft.refusal(wanted[0], "the code to edit is not here")
+
+
+def _values(holder: Any) -> list[ast.expr]:
+    if isinstance(holder, ast.Call):
+        return [*holder.args, *(keyword.value for keyword in holder.keywords)]
+    return [*(holder.values if isinstance(holder, ast.Dict) else holder.elts)]
