@@ -7,17 +7,16 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-import libcst as cst
-
 from nbpatch.edit import render
 from nbpatch.edit.comments import lost_comments
 from nbpatch.edit.draft import Draft, Stretch
 from nbpatch.edit.edits import Insert, Move, ReplaceStatements, Wrap
+from nbpatch.edit.lines import Line, comment_line
 
 StatementEdit = Insert | ReplaceStatements | Wrap | Move
 
 # A number asks for that many blank lines, and a Move for the lines that it moves.
-NewLine = render.Line | int | Move
+NewLine = Line | int | Move
 
 
 @dataclass
@@ -29,7 +28,7 @@ class StatementChanges:
     opens: list[Wrap | Move] = field(default_factory=list)
     closes: list[Wrap | Move] = field(default_factory=list)
     is_removed: bool = False
-    replacement: list[render.Line] | None = None  # None at all but the last of those removed
+    replacement: list[Line] | None = None  # None at all but the last of those removed
     starts_line: bool = False
     ends_line: bool = False
 
@@ -74,10 +73,8 @@ class BlockEdits:
     def _replace(self, stretch: Stretch, code: str) -> None:
         first, last = stretch.statements[0], stretch.statements[-1]
         old = self.draft.text[self.draft.start(first) : self.draft.end(last)]
-        new = [
-            line for line in self._new_lines(stretch, code, old) if isinstance(line, render.Line)
-        ]
-        kept = [cst.EmptyLine(comment=cst.Comment(text)) for text in lost_comments(old, code)]
+        new = [line for line in self._new_lines(stretch, code, old) if isinstance(line, Line)]
+        kept = [comment_line(text) for text in lost_comments(old, code)]
         for node in stretch.statements:
             self.at[node].is_removed = True
         self.at[last].replacement = [*kept, *new]

@@ -32,7 +32,7 @@ from nbpatch.notebook.text import Splice, splice
 
 
 def edit_cell(draft: Draft, edits: Sequence[Edit]) -> Draft:
-    splices = edit_expressions(draft, [edit for edit in edits if isinstance(edit, ExpressionEdit)])
+    splices: list[Splice] = []
     later: list[StatementEdit] = []
     for edit in [*edits, *_rescued_comments(draft, edits)]:
         if isinstance(edit, ReplaceWord):
@@ -41,6 +41,8 @@ def edit_cell(draft: Draft, edits: Sequence[Edit]) -> Draft:
             splices.append(Splice(*draft.range(edit.span), line))
         elif isinstance(edit, StatementEdit):
             later.append(edit)
+    within = [edit for edit in edits if isinstance(edit, ExpressionEdit)]
+    splices += edit_expressions(draft, within, sorted(cut.start for cut in splices))
     if splices:
         draft, later = _spliced(draft, sorted(splices), later)
     return Draft(draft.cell, edit_statements(draft, later) or "\n", draft.style) if later else draft
@@ -48,10 +50,11 @@ def edit_cell(draft: Draft, edits: Sequence[Edit]) -> Draft:
 
 def _rescued_comments(draft: Draft, edits: Sequence[Edit]) -> Iterator[Insert]:
     """Comments within an expression that goes are put above its statement."""
+    new = "\n".join(getattr(edit, "code", "") for edit in edits)
     for edit in edits:
         if isinstance(edit, Replace | RemoveArgument):
             old = draft.text[slice(*draft.range(edit.span))]
-            if lost := lost_comments(old, edit.code if isinstance(edit, Replace) else ""):
+            if lost := lost_comments(old, new):
                 statement = draft.path_to(edit.span)[0]
                 span = draft.span(draft.start(statement), draft.end(statement))
                 yield Insert(span, "before", "\n".join(lost))

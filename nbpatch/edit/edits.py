@@ -40,7 +40,7 @@ class ReplaceWord:
 
 @dataclass(frozen=True)
 class AddArgument:
-    """Append `name=code` to a call."""
+    """Append `name=code` to a call. With no name, put `code` in front of all its arguments."""
 
     span: Span
     name: str

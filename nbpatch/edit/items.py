@@ -23,12 +23,14 @@ def edit_items(draft: Draft, holder: Any, targets: list[Target]) -> Holder:
     start = draft.offset(node.lineno, node.col_offset)
     if isinstance(holder, cst.Call) and len(items.nodes) == 1:  # it may be a bare generator
         items.nodes = [item.with_changes(value=as_item(item.value)) for item in items.nodes]
-    original = [*items.nodes]
+    original, leading = [*items.nodes], 0
     # Additions go first, while the layout is there to copy.
     for target in targets:
         if isinstance(edit := target.edit, Addition):
             if isinstance(edit, AddItem):
                 index = items.nodes.index(original[target.index]) + (edit.side == "after")
+            elif isinstance(edit, AddArgument) and not edit.name:
+                index, leading = leading, leading + 1
             else:
                 # In a dict the later entry wins, so there the new one goes after `**other` too.
                 unpacks = bool(items.nodes) and getattr(items.nodes[-1], "star", "") == "**"
@@ -75,7 +77,7 @@ def _separator_that_fits(draft: Draft, start: int, items: Items, index: int, ite
 def _new_item(
     draft: Draft, start: int, items: Items, edit: Addition, value: Any, in_call: bool
 ) -> cst.CSTNode:
-    if isinstance(edit, AddItem):
+    if isinstance(edit, AddItem) or (isinstance(edit, AddArgument) and not edit.name):
         return cst.Arg(value) if in_call else cst.Element(value)
     name = edit.key if isinstance(edit, AddEntry) else edit.name
     if name in _names(items.nodes):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -10,14 +10,13 @@ import libcst as cst
 
 from nbpatch.edit.brackets import code_of
 from nbpatch.edit.folding import Room, fold, fold_part
+from nbpatch.edit.lines import Line, lines_of
 from nbpatch.edit.style import SHORTEST_WIDTH, Style
 from nbpatch.model.errors import Refusal
 from nbpatch.notebook.lexer import is_safe_for_libcst
 from nbpatch.notebook.syntax import try_parse
 
 LIBCST_ERRORS = (cst.ParserSyntaxError, cst.CSTValidationError, UnicodeError, RecursionError)
-
-Line = cst.EmptyLine | cst.BaseStatement  # a blank line, a comment line or a statement
 
 
 def parse_expression(code: str) -> cst.BaseExpression:
@@ -62,15 +61,6 @@ def statements(code: str, style: Style, indent: str, replaces: str = "") -> list
         if len(indent) + max(map(len, code.split("\n"))) > SHORTEST_WIDTH:
             module = module.visit(_Fold(style.width - len(indent), style.indent))
         return lines_of(module.body[1:], module.footer)
-
-
-def lines_of(body: Sequence[Any], footer: Sequence[cst.EmptyLine]) -> list[Line]:
-    """A block as a flat list, in which no statement holds the comments above it."""
-    lines: list[Line] = []
-    for node in body:
-        lines += node.leading_lines
-        lines.append(node.with_changes(leading_lines=()) if node.leading_lines else node)
-    return [*lines, *footer]
 
 
 @contextmanager

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import Any
@@ -12,21 +11,22 @@ import libcst as cst
 from nbpatch.edit import render
 from nbpatch.edit.block_edits import BlockEdits, NewLine, StatementChanges, StatementEdit
 from nbpatch.edit.brackets import code_of
+from nbpatch.edit.comments import comments_in
 from nbpatch.edit.draft import OVERLAP, Draft
 from nbpatch.edit.edits import Move, Wrap
-from nbpatch.edit.outline import Outline
-
-# Comments that speak to a tool about the cell or file, not to a reader about the next statement.
-_DIRECTIVE = re.compile(
-    r"""\#(?:
-        ! | .*\bcoding[:=] | \ ///                            # shebang, encoding, script metadata
-      | \s*[!%] | \ (?:---|\+|-)\s*$ | \ \+\ \w+= | \ In\[    # Jupytext and nbconvert
-      | \s*@title                                             # Colab
-      | \s*\| | \s*(?:export[is]?|hide)\s*$                   # nbdev
-      | \s*nbpatch:
-    )""",
-    re.VERBOSE,
+from nbpatch.edit.lines import (
+    Line,
+    Shift,
+    comment_line,
+    is_blank,
+    is_hanging_comment,
+    lines_of,
+    regrouped,
+    top_of_comments,
 )
+from nbpatch.edit.outline import Outline
+from nbpatch.notebook.lexer import code_tokens
+
 _CLAUSES = cst.Else | cst.Finally | cst.ExceptHandler | cst.ExceptStarHandler | cst.MatchCase
 _UNTOUCHED = StatementChanges()
 
@@ -37,7 +37,7 @@ def edit_statements(draft: Draft, edits: Sequence[StatementEdit]) -> str:
     outline = Outline(draft, filed.at, filed.shifted)
     try:
         module = cst.parse_module(outline.text).with_changes(has_trailing_newline=True)
-        moved: dict[Move, list[render.Line]] = {}
+        moved: dict[Move, list[Line]] = {}
         if any(isinstance(edit, Move) for edit in edits):
             module.visit(_Editor(filed, outline, moved))  # Lines may move up, so find them first.
         return outline.cell_text(module.code, module.visit(_Editor(filed, outline, moved)).code)
@@ -51,6 +51,7 @@ class _Editor(cst.CSTTransformer):
         self._statements = iter(outline.statements)
         self._changes: dict[cst.CSTNode, StatementChanges] = {}
         self._opening: set[cst.CSTNode] = set()  # the outline's own `pass`
+        self._orphans: dict[object, list[cst.EmptyLine]] = {}  # of an `else` that went
 
     def on_visit(self, node: cst.CSTNode) -> bool:
         if isinstance(node, cst.BaseSmallStatement | cst.BaseCompoundStatement):
@@ -58,6 +59,8 @@ class _Editor(cst.CSTTransformer):
                 self._opening.add(node)
             elif statement in self._edits.at:
                 self._changes[node] = self._edits.at[statement]
+        if isinstance(node, cst.Module):
+            self._default_indent = node.default_indent
         return isinstance(node, cst.Module | cst.BaseSuite | cst.BaseStatement | _CLAUSES)
 
     def on_leave(self, original_node: Any, updated_node: Any) -> Any:
@@ -69,8 +72,12 @@ class _Editor(cst.CSTTransformer):
         if isinstance(old, cst.If) and old.orelse in self._changes:
             node = node.with_changes(orelse=self._elif(node.orelse, old.orelse))
         orelse = getattr(node, "orelse", None)
+        orphans = self._orphans.pop(old.orelse, []) if orelse else []
         if isinstance(orelse, cst.Else) and self._is_emptied(orelse, old.orelse):
-            return node.with_changes(orelse=None)
+            orphans += map(comment_line, comments_in(code_of(orelse)))
+            node = node.with_changes(orelse=None)
+        if orphans:
+            self._orphans[old] = orphans
         return node
 
     def _suite(self, suite: cst.SimpleStatementSuite, old: cst.SimpleStatementSuite) -> Any:
@@ -90,10 +97,9 @@ class _Editor(cst.CSTTransformer):
         return cst.Else(block, node.leading_lines)
 
     def _is_emptied(self, orelse: cst.Else, old: Any) -> bool:
-        """An `else` with nothing left in it goes, unless that would take a comment with it."""
         statements = [old] if isinstance(old, cst.If) else old.body.body
-        removed = any(each.ends_line or each.is_removed for each in self._all_changes(statements))
-        return removed and code_of(orelse).replace(":", " ").split() == ["else", "pass"]
+        removed = any(each.is_removed for each in self._all_changes(statements))
+        return removed and [t.text for t in code_tokens(code_of(orelse))] == ["else", ":", "pass"]
 
     def _all_changes(self, statements: Sequence[Any]) -> list[StatementChanges]:
         return [each for statement in statements for each in self._changes_of(statement)]
@@ -103,12 +109,12 @@ class _Editor(cst.CSTTransformer):
         return [self._changes.get(each, _UNTOUCHED) for each in (old.body if is_line else [old])]
 
     def _block(self, block: Any, originals: Sequence[Any]) -> Any:
-        if all(each is _UNTOUCHED for each in self._all_changes(originals)):
+        if not self._orphans and all(each is _UNTOUCHED for each in self._all_changes(originals)):
             return block
         first = originals[0]
         opens = isinstance(first, cst.SimpleStatementLine) and first.body[0] in self._opening
-        lines = render.lines_of(block.body[opens:], block.footer)
-        body, footer = _regrouped(self._edit_lines(self._rows(lines, originals[opens:])))
+        lines = lines_of(block.body[opens:], block.footer)
+        body, footer = regrouped(self._edit_lines(self._rows(lines, originals[opens:])))
         if not body and not opens:
             body, footer = [cst.SimpleStatementLine([cst.Pass()], footer)], []
         return block.with_changes(body=[*block.body[:opens], *body], footer=footer)
@@ -117,13 +123,15 @@ class _Editor(cst.CSTTransformer):
         """Each line with the changes at its statements. `a(); b()` is split where edits need it."""
         statements = iter(originals)
         for line in lines:
-            changes = [] if isinstance(line, cst.EmptyLine) else self._changes_of(next(statements))
+            old = None if isinstance(line, cst.EmptyLine) else next(statements)
+            changes = self._changes_of(old) if old else []
             pairs = enumerate(pairwise(changes), 1)
             start = 0
             for end in (at for at, (left, right) in pairs if left.ends_line or right.starts_line):
                 yield cst.SimpleStatementLine(_unjoined(line.body[start:end])), changes[start:end]
                 start = end
             yield (line.with_changes(body=line.body[start:]) if start else line), changes[start:]
+            yield from ((comment, []) for comment in self._orphans.pop(old, ()))
 
     def _edit_lines(self, rows: Iterator[tuple[Any, list[StatementChanges]]]) -> list[Any]:
         lines: list[Any] = []
@@ -131,13 +139,13 @@ class _Editor(cst.CSTTransformer):
         last = _UNTOUCHED
         for line, changes in rows:
             is_within_removed = last.is_removed and last.replacement is None
-            if changes or not _is_hanging_comment(line):
+            if changes or not is_hanging_comment(line):
                 self._finish(lines, enclosing, last)
                 last = last if is_within_removed else _UNTOUCHED
             if not changes:
                 lines += [] if is_within_removed else [line]
                 continue
-            top = _top_of_comments(lines)
+            top = top_of_comments(lines)
             lines[top:top] = changes[0].before
             top += len(changes[0].before)
             enclosing += [(e, top if isinstance(e, Move) else len(lines)) for e in changes[0].opens]
@@ -151,10 +159,12 @@ class _Editor(cst.CSTTransformer):
         for _ in changes.closes:
             edit, start = enclosing.pop()
             inner = self._expanded(lines[start:])
-            if edit not in changes.closes or not _regrouped(inner)[0]:
-                draft = self._edits.draft
-                raise draft.refusal(draft.range(edit.span)[0], OVERLAP)
-            shift = _Shift(self._style.indent * isinstance(edit, Wrap))
+            draft = self._edits.draft
+            offset = draft.range(edit.span)[0]
+            if edit not in changes.closes or not regrouped(inner)[0]:
+                raise draft.refusal(offset, OVERLAP)
+            added = self._style.indent * isinstance(edit, Wrap)
+            shift = Shift(draft.indent(offset), added, self._default_indent)
             inner = [line.visit(shift) for line in inner]
             if isinstance(edit, Move):
                 self._moved[edit], lines[start:] = inner, []
@@ -164,7 +174,7 @@ class _Editor(cst.CSTTransformer):
 
     def _wrapped(self, edit: Wrap, inner: list[Any]) -> list[Any]:
         *above, header = render.statements(f"{edit.header.strip()}\n    pass", self._style, "")
-        body, footer = _regrouped(inner)
+        body, footer = regrouped(inner)
         block = cst.ensure_type(header, cst.BaseCompoundStatement).body  # type: ignore[type-abstract]
         return [*above, header.with_changes(body=block.with_changes(body=body, footer=footer))]
 
@@ -176,24 +186,11 @@ class _Editor(cst.CSTTransformer):
             if isinstance(line, int):
                 blanks = max(blanks, line)
                 continue
-            if result and not _is_blank(result[-1]) and not _is_blank(line):
+            if result and not is_blank(result[-1]) and not is_blank(line):
                 result += [cst.EmptyLine(indent=False)] * blanks
             result += self._moved.get(line, []) if isinstance(line, Move) else [line]
             blanks = 0
         return result
-
-
-class _Shift(cst.CSTTransformer):
-    """libcst would indent blank lines, and would not indent a line after a backslash."""
-
-    def __init__(self, indent: str) -> None:
-        self._indent = indent
-
-    def on_leave(self, original_node: Any, updated_node: Any) -> Any:
-        node = updated_node
-        if isinstance(node, cst.SimpleWhitespace) and "\n" in node.value:
-            return node.with_changes(value=node.value.replace("\n", "\n" + self._indent))
-        return cst.EmptyLine(indent=False) if _is_blank(node) else node
 
 
 def _replaced(line: Any, changes: list[StatementChanges]) -> list[Any]:
@@ -222,34 +219,3 @@ def _remaining(body: Sequence[Any], changes: list[StatementChanges]) -> list[Any
 
 def _unjoined(body: Sequence[Any]) -> list[Any]:
     return [*body[:-1], body[-1].with_changes(semicolon=cst.MaybeSentinel.DEFAULT)]
-
-
-def _regrouped(lines: list[Any]) -> tuple[list[Any], list[cst.EmptyLine]]:
-    """The statements, each holding the comments above it, and the comments after the last."""
-    body, above = [], []
-    for line in lines:
-        if isinstance(line, cst.EmptyLine):
-            above.append(line)
-        else:
-            body.append(line.with_changes(leading_lines=above) if above else line)
-            above = []
-    return body, above
-
-
-def _top_of_comments(lines: list[Any]) -> int:
-    """Where the comments begin that lead the next statement."""
-    top = len(lines)
-    while top and isinstance(line := lines[top - 1], cst.EmptyLine) and line.comment:
-        if not line.indent or line.whitespace.value or _DIRECTIVE.match(line.comment.value):
-            break
-        top -= 1
-    return top
-
-
-def _is_hanging_comment(line: cst.EmptyLine) -> bool:
-    """Indented further than its block, it belongs to the statement above."""
-    return bool(line.comment and line.indent and line.whitespace.value)
-
-
-def _is_blank(line: object) -> bool:
-    return isinstance(line, cst.EmptyLine) and not line.comment

@@ -20,11 +20,19 @@ _URL_PASSWORD = re.compile(r"(://[^\s/:@]{0,100}:)[^\s/@{$]{1,200}(?=@)")
 _PRIVATE_KEY = re.compile(
     r"(-----BEGIN [A-Z ]{0,30}PRIVATE KEY-----)(.*?)(?=-----END|\Z)", re.DOTALL
 )
-# A name that says "secret", and then its value: assigned, in a dict, in a call or in a shell.
-# The value is only looked at, since in `login(api_key = ...)` it is itself such a name.
+_PASSWORD = "pass(?:word|wd|phrase)"
+_SECRET_WORD = "secret|credentials?|login|authorization"
+# A name whose value is a secret, whatever that value looks like.
+SECRET_NAME = re.compile(
+    rf"{_PASSWORD}|{_SECRET_WORD}|webhook|^(?:token|pwd|auth)$"
+    r"|(?:api|access|auth|private|account|hub|hf|face|wandb|github|kaggle|bot)[_-]?(?:key|token)",
+    re.IGNORECASE,
+)
+# A name that may hold a secret, and then its value: assigned, in a dict, in a call or in a shell.
+# The value is matched by lookahead, since in `login(api_key = ...)` it is itself such a name.
 _NAMED_VALUE = re.compile(
-    r"""(?: (?P<password>pass(?:word|wd|phrase)|pwd) | secret | token(?!s|iz) | credentials?
-          | key(?![a-z]) | auth(?:orization)?(?![a-z]) | login | bearer
+    rf"(?: (?P<password>{_PASSWORD}|pwd) | {_SECRET_WORD}"
+    r"""  | token(?!s|iz) | (?:key|auth)(?![a-z]) | bearer
         ) [\w-]{0,30}+ (?:\\?["'])? \]? (?:[ ]?:[ ]?str)?
         (?: [ \t]{0,40} (?: (?P<assigned>[=:]) [ ]?\(? | [(,] ) \s{0,40} | [ ] )
         (?= [bru]?\\?["'] (?P<quoted>[^"'\n]{1,2000}+) ["']

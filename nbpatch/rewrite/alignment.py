@@ -22,8 +22,7 @@ from nbpatch.edit.edits import (
     ReplaceWord,
     Span,
 )
-from nbpatch.notebook.lexer import code_tokens
-from nbpatch.recipe.pattern import fields, hole_in, in_order, many_hole, named, same, single_hole
+from nbpatch.recipe.pattern import fields, hole_in, many_hole, named, same, single_hole
 from nbpatch.rewrite.excerpts import comments_in, with_comments
 from nbpatch.rewrite.replacement import Replacement
 
@@ -115,26 +114,12 @@ class Alignment:
 
     def _add_positional(self, old: ast.Call, new: ast.Call) -> Edits:
         """Put simple new arguments in front of all the others."""
-        from nbpatch.edit import render  # imports libcst
-
-        cell, call = self.replacement.cell, self._found(old)
         added = new.args[: max(len(new.args) - len(old.args), 0)]
         if not same(old.args, new.args[len(added) :]) or not all(map(_is_value, added)):
             return None
-        start, end = self._range(call)
-        arguments = in_order(call)
-        is_lone_generator = bool(arguments) and self._range(arguments[0])[1] == end
-        path = cell.path_to(cell.span(start, end))
-        if is_lone_generator or any(isinstance(outer, ast.JoinedStr) for outer in path):
-            return None
-        after_function = code_tokens(cell.text, self._range(call.func)[1])
-        opening = next(token for token in after_function if token.text == "(")
-        at = next(after_function).start if arguments else opening.end
-        own_line = bool(arguments) and not cell.before(at).strip()
-        separator = f",\n{cell.before(at)}" if own_line else ", "
-        texts = (self.replacement.text([argument]) for argument in added)
-        items = [render.expression(text, cell.style, cell.indent(at)).as_item for text in texts]
-        return [ReplaceWord(cell.span(at, at), separator.join(items) + separator * bool(arguments))]
+        span = self._span(self._found(old))
+        edits: list[Edit] = [AddArgument(span, "", self.replacement.text([one])) for one in added]
+        return edits if len(set(edits)) == len(edits) else None  # Equal edits would count once.
 
     def _block(self, old: list[ast.stmt], new: list[ast.stmt]) -> Edits:
         differ = SequenceMatcher(None, [*map(ast.dump, old)], [*map(ast.dump, new)], False)

@@ -6,15 +6,9 @@ import ast
 import re
 from collections.abc import Iterable, Iterator
 
-from nbpatch.notebook.secrets import MASK, mask_secrets
+from nbpatch.notebook.secrets import MASK, SECRET_NAME, mask_secrets
 from nbpatch.transfer.learn.version import Version
 
-# Stricter than for a report, since a recipe is shared and a name is all there may be to go by.
-_SECRET_NAME = re.compile(
-    r"pass(?:word|wd|phrase)|secret|credential|webhook|authorization|login|^(?:token|pwd|auth)$"
-    r"|(?:api|access|auth|private|account|hub|hf|face|wandb|github|kaggle|bot)[_-]?(?:key|token)",
-    re.IGNORECASE,
-)
 _LOOKUPS = ("getenv", "get", "getpass", "get_secret", "input")
 _SHORTEST = 3
 
@@ -66,7 +60,7 @@ def _is_named_secret(version: Version, node: ast.AST) -> bool:
             )
         case ast.BinOp() | ast.Tuple() | ast.BoolOp() | ast.IfExp() | ast.JoinedStr():
             return _is_named_secret(version, parent)
-    return any(map(_SECRET_NAME.search, names))
+    return any(map(SECRET_NAME.search, names))
 
 
 def _last_word(node: ast.AST) -> str:
