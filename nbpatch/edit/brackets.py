@@ -13,7 +13,7 @@ code_of = cst.Module([]).code_for_node
 
 _NO_SPACE = cst.SimpleWhitespace("")
 # The field that holds the space before the closing bracket, in a last item with no comma.
-_SPACE_AFTER = {
+_SPACE_AFTER: dict[type, str] = {
     cst.Arg: "whitespace_after_arg",
     cst.Param: "whitespace_after_param",
     cst.ParamSlash: "whitespace_after",
@@ -156,7 +156,7 @@ def _space_after(item: Any) -> Any:
 
 def _followed_by(item: Any, gap: Any, has_comma: bool) -> Any:
     comma = item.comma if isinstance(item.comma, cst.Comma) else cst.Comma()
-    changes = {
+    changes: dict[str, Any] = {
         "comma": comma.with_changes(whitespace_after=gap)
         if has_comma
         else cst.MaybeSentinel.DEFAULT

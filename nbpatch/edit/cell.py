@@ -1,4 +1,4 @@
-"""Carry out one cell's edits: first those within statements, then those of whole statements."""
+"""Carry out one cell's edits: those of words, then within statements, then of statements."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import accumulate, pairwise
+from typing import Any
 
 import libcst as cst
 
@@ -32,19 +33,16 @@ from nbpatch.notebook.text import Splice, splice
 
 
 def edit_cell(draft: Draft, edits: Sequence[Edit]) -> Draft:
-    splices: list[Splice] = []
+    words = [Splice(*draft.range(e.span), e.text) for e in edits if isinstance(e, ReplaceWord)]
+    draft, edits = _spliced(draft, words, [e for e in edits if not isinstance(e, ReplaceWord)])
+    splices = edit_expressions(draft, [edit for edit in edits if isinstance(edit, ExpressionEdit)])
     later: list[StatementEdit] = []
     for edit in [*edits, *_rescued_comments(draft, edits)]:
-        if isinstance(edit, ReplaceWord):
-            splices.append(Splice(*draft.range(edit.span), edit.text))
-        elif isinstance(edit, ReplaceStatements) and (line := _as_one_line(draft, edit)):
+        if isinstance(edit, ReplaceStatements) and (line := _as_one_line(draft, edit)):
             splices.append(Splice(*draft.range(edit.span), line))
         elif isinstance(edit, StatementEdit):
             later.append(edit)
-    within = [edit for edit in edits if isinstance(edit, ExpressionEdit)]
-    splices += edit_expressions(draft, within, sorted(cut.start for cut in splices))
-    if splices:
-        draft, later = _spliced(draft, sorted(splices), later)
+    draft, later = _spliced(draft, splices, later)
     return Draft(draft.cell, edit_statements(draft, later) or "\n", draft.style) if later else draft
 
 
@@ -78,10 +76,11 @@ def _as_one_line(draft: Draft, edit: ReplaceStatements) -> str:
     return ""
 
 
-def _spliced(
-    draft: Draft, splices: list[Splice], later: list[StatementEdit]
-) -> tuple[Draft, list[StatementEdit]]:
+def _spliced(draft: Draft, splices: list[Splice], later: list[Any]) -> tuple[Draft, list[Any]]:
     """The draft after the splices, and the other edits at their new places in it."""
+    if not splices:
+        return draft, later
+    splices = sorted(splices)
     for left, right in pairwise(splices):
         if right.start < left.end:
             raise draft.refusal(right.start, OVERLAP)

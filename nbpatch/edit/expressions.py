@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -22,32 +21,27 @@ _LONG = 80
 _NOT_ALONE = ast.FormattedValue | ast.Match
 
 
-def edit_expressions(
-    draft: Draft, edits: Sequence[ExpressionEdit], taken: list[int]
-) -> list[Splice]:
-    """`taken` are the sorted offsets of other splices, which these are to keep clear of."""
-    return list(_splices(draft, [find_target(draft, edit) for edit in edits], taken))
+def edit_expressions(draft: Draft, edits: Sequence[ExpressionEdit]) -> list[Splice]:
+    return list(_splices(draft, [find_target(draft, edit) for edit in edits]))
 
 
-def _splices(
-    draft: Draft, targets: list[Target], taken: list[int], depth: int = 0
-) -> Iterator[Splice]:
+def _splices(draft: Draft, targets: list[Target], depth: int = 0) -> Iterator[Splice]:
     """Edit each node at `depth` of the paths, or else its children, if libcst cannot do it."""
     groups: dict[Any, list[Target]] = {}
     for target in targets:
         groups.setdefault(target.path[depth], []).append(target)
     for node, group in groups.items():
         is_last = any(node is _innermost_holder(draft, target) for target in group)
-        if (is_last or _is_whole_piece(draft, node, taken)) and (done := _edit(draft, node, group)):
+        if (is_last or _is_whole_piece(draft, node)) and (done := _edit(draft, node, group)):
             yield done
         elif is_last:
             raise draft.refusal(draft.start(node), "libcst cannot edit this code")
         else:
-            yield from _splices(draft, group, taken, depth + 1)
+            yield from _splices(draft, group, depth + 1)
 
 
-def _is_whole_piece(draft: Draft, node: Any, taken: list[int]) -> bool:
-    """A short, simple statement or expression, with no other splice in it."""
+def _is_whole_piece(draft: Draft, node: Any) -> bool:
+    """Whether it is a short expression, or a short statement that holds no others."""
     if (
         not isinstance(node, ast.expr | ast.stmt)
         or isinstance(node, _NOT_ALONE)
@@ -55,7 +49,7 @@ def _is_whole_piece(draft: Draft, node: Any, taken: list[int]) -> bool:
     ):
         return False
     start, end = draft.start(node), draft.end(node)
-    return end - start <= _LONG and bisect_left(taken, start) == bisect_left(taken, end)
+    return end - start <= _LONG
 
 
 def _innermost_holder(draft: Draft, target: Target) -> Any:

@@ -197,7 +197,7 @@ def _replaced(line: Any, changes: list[StatementChanges]) -> list[Any]:
     """What is left of a line. Its comment stays, at the end of the new code or else above it."""
     if not any(each.is_removed for each in changes):
         return [line]
-    new = [item for each in changes for item in each.replacement or ()]
+    new: list[Any] = [item for each in changes for item in each.replacement or ()]
     if not isinstance(line, cst.SimpleStatementLine):
         return new
     if remaining := _remaining(line.body, changes):

@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import ast
 from dataclasses import dataclass
 from difflib import unified_diff
 
+from nbpatch.edit.comments import comments_in
+from nbpatch.edit.style import SHORTEST_WIDTH
 from nbpatch.engine.patch import patch_document
 from nbpatch.model.errors import NbpatchError
+from nbpatch.notebook.code import parse_cell
 from nbpatch.notebook.files import document_from_sources
 from nbpatch.recipe.bind import bind
 from nbpatch.recipe.definition import Example, Recipe
@@ -59,5 +63,12 @@ def _difference(expected: tuple[str, ...], got: tuple[str, ...]) -> str:
     for number, pair in enumerate(zip(expected, got, strict=True), 1):
         cell = f", cell {number}" if len(got) > 1 else ""
         wanted, made = (source.rstrip("\n").split("\n") for source in pair)
+        if max(map(len, wanted)) > SHORTEST_WIDTH and _meaning(pair[0]) == _meaning(pair[1]):
+            continue  # A long line is folded or not according to the cell that it goes into.
         lines += unified_diff(wanted, made, f"expected{cell}", f"got{cell}", lineterm="")
     return "\n".join(lines)
+
+
+def _meaning(source: str) -> tuple[str, list[str]]:
+    tree = parse_cell(source).tree
+    return ast.dump(tree) if tree else source, comments_in(source)
