@@ -5,12 +5,12 @@ from __future__ import annotations
 import ast
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from textwrap import shorten
 
+from nbpatch.model.outcomes import CellChange
 from nbpatch.model.place import Place
 from nbpatch.model.problem import Note
-from nbpatch.notebook.document import Document
 from nbpatch.notebook.lexer import tokens
 from nbpatch.notebook.line_diff import differences
 from nbpatch.notebook.syntax import try_parse
@@ -33,12 +33,12 @@ def lost_comments(old: str, new: str) -> list[str]:
     return list((Counter(comments_in(old)) - Counter(comments_in(new))).elements())
 
 
-def stale_comments(original: Document, patched: Document) -> Iterator[Note]:
-    """A note, at its place in `original`, for each comment that the patch may have made false."""
-    for before, after in zip(original.cells, patched.cells, strict=True):
-        if before.source != after.source and "#" in before.source:
-            for line, message in _stale(before.source.split("\n"), after.source.split("\n")):
-                yield Note(message, Place(before.number, line + 1))
+def stale_comments(changes: Iterable[CellChange]) -> Iterator[Note]:
+    """A note, at its place in the old code, for each comment that a change may have made false."""
+    for change in changes:
+        if "#" in change.before:
+            for line, message in _stale(change.before.split("\n"), change.after.split("\n")):
+                yield Note(message, Place(change.cell, line + 1, change.module))
 
 
 def _stale(old: list[str], new: list[str]) -> Iterator[tuple[int, str]]:

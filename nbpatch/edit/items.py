@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import json
 from typing import Any
 
@@ -13,14 +14,13 @@ from nbpatch.edit.draft import Draft
 from nbpatch.edit.edits import AddArgument, AddEntry, AddItem, AddParameter, RemoveArgument
 from nbpatch.edit.style import SHORTEST_WIDTH
 from nbpatch.edit.targets import Addition, Target
-from nbpatch.edit.values import as_item
+from nbpatch.edit.values import as_item, quote_within
 
 _TIGHT = cst.SimpleWhitespace("")
 
 
 def edit_items(draft: Draft, holder: Any, targets: list[Target]) -> Holder:
-    items, node = Items(holder), targets[0].path[-1]
-    start = draft.offset(node.lineno, node.col_offset)
+    items = Items(holder)
     if isinstance(holder, cst.Call) and len(items.nodes) == 1:  # it may be a bare generator
         items.nodes = [item.with_changes(value=as_item(item.value)) for item in items.nodes]
     original, leading = [*items.nodes], 0
@@ -35,20 +35,22 @@ def edit_items(draft: Draft, holder: Any, targets: list[Target]) -> Holder:
                 # In a dict the later entry wins, so there the new one goes after `**other` too.
                 unpacks = bool(items.nodes) and getattr(items.nodes[-1], "star", "") == "**"
                 index = len(items.nodes) - unpacks
-            _add(draft, start, items, index, edit, isinstance(holder, cst.Call))
+            _add(draft, target.path, items, index, edit)
     for target in targets:
         if isinstance(target.edit, RemoveArgument):
             items.remove(items.nodes.index(original[target.index]))
     return items.build()
 
 
-def _add(draft: Draft, start: int, items: Items, index: int, edit: Addition, in_call: bool) -> None:
+def _add(draft: Draft, path: list[Any], items: Items, index: int, edit: Addition) -> None:
+    start, in_call = draft.start(path[-1]), isinstance(path[-1], ast.Call)
+    quote = quote_within(draft, path)
     separator = items.separator(index)
     margin = separator.last_line.value if is_break(separator) else draft.indent(start)
     code = edit.default if isinstance(edit, AddParameter) else edit.code
-    value = as_item(render.expression(code, draft.style, margin))
+    value = as_item(render.expression(code, draft.style, margin, quote=quote))
     item = _new_item(draft, start, items, edit, value, in_call)
-    if draft.line(start) not in draft.magic_lines and not isinstance(edit, AddParameter):
+    if not (quote or draft.line(start) in draft.magic_lines or isinstance(edit, AddParameter)):
         if items.nodes and not is_break(separator):
             separator = _separator_that_fits(draft, start, items, index, item) or separator
         if is_break(separator):

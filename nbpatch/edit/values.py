@@ -23,9 +23,7 @@ _HOLE = "_surrounded_"
 def edit_value(draft: Draft, old: cst.BaseExpression, target: Target) -> cst.BaseExpression:
     edit, path = target.edit, target.path
     start, end = draft.start(path[-1]), draft.end(path[-1])
-    quote = ""
-    if strings := [outer for outer in path[:-1] if isinstance(outer, ast.JoinedStr)]:
-        quote = "'" if draft.text[draft.end(strings[-1]) - 1] == '"' else '"'
+    quote = quote_within(draft, path)
     if isinstance(edit, Replace):
         margin, replaced = draft.indent(start), draft.text[start:end]
         new = render.expression(edit.code, draft.style, margin, replaced, quote)
@@ -42,6 +40,12 @@ def edit_value(draft: Draft, old: cst.BaseExpression, target: Target) -> cst.Bas
     if isinstance(path[-2], ast.Call) and draft.end(path[-2]) == end:  # a lone generator
         return as_item(new)
     return new if _fits(draft, path, new) else bracketed(new)
+
+
+def quote_within(draft: Draft, path: list[Any]) -> str:
+    """The quote that new strings must have at the end of `path`, if that is in an f-string."""
+    strings = [outer for outer in path[:-1] if isinstance(outer, ast.JoinedStr)]
+    return "" if not strings else "'" if draft.text[draft.end(strings[-1]) - 1] == '"' else '"'
 
 
 def as_item(node: cst.BaseExpression) -> cst.BaseExpression:

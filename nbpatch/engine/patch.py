@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
+from nbpatch.edit.comments import stale_comments
 from nbpatch.engine.follow import apply_across
 from nbpatch.engine.places import cell_changes, move_place
 from nbpatch.engine.review import (
@@ -99,6 +100,7 @@ class _Patch:
             self._check_settled(done[:-1])
             check_result(original, patched, changes)
             self.notes += (note.moved(self.as_read) for note in leftovers(patched, changes))
+            self.notes += stale_comments(changes)
         if changes and any(map(uses_runs, done)):
             check_runs(self.original, self.context)
             self.notes += left_out_of_checkpoints(self.original, self.context)

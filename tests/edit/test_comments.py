@@ -1,12 +1,11 @@
 import pytest
 
 from nbpatch.edit.comments import stale_comments
-from nbpatch.notebook.files import document_from_sources
+from nbpatch.model.outcomes import CellChange
 
 
 def stale_lines(before, after):
-    document = document_from_sources([before])
-    return [note.place.line for note in stale_comments(document, document.with_sources({1: after}))]
+    return [note.place.line for note in stale_comments([CellChange(1, before, after)])]
 
 
 @pytest.mark.parametrize(
