@@ -73,6 +73,7 @@ class RequirePass:
         from nbpatch.report.comparison_line import sentence
         from nbpatch.report.tuning import measured_rate
         from nbpatch.validate.notebook import validate_notebook
+        from nbpatch.validate.sides import as_measured
         from nbpatch.validate.trials.auto_rate import asks_for_auto
 
         job, name = draft.job, one_line(str(draft.job.path))
@@ -90,13 +91,14 @@ class RequirePass:
             return veto
         for line in (*found, f"validation passed, over {counted(result.steps, 'step')}"):
             say(f"{name}: {readable(line)}")
-        if result.recipe == job.steps:
-            return None
-        return draft_patch(
-            replace(job, steps=result.recipe),
-            keep_contents=bool(draft.result.contents),
-            locate=bool(draft.result.file_lines),
-        )
+        if result.recipe != job.steps:
+            draft = draft_patch(
+                replace(job, steps=result.recipe),
+                keep_contents=bool(draft.result.contents),
+                locate=bool(draft.result.file_lines),
+            )
+        outcome = as_measured(draft.result.outcome)
+        return replace(draft, result=replace(draft.result, outcome=outcome))
 
 
 def _veto(result: Validation, found: list[str]) -> Veto | None:

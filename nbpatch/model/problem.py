@@ -17,6 +17,7 @@ class Note:
     message: str
     place: Place | None = None
     recipe: str = ""
+    asks_for_run: bool = False  # it is settled once the change has been measured
 
     def moved(self, move: Move) -> Note:
         return replace(self, place=self.place and move(self.place))

@@ -141,8 +141,17 @@ def _full_names(binding: Binding) -> list[str]:
 
 
 def _of_instance(names: Names, owner: str, attribute: str) -> list[Binding]:
-    """For `cfg.seed` where `cfg = Config(...)`: the call's keyword, or else the class's own."""
+    """For `cfg.seed` where `cfg = Config(...)`: the call's keyword, or else the class's own.
+
+    For `cfg = {...}` it is the key, unless another dict is unpacked into it.
+    """
     match [binding for binding in names.bindings if owner in _full_names(binding)]:
+        case [Binding(value=ast.Dict(keys, values)) as made] if all(keys):
+            return [
+                Binding(attribute, made.site, value, made.statement, value)
+                for key, value in zip(keys, values, strict=True)
+                if isinstance(key, ast.Constant) and key.value == attribute
+            ]
         case [Binding(value=ast.Call() as call) as made]:
             for keyword in call.keywords:
                 if keyword.arg == attribute:

@@ -17,7 +17,7 @@ from nbpatch.validate.judge.verdict import judge
 from nbpatch.validate.options import Options
 from nbpatch.validate.overrides import apply_overrides
 from nbpatch.validate.results import Finding, Validation, Verdict
-from nbpatch.validate.sides import Sides, with_sides
+from nbpatch.validate.sides import Sides, as_measured, with_sides
 from nbpatch.validate.trial import Plugin, Trial, TrialResult
 from nbpatch.validate.trial_results import Outcome, PairedComparison
 from nbpatch.validate.trials.auto_rate import with_measured_rate
@@ -62,7 +62,7 @@ def _validate_runs(options: Options, examiner: Examiner | None, sides: Sides) ->
     budget = options.budget and options.budget / len(runs)
     results: list[Validation] = []
     for run in runs:
-        validator = _Validator(replace(options, run=run.number, budget=budget), examiner, False)
+        validator = _Validator(replace(options, run=run.number, budget=budget), examiner, True)
         try:
             results.append(replace(validator.validate(sides), run=run.number))
         except Interrupted as interrupt:
@@ -98,7 +98,7 @@ class _Validator:
 
     options: Options
     examiner: Examiner | None
-    may_measure_rate: bool = True
+    is_one_of_several: bool = False
 
     def validate(self, sides: Sides) -> Validation:
         if sides.patch:
@@ -116,9 +116,10 @@ class _Validator:
     def _before_and_after(self, lab: Lab, sides: Sides) -> Validation:
         result = self._judge_both(lab, sides)
         try:
-            if self.may_measure_rate:
-                measured, search = with_measured_rate(lab, sides)
-                result = replace(self._judge_both(lab, sides := measured), rate_search=search)
+            if not self.is_one_of_several:  # they share one recipe, and so one rate
+                sides, search = with_measured_rate(lab, sides)
+                if search:
+                    result = replace(self._judge_both(lab, sides), rate_search=search)
             if sides.after == sides.before:
                 note = "The recipe changes nothing here, so the notebook was run once."
                 result = replace(result, notes=(note, *result.notes))
@@ -146,7 +147,9 @@ class _Validator:
         # Overrides come after the patch, so that the patch that is run is the one that is written.
         inspection = inspect_document(apply_overrides(sides.after, self.options.overrides))
         every = expectations(sides.recipe, sides.patch, inspection)
-        return [each for each in every if self.may_measure_rate or each.run == self.options.run]
+        return [
+            each for each in every if not self.is_one_of_several or each.run == self.options.run
+        ]
 
     def _trial(self, document: Document, expected: Sequence[Expectation] = ()) -> Trial:
         plugins = (self.examiner.plugin,) if self.examiner else ()
@@ -173,6 +176,8 @@ def _with_comparison(result: Validation, comparison: PairedComparison) -> Valida
     if (crash := comparison.crash) and not any(f.code == "cell-error" for f in result.findings):
         findings.append(Finding("cell-error", crash.message, place=crash.place))
     result = replace(result, comparison=comparison)
+    if result.patch and comparison.outcome != "unknown":
+        result = replace(result, patch=as_measured(result.patch))
     if (findings and result.verdict != "inconclusive") or comparison.outcome == "worse":
         return replace(result, verdict="fail", reason="", findings=(*findings, *result.findings))
     # The first steps may lie within a warmup, or be noisy or slow, where the whole run is plain.

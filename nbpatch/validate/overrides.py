@@ -49,10 +49,26 @@ def _names(tree: ast.AST | None) -> set[str]:
     return {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)} if tree else set()
 
 
-def _override(document: Document, name: str, source: str) -> Document:
+def full_name(document: Document, name: str) -> str:
+    """`cfg.width` for `width`, if that is no variable but a field or key of `cfg`."""
+    matches = [found for _, found in _matches(_every_binding(document), name)]
+    fields = [found.name for found in matches if found.rank == FIELD]
+    is_variable = any(found.rank == VARIABLE for found in matches)
+    return fields[0] if len(set(fields)) == 1 and not is_variable else name
+
+
+def _every_binding(document: Document) -> list[tuple[int, _Binding]]:
     trees = {cell.number: parse_cell(cell.source).tree for cell in document.cells}
-    every = [(cell, found) for cell, tree in trees.items() if tree for found in _bindings(tree)]
-    matches = [(cell, found) for cell, found in every if f".{found.name}".endswith(f".{name}")]
+    return [(cell, found) for cell, tree in trees.items() if tree for found in _bindings(tree)]
+
+
+def _matches(every: list[tuple[int, _Binding]], name: str) -> list[tuple[int, _Binding]]:
+    return [(cell, found) for cell, found in every if f".{found.name}".endswith(f".{name}")]
+
+
+def _override(document: Document, name: str, source: str) -> Document:
+    every = _every_binding(document)
+    matches = _matches(every, name)
     if not matches and "." in name:  # a field of an instance, which its class gives a value
         return _override(document, name.partition(".")[2], source)
     if not matches:

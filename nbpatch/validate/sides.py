@@ -62,6 +62,16 @@ def patched(document: Document, recipe: tuple[Step, ...], options: Options) -> S
     return Sides(document, after, recipe, patch)
 
 
+def as_measured(patch: FileOutcome) -> FileOutcome:
+    """Without the notes that only ask for the run that has now been made."""
+    settled = [note for note in patch.notes if note.asks_for_run]
+    return replace(
+        patch,
+        notes=tuple(note for note in patch.notes if note not in settled),
+        warnings=tuple(text for text in patch.warnings if text not in map(str, settled)),
+    )
+
+
 def without_path(error: ProblemError, path: Path) -> str:
     """The report names the file itself."""
     problem = error.problem

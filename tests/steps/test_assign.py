@@ -28,6 +28,7 @@ def test_the_same_value_in_another_spelling_stays():
         ("SEED", '%%time\nSEED = {} #@param {{type:"integer"}}'),
         ("CFG__seed", "seed = 0\nclass CFG:\n    seed = {}"),
         ("cfg__seed", "cfg = load()\ncfg.seed = {}"),
+        ("cfg__seed", "cfg = {{'depth': 2, 'seed': {}}}"),
         ("cfg__seed", "class C:\n    seed: int = 0\ncfg = C(seed={})"),
         ("cfg__seed", "class C:\n    seed: int = {}\ncfg = C(other=1)"),
         ("cfg__seed", "class C:\n    def __init__(self):\n        self.seed = {}\ncfg = C()"),

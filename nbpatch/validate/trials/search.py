@@ -31,7 +31,7 @@ _LIES_ELSEWHERE = "The fault lies elsewhere: try `nbpatch diagnose`."
 
 
 @dataclass
-class _Field:
+class _Contest:
     """The documents that have been tried. The first is the one that the search began with."""
 
     lab: Lab
@@ -63,17 +63,20 @@ def search_rate(lab: Lab, document: Document, spare_trials: int = 0) -> Search:
     pilot = lab.pilot(document)
     if pilot.record.backwards and not (pilot.record.steps or pilot.record.error):
         return Search("none learned", f"No optimizer steps. {_LIES_ELSEWHERE}")
-    if pilot.failure or not pilot.record.optimizers:
+    # A crash after some steps may be the rate's own doing.
+    if (pilot.failure and pilot.record.ending != "error") or not pilot.record.optimizers:
         return Search("unknown", f"The notebook cannot be tuned: {pilot.failure.rstrip('.')}.")
     rate = _current_rate(lab, document, pilot)
-    planned = _TRIALS_OF_A_SEARCH + _TRIALS_TO_CONFIRM + spare_trials
-    current = _as_it_is(sample, document, {LR: spell(rate)} if rate else {})
-    tried = _Field(lab, plan_horizon(lab, [document], planned), [current])
     positions: list[float] = [rates.position(rate) if rate else rates.LOWEST - 1]
     optimizer = pilot.record.optimizers[-1]
     usual = rates.usual_index(optimizer.name, optimizer.trained_before)
     centre = round(positions[0]) if rate and pilot.learned else usual
     indices = [index for index in rates.first_round(centre) if rates.is_apart(index, positions[0])]
+    # A run that breaks down is soon over, so it cannot show alone how long a trial takes.
+    timed = [document] if pilot.learned else [document, variant(usual).document]
+    horizon = plan_horizon(lab, timed, _TRIALS_OF_A_SEARCH + _TRIALS_TO_CONFIRM + spare_trials)
+    current = _as_it_is(sample, document, {LR: spell(rate)} if rate else {})
+    tried = _Contest(lab, horizon, [current])
     while True:
         made = {index: new for index in indices if not (new := variant(index)).is_refused}
         positions += made
@@ -112,7 +115,7 @@ def search_grid(lab: Lab, document: Document, grid: Mapping[str, Sequence[str]])
     # A notebook that cannot run as it is may run with other values, and those set the horizon.
     sides = [document, *(variant.document for variant in others[-1:])]
     horizon = plan_horizon(lab, sides, len(made) + 1 + _TRIALS_TO_CONFIRM)
-    tried = _Field(lab, horizon, [current])
+    tried = _Contest(lab, horizon, [current])
     ranking = tried.add(others)
     search = _conclude(tried, ranking, ranking.best, is_kept=ranking.is_good(0))
     refused = (Attempt(v.values, None, 0, v.patch.reason) for v in every if v.is_refused)
@@ -151,7 +154,7 @@ def _range_of(good: Sequence[Values]) -> tuple[float, float] | None:
     return (min(numbers), max(numbers)) if numbers else None
 
 
-def _conclude(tried: _Field, ranking: Ranking, winner: int, is_kept: bool) -> Search:
+def _conclude(tried: _Contest, ranking: Ranking, winner: int, is_kept: bool) -> Search:
     current, chosen = tried.variants[0], tried.variants[winner]
     search = Search(
         "unknown",
@@ -177,7 +180,7 @@ def _conclude(tried: _Field, ranking: Ranking, winner: int, is_kept: bool) -> Se
     return _confirm(tried, search, chosen)
 
 
-def _confirm(tried: _Field, search: Search, winner: Variant) -> Search:
+def _confirm(tried: _Contest, search: Search, winner: Variant) -> Search:
     current, horizon = tried.variants[0], tried.horizon.doubled()
     found = compare(tried.lab, current.document, winner.document, 1, horizon)
     search = replace(search, comparison=found)
@@ -191,7 +194,7 @@ def _confirm(tried: _Field, search: Search, winner: Variant) -> Search:
     return replace(search, outcome="kept", best=current.values, reason=reason)
 
 
-def _attempts(tried: _Field, ranking: Ranking) -> tuple[Attempt, ...]:
+def _attempts(tried: _Contest, ranking: Ranking) -> tuple[Attempt, ...]:
     attempts = [
         Attempt(
             variant.values,

@@ -17,7 +17,7 @@ from nbpatch.project import journal
 from nbpatch.transfer.authoring import check_recipe_path, save_recipe
 from nbpatch.validate.cluster import Cluster
 from nbpatch.validate.options import Options
-from nbpatch.validate.sides import read_for_run, without_path
+from nbpatch.validate.sides import as_measured, read_for_run, without_path
 from nbpatch.validate.trial_results import Search, Tuning
 from nbpatch.validate.trials.lab import Lab
 from nbpatch.validate.trials.search import search_grid, search_rate
@@ -56,6 +56,7 @@ def tune_notebook(
 def _patch(tuning: Tuning, document: Document, options: Options, fix: bool) -> Tuning:
     """From the document that was tried, so that a file changed meanwhile is not written over."""
     outcome, patched = patch_document(document, tuning.search.steps, options.run)
+    outcome = as_measured(outcome)
     if patched.others:
         outcome = outcome.with_notes(*other_readers(patched))
     if not fix:

@@ -11,7 +11,7 @@ from nbpatch.model.settings import SETTINGS
 from nbpatch.notebook.document import Document
 from nbpatch.recipe.model import Step
 from nbpatch.transfer.authoring import Outline, settings_outline
-from nbpatch.validate.overrides import as_source
+from nbpatch.validate.overrides import as_source, full_name
 from nbpatch.validate.trial_results import Values
 
 _RECIPE_NAME = "tune"
@@ -41,7 +41,9 @@ def outline_of(values: Values, document: Document) -> Outline:
     """A name is a setting if there is one of that name, and else a variable."""
     settings = {n: text for n, text in values.items() if n in SETTINGS and SETTINGS[n].accepts}
     variables = {
-        name: as_source(text, document) for name, text in values.items() if name not in settings
+        full_name(document, name): as_source(text, document)
+        for name, text in values.items()
+        if name not in settings
     }
     return Outline(steps=[{"assign": variables}] if variables else []) + settings_outline(settings)
 

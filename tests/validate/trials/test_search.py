@@ -2,7 +2,7 @@ import pytest
 
 from nbpatch.model.errors import NbpatchError
 from nbpatch.validate.trials.search import search_grid, search_rate
-from nbpatch.validate.trials.variants import split_values
+from nbpatch.validate.trials.variants import make_variant, split_values
 from tests.validate.trials.notebooks import document
 
 
@@ -47,3 +47,16 @@ def test_bad_values_and_names_are_refused_before_any_trial(lab, folder):
 
 def test_values_are_split_outside_brackets_and_quotes():
     assert split_values(" (1, 2),[3,4], 'a,b',5,5,") == ["(1, 2)", "[3,4]", "'a,b'", "5"]
+
+
+def test_a_key_of_a_config_is_found_by_its_own_name(folder):
+    configured = document(folder, "STEPS = 80", "cfg = {'turns': 80}\nSTEPS = cfg['turns']")
+    variant = make_variant(configured, {"turns": "5"}, None)
+    assert variant.document.cell(2).source.startswith("cfg = {'turns': 5}")
+
+
+@pytest.mark.matrix
+def test_a_rate_that_crashes_the_run_is_replaced(lab, folder):
+    exploding = document(folder, "lr=2e-2", "lr=50", "opt.step()", "opt.step(); assert loss < 20")
+    search = search_rate(lab, exploding)
+    assert (search.outcome, float(search.best["lr"]) < 1) == ("changed", True)

@@ -42,7 +42,7 @@ def watch_losses(note: Callable[[Measure], None]) -> None:
 def _call(note: Any, measure: Any, function: Any, /, *args: Any, **kwargs: Any) -> Any:
     loss = function(*args, **kwargs)
     if not torch.compiler.is_compiling():
-        names = ("input", "target", None, None, "ignore_index")
+        names = ("input", "target", "weight", "size_average", "ignore_index")
         given = {**dict(zip(names, args, strict=False)), **kwargs}
         smoothed = bool(kwargs.get("label_smoothing"))
         _note(
@@ -96,7 +96,8 @@ def _of_flags(threshold: float, function: Any, scores: Tensor, target: Tensor, _
 def _of_values(function: Any, values: Tensor, target: Tensor, _: Any) -> Plain:
     if values.numel() == target.numel():
         target = target.reshape(values.shape)
-    return function(*torch.broadcast_tensors(values, target)), None, values.numel()
+    both = torch.broadcast_tensors(values, target)  # type: ignore[no-untyped-call]
+    return function(*both), None, values.numel()
 
 
 _MEASURES: dict[str, Callable[..., Plain]] = {
