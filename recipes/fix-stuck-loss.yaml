@@ -33,6 +33,13 @@ params:
     min: 1
     help: Tokens in one sample, to turn tokens into steps. `auto` traces it from the data set.
 steps:
+  - caution:
+      except:
+        - lr-zero
+        - warmup-longer-than-run
+        - clip-before-unscale
+        - scheduler-not-stepped
+        - scheduler-stepped-per-batch
   - use: set-lr
     with: {lr: $lr}
   - use: clip-grad-norm

@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 from nbpatch.engine.review import refusing_deep_formulas
+from nbpatch.faults.fault import Fault
+from nbpatch.faults.find import faults_shown
 from nbpatch.frameworks.discovery import analyse, may_train
 from nbpatch.model.errors import Refusal
 from nbpatch.model.outcomes import Inspection, RunSummary
 from nbpatch.model.place import Place
+from nbpatch.model.problem import Note
 from nbpatch.model.settings import READ_SETTINGS
 from nbpatch.notebook.document import Document
 from nbpatch.training.notes import gaps, idle_settings
+from nbpatch.training.run import Run
 
 CURVE_POINTS = 257
 
@@ -28,6 +32,7 @@ def inspect_document(document: Document, curves: bool = False) -> Inspection:
 def _describe(document: Document, curves: bool) -> Inspection:
     program, runs = analyse(document)
     idle = tuple(idle_settings(runs)) if runs else ()
+    faults = faults_shown(program, runs) if runs else []
     summaries = tuple(
         RunSummary(
             run.number,
@@ -35,7 +40,7 @@ def _describe(document: Document, curves: bool) -> Inspection:
             run.optimizer_name,
             run.place,
             {name: run.setting(name).reading() for name in READ_SETTINGS},
-            (*run.notes(), *(idle if run is runs[0] else ()), *gaps(run)),
+            (*_causes(run, faults), *run.notes(), *(idle if run is runs[0] else ()), *gaps(run)),
             run.rate_curve(CURVE_POINTS) if curves else (),
             run.pretrained.moment.place if run.pretrained else None,
         )
@@ -47,3 +52,10 @@ def _describe(document: Document, curves: bool) -> Inspection:
         for cell in program.trace.unreadable
     )
     return Inspection(document.path, summaries, warnings)
+
+
+def _causes(run: Run, faults: list[Fault]) -> list[Note]:
+    """What `diagnose --no-run` reports, but for what the run's own notes say already."""
+    noted = {note.place for note in run.notes()}
+    own = (each for each in faults if each.run == run.number and each.place not in noted)
+    return [fault.note for fault in own]

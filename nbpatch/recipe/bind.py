@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from itertools import islice
 
+from nbpatch.frameworks import framework_names
 from nbpatch.model.errors import NbpatchError
 from nbpatch.model.wording import unknown
 from nbpatch.recipe.definition import Recipe, StepEntry
@@ -17,12 +18,15 @@ from nbpatch.recipe.values import ValueType
 
 MAX_STEPS = 1000
 
-CONDITIONS = {
-    "framework": ValueType("str", choices=("torch", "accelerate", "transformers", "lightning")),
-    "loop": ValueType("str", choices=("nested", "flat")),
-    "optimizer": ValueType("str"),
-    "precision": ValueType("str", choices=("fp32", "fp16", "bf16")),
-}
+
+def conditions() -> dict[str, ValueType]:
+    """What `when` can ask of a run."""
+    return {
+        "framework": ValueType("str", choices=tuple(framework_names())),
+        "loop": ValueType("str", choices=("nested", "flat")),
+        "optimizer": ValueType("str"),
+        "precision": ValueType("str", choices=("fp32", "fp16", "bf16")),
+    }
 
 
 def bind(recipe: Recipe, arguments: Mapping[str, str]) -> tuple[Step, ...]:
@@ -92,9 +96,10 @@ def _passed_on(entry: StepEntry, used: Recipe, scope: ParameterValues) -> dict[s
 
 
 def _conditions(when: Node, scope: ParameterValues) -> dict[str, tuple[str, ...]]:
+    types = conditions()
     return {
-        key: tuple(str(scope.value(item, key, CONDITIONS[key])) for item in node.one_or_more())
-        for key, node in when.mapping(CONDITIONS, "condition").items()
+        key: tuple(str(scope.value(item, key, types[key])) for item in node.one_or_more())
+        for key, node in when.mapping(types, "condition").items()
     }
 
 

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from nbpatch.model.wording import quoted
-from nbpatch.recipe import run_steps
+from nbpatch.recipe import placed_steps, run_steps
 from nbpatch.recipe.insertion import INSERT, read_insert
 from nbpatch.recipe.model import AssignStep, RewriteStep, SetStep, Step
 from nbpatch.recipe.nodes import Node
@@ -25,9 +25,8 @@ from nbpatch.recipe.shapes import (
     one_or_more,
     table,
 )
-from nbpatch.recipe.values import is_dotted_name, parse_expression
+from nbpatch.recipe.values import is_dotted_name
 
-_YAML_WORDS = {"true": "True", "false": "False", "null": "None"}
 ASSIGN = about("Variables by name, each to a Python expression.", by_name(minProperties=1))
 REWRITE = table(
     {
@@ -59,13 +58,7 @@ def _assign(body: Node, scope: ParameterValues, recipe: str) -> Step:
     for name, node in body.mapping().items():
         if not is_dotted_name(name):
             raise node.key_error(f"{quoted(name)} is not a name, such as SEED or cfg.seed.")
-        source = scope.code(node)
-        values[name] = _YAML_WORDS.get(source, source) if node.is_plain else source
-        try:
-            parse_expression(values[name])
-        except ValueError as error:
-            hint = """A string needs quotes inside YAML's own: '"text"'."""
-            raise node.error(f"{name}: {error}", hint) from None
+        values[name] = scope.expression(node, name)
     if not values:
         raise body.error("`assign` needs at least one variable, as in `assign: {SEED: 7}`.")
     return AssignStep(recipe=recipe, values=values)
@@ -119,6 +112,12 @@ STEP_KINDS = {
     "autocast": StepKind(run_steps.PRECISION.shape, run_steps.read_autocast),
     "accumulate": StepKind(NUMBER, run_steps.read_accumulate),
     "seed": StepKind(NUMBER, run_steps.read_seed),
+    "unwrap": StepKind(placed_steps.UNWRAP, placed_steps.read_unwrap),
+    "wrap": StepKind(placed_steps.WRAP, placed_steps.read_wrap),
+    "argument": StepKind(placed_steps.ARGUMENT, placed_steps.read_argument),
+    "move": StepKind(placed_steps.MOVE, placed_steps.read_move),
+    "mend": StepKind(placed_steps.MEND, placed_steps.read_mend),
+    "caution": StepKind(placed_steps.CAUTION, placed_steps.read_caution),
     "refuse": StepKind(
         about("The reason; on a second line, the next step."), run_steps.read_refuse
     ),

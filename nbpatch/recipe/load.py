@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import PurePath
 
 from nbpatch.model.wording import quoted, unknown
-from nbpatch.recipe.bind import CONDITIONS, check
+from nbpatch.recipe.bind import check, conditions
 from nbpatch.recipe.definition import Example, Param, Recipe, StepEntry
 from nbpatch.recipe.kinds import STEP_KINDS
 from nbpatch.recipe.model import ROLES
@@ -48,7 +48,7 @@ STEP = table(
         **{name: kind.shape for name, kind in STEP_KINDS.items()},
         "with": by_name(),
         "optional": about("No match is no refusal.", FLAG),
-        "when": table({name: one_or_more(kind.shape) for name, kind in CONDITIONS.items()}),
+        "when": table({name: one_or_more(kind.shape) for name, kind in conditions().items()}),
     },
     oneOf=[{"required": [name]} for name in ("use", *STEP_KINDS)],
     dependencies={"with": ["use"]},

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from nbpatch.model.site import Location
+
 ROLES = ("model", "optimizer", "scheduler", "scaler", "loss", "loader")
 INSERT_ROLES = (*ROLES, "batch_loss", "validation_loss", "groups", "turn", "state", "trainer")
 PLACES = (
@@ -142,3 +144,55 @@ class AccumulateStep(Step):
 @dataclass(frozen=True, kw_only=True)
 class SeedStep(Step):
     seed: Number
+
+
+@dataclass(frozen=True, kw_only=True)
+class PlacedStep(Step):
+    """Acts `at` some places. With none, where the code shows one of `causes`, or else on all `of`.
+
+    `of` names the calls that it may act on.
+    """
+
+    at: tuple[Location, ...] = ()
+    causes: tuple[str, ...] = ()
+    of: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class UnwrapStep(PlacedStep):
+    """Takes a call, or a layer of a `Sequential`, out of a tensor's way."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class WrapStep(PlacedStep):
+    """Puts `code` around a call, as its `$value`; or `layer` after a layer of a `Sequential`."""
+
+    code: str
+    layer: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ArgumentStep(PlacedStep):
+    arguments: Mapping[str, str]
+
+
+@dataclass(frozen=True, kw_only=True)
+class MoveStep(PlacedStep):
+    """Moves a call's statement to a place of the run."""
+
+    to: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class MendStep(PlacedStep):
+    """One of the mends that take several edits. An option that is left at `auto` is not given."""
+
+    name: str
+    options: Mapping[str, int | float | str | tuple[Location, ...]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, kw_only=True)
+class CautionStep(Step):
+    """Warns of each cause of a stuck loss that the code shows, but for those that are `mended`."""
+
+    mended: tuple[str, ...] = ()

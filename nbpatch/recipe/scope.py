@@ -11,8 +11,9 @@ from nbpatch.model.wording import unknown
 from nbpatch.recipe.model import ROLES
 from nbpatch.recipe.nodes import Node
 from nbpatch.recipe.template import Placeholder, substitute, write_value
-from nbpatch.recipe.values import Code, Value, ValueType
+from nbpatch.recipe.values import Code, Value, ValueType, parse_expression
 
+_YAML_WORDS = {"true": "True", "false": "False", "null": "None"}
 _REFERENCE = re.compile(r"\$([A-Za-z_]\w*)|\$\{([a-z_]\w*)\}")
 
 
@@ -62,6 +63,17 @@ class ParameterValues:
         if value_type.kind == "code":
             return Argument(self.code(node), lambda why: node.error(f"{label}: {why}"))
         return self.argument(node, label)
+
+    def expression(self, node: Node, label: str) -> str:
+        """One Python expression. YAML's `true`, `false` and `null` mean Python's."""
+        source = self.code(node)
+        source = _YAML_WORDS.get(source, source) if node.is_plain else source
+        try:
+            parse_expression(source)
+        except ValueError as error:
+            hint = """A string needs quotes inside YAML's own: '"text"'."""
+            raise node.error(f"{label}: {error}", hint) from None
+        return source
 
     def code(
         self, node: Node, *, roles: bool | tuple[str, ...] = False, captures: bool = False

@@ -8,6 +8,7 @@ import warnings
 from dataclasses import dataclass
 
 from nbpatch.model.settings import ValueRange
+from nbpatch.model.site import parse_locations
 from nbpatch.model.wording import quoted, unknown
 from nbpatch.recipe.model import Auto, Number
 from nbpatch.recipe.numbers import parse_number
@@ -22,6 +23,7 @@ MAX_CODE_DEPTH = 60
 
 # Each kind of value, with one that stands in for a parameter while a recipe is checked.
 KINDS = {"float": "0.5", "int": "1", "bool": "true", "str": "text", "name": "x", "code": "x"}
+KINDS |= {"place": "auto"}
 _TRUTH = {"true": True, "yes": True, "on": True, "1": True}
 _TRUTH |= {"false": False, "no": False, "off": False, "0": False}
 
@@ -135,6 +137,8 @@ def _read(kind: str, text: str) -> Value:
             if not is_dotted_name(word):
                 raise ValueError(f"{quoted(text)} is not a Python name, such as cfg.device.")
             return Code(word)
+        case "place":
+            parse_locations(word)
         case "code":
             parse_expression(word)
             return Code(word)

@@ -7,7 +7,6 @@ from collections.abc import Sequence
 
 from nbpatch.recipe.catalog import Listing
 from nbpatch.recipe.definition import Example, Param, Recipe
-from nbpatch.report import markup
 from nbpatch.report.safe import one_line, printable
 from nbpatch.report.table import aligned
 
@@ -15,7 +14,8 @@ _REFERENCE_HEAD = """\
 # Recipe reference
 
 Generated from the recipe files by `nbpatch recipes list --format markdown`.
-Give a parameter with `--set NAME=VALUE`. `nbpatch recipes show NAME` prints a recipe's steps.
+Parameters stand with their defaults; give one with `--set NAME=VALUE`.
+`nbpatch recipes show NAME` adds their ranges, the recipe's steps and an example's diff.
 """
 
 
@@ -35,6 +35,8 @@ def show_text(recipe: Recipe, source: str) -> str:
         lines += ["", "Parameters, for --set NAME=VALUE:", *aligned(rows)]
     steps = re.search(r"^steps:.*?(?=^\w|\Z)", source, re.MULTILINE | re.DOTALL)
     lines += ["", (steps[0] if steps else source).rstrip()]
+    if example := next((each for each in recipe.examples if each.before != each.after), None):
+        lines += _example(recipe, example)
     return printable("\n".join(lines)) + "\n"
 
 
@@ -62,17 +64,19 @@ def fields(listing: Listing) -> dict[str, object]:
 
 def reference(listings: Sequence[Listing]) -> str:
     recipes = [listing.recipe for listing in listings if listing.recipe]
-    lines = [_REFERENCE_HEAD, "| Recipe | What it does |", "| --- | --- |"]
-    lines += [_row(f"[{r.name}](#{r.name.lower()})", _summary(r)) for r in recipes]
+    lines = [_REFERENCE_HEAD.rstrip()]
     for recipe in recipes:
-        lines += ["", f"## {recipe.name}", "", _prose(recipe.description)]
-        if uses := [f"`{entry.used.name}`" for entry in recipe.entries if entry.used]:
-            lines += ["", f"Uses {', '.join(dict.fromkeys(uses))}."]
-        if recipe.params:
-            lines += ["", "| Parameter | Type | Default | Meaning |", "| --- | --- | --- | --- |"]
-            lines += [_row(f"`{name}`", *_about(param)) for name, param in recipe.params.items()]
-        if example := next((e for e in recipe.examples if e.before != e.after), None):
-            lines += _example(recipe, example)
+        lines += [
+            "",
+            f"## {recipe.name}",
+            "",
+            _prose(recipe.description),
+            *[""] * bool(recipe.params),
+        ]
+        for name, param in recipe.params.items():
+            given = name if param.default is None else f"{name}={param.default}"
+            limits = f" ({param.type.limits()})" if param.type.choices else ""
+            lines.append(one_line(_prose(f"- `{given}`{limits}: {_about(param)[2]}".rstrip(": "))))
     return printable("\n".join(lines)) + "\n"
 
 
@@ -82,9 +86,8 @@ def _example(recipe: Recipe, example: Example) -> list[str]:
     arguments = "".join(f" --set {name}={text}" for name, text in example.arguments.items())
     before, after = ("\n".join(cells).splitlines() for cells in (example.before, example.after))
     rows = list(unified_diff(before, after, n=1, lineterm=""))[3:]
-    shown = ("..." if row.startswith("@@") else row.rstrip() for row in rows)
-    command = f"# nbpatch apply {recipe.name}{one_line(arguments)}"
-    return ["", markup.block("\n".join([command, *shown]), "diff")]
+    shown = ("  ..." if row.startswith("@@") else f"  {row}".rstrip() for row in rows)
+    return ["", f"Example: nbpatch apply {recipe.name}{one_line(arguments)}", *shown]
 
 
 def _summary(recipe: Recipe) -> str:
@@ -99,7 +102,3 @@ def _about(param: Param) -> tuple[str, str, str]:
 
 def _prose(text: str) -> str:
     return text.replace("<", "&lt;")
-
-
-def _row(*cells: str) -> str:
-    return "| " + " | ".join(one_line(_prose(cell)).replace("|", r"\|") for cell in cells) + " |"

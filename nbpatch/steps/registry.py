@@ -10,9 +10,11 @@ from nbpatch.steps import (
     accumulate,
     assign,
     autocast,
+    caution,
     group,
     insert,
     option,
+    placed,
     refuse,
     rewrite,
     seed,
@@ -41,6 +43,12 @@ PLANNERS: dict[type[model.Step], Planner] = {
     model.AutocastStep: Planner("autocast", autocast.plan),
     model.AccumulateStep: Planner("accumulate", accumulate.plan),
     model.SeedStep: Planner("seed", seed.plan),
+    model.UnwrapStep: Planner("unwrap", placed.plan_unwrap, lambda _: False),
+    model.WrapStep: Planner("wrap", placed.plan_wrap, lambda _: False),
+    model.ArgumentStep: Planner("argument", placed.plan_argument, lambda _: False),
+    model.MoveStep: Planner("move", placed.plan_move, lambda _: False),
+    model.MendStep: Planner("mend", placed.plan_mend, lambda _: False),
+    model.CautionStep: Planner("caution", caution.plan),
 }
 
 

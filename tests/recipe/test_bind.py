@@ -12,7 +12,7 @@ from nbpatch.recipe.model import Auto, Bound, Number
 
 def settings_of(name, **arguments):
     steps = bind(find_recipe(name), arguments)
-    return {key: value for step in steps for key, value in step.settings.items()}
+    return {key: value for step in steps for key, value in getattr(step, "settings", {}).items()}
 
 
 def inserted(code, kind, value):

@@ -18,11 +18,11 @@ _IN_PROPERTY = _IN_MESSAGE | str.maketrans({":": "%3A", ",": "%2C"})
 
 def render(results: Iterable[FileResult], view: View) -> str:
     results = list(results)
-    lines = [_command(finding) for result in results for finding in findings(result, view)]
+    lines = [command(finding) for result in results for finding in findings(result, view)]
     return "\n".join([*lines, view.summary(result.outcome.status for result in results)]) + "\n"
 
 
-def _command(finding: Annotation) -> str:
+def command(finding: Annotation) -> str:
     message = finding.message
     if len(message) > MAX_MESSAGE:
         message = message[: MAX_MESSAGE - len(_CUT)] + _CUT

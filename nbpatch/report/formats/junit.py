@@ -22,14 +22,17 @@ _COUNTED = {"failures": "failure", "errors": "error", "skipped": "skipped"}
 
 
 def render(results: Iterable[FileResult], view: View) -> str:
+    return document([_case(result, replace(view, diff=True)) for result in results], view.title)
+
+
+def document(cases: list[Element], title: str) -> str:
     from xml.etree.ElementTree import Element, indent, tostring  # slow to import
 
-    cases = [_case(result, replace(view, diff=True)) for result in results]
     counts = {
         name: str(sum(case.find(tag) is not None for case in cases))
         for name, tag in _COUNTED.items()
     }
-    suite = Element("testsuite", counts, name=one_line(view.title), tests=str(len(cases)))
+    suite = Element("testsuite", counts, name=one_line(title), tests=str(len(cases)))
     suite.extend(cases)
     suites = Element("testsuites", {k: v for k, v in suite.attrib.items() if k != "skipped"})
     suites.append(suite)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from urllib.parse import quote
 
 from nbpatch.model.outcomes import FileResult
@@ -17,16 +17,20 @@ SCHEMA = (
 
 
 def render(results: Iterable[FileResult], view: View) -> str:
+    return document([each for result in results for each in findings(result, view)], _describe)
+
+
+def document(found: Sequence[Annotation], describe: Callable[[str], tuple[str, str]]) -> str:
+    """`describe` gives a rule's description and its remedy."""
     from importlib.metadata import version  # slow to import
 
-    found = [finding for result in results for finding in findings(result, view)]
     rules = sorted({finding.rule for finding in found})
     run = {
         "tool": {
             "driver": {
                 "name": "nbpatch",
                 "version": version("nbpatch"),
-                "rules": [_rule(rule) for rule in rules],
+                "rules": [_rule(rule, *describe(rule)) for rule in rules],
             }
         },
         "columnKind": "unicodeCodePoints",
@@ -35,9 +39,13 @@ def render(results: Iterable[FileResult], view: View) -> str:
     return dump({"$schema": SCHEMA, "version": "2.1.0", "runs": [run]})
 
 
-def _rule(name: str) -> dict[str, object]:
-    description = _message(RULES.get(name, f"The recipe {name} changes this notebook."))
-    remedy = "See the message." if name in RULES else "Run `nbpatch check --fix` to apply it."
+def _describe(rule: str) -> tuple[str, str]:
+    remedy = "See the message." if rule in RULES else "Run `nbpatch check --fix` to apply it."
+    return RULES.get(rule, f"The recipe {rule} changes this notebook."), remedy
+
+
+def _rule(name: str, meaning: str, remedy: str) -> dict[str, object]:
+    description = _message(meaning)
     return {
         "id": name,
         "shortDescription": description,

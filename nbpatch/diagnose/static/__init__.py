@@ -1,0 +1,1 @@
+"""`diagnose --no-run`: the causes that the code and the saved outputs show. It needs no torch."""

@@ -1,0 +1,1 @@
+"""Edits that mend the causes of a stuck loss, as data."""

@@ -1,0 +1,169 @@
+"""Mends for a language model's labels, which must be exactly one token ahead of its inputs."""
+
+from __future__ import annotations
+
+import ast
+
+from nbpatch.analysis.values import Value
+from nbpatch.faults.flow import COPIES, Flow, canonical
+from nbpatch.faults.fragment import Fragment
+from nbpatch.faults.labels import time_slice
+from nbpatch.mend.losses import is_loss, loss_at, operand_of, twins
+from nbpatch.mend.options import Options
+from nbpatch.mend.patch import Patch
+
+_FLATTENS = frozenset({"view", "reshape", "flatten"})
+_LAYS_OUT = _FLATTENS | COPIES | {"transpose", "permute", "movedim"}
+
+
+def shift_labels(patch: Patch, at: Fragment, options: Options) -> None:
+    """Where the targets are cut from the text, cut them one further on. Else shift at the loss."""
+    cuts = [
+        each for each in options.fragments("targets_at") if isinstance(each.node, ast.Subscript)
+    ]
+    if options.given.get("targets_at"):
+        return _move_on(patch, cuts[0]) if cuts else None
+    own, axis = loss_at(patch.flow, at), options.whole("time_dim")
+    calls = [at]
+    for twin in twins(patch.flow, at):
+        if (
+            own
+            and twin.fragment
+            and _origin(patch.flow, twin.target) == _origin(patch.flow, own.target)
+        ):
+            calls.append(twin.fragment)
+    for call in calls:
+        ways = [_layout(patch, call, side) for side in (0, 1)]
+        if any(time_slice(way[-1]) for way in ways):
+            continue
+        for way, part in zip(ways, (":-1", "1:"), strict=True):
+            _slice(patch, way, f"[{part}]" if axis == 0 else f"[:, {part}]")
+    return None
+
+
+def _origin(flow: Flow, target: Value | None) -> object:
+    """What made the targets. The batches of any loader count as one origin."""
+    operations = flow.past(flow.makers(target), _LAYS_OUT)
+    batches = [
+        each for each in flow.past(operations, frozenset({"index"})) if each.name == "element"
+    ]
+    return bool(batches) or {each.fragment for each in operations}
+
+
+def _layout(patch: Patch, loss: Fragment, side: int) -> list[Fragment]:
+    """The calls that lay an operand out for the loss, last first, and then the tensor itself."""
+    way = [operand_of(patch, loss, side)]
+    for _ in range(50):
+        last = way[-1]
+        if canonical(last.called_name) in _LAYS_OUT and (inner := patch.flow.operand(last)):
+            way.append(inner)
+        elif (given := patch.code.assigned(last)) and (
+            canonical(given.called_name) in _LAYS_OUT - COPIES
+            or time_slice(given)
+            or given.called_name == "contiguous"
+        ):
+            way.append(given)
+        else:
+            break
+    return way
+
+
+def _slice(patch: Patch, way: list[Fragment], index: str) -> None:
+    """A slice is not contiguous, so `view` becomes `reshape`, and `B * T` becomes -1."""
+    flat = next((each for each in reversed(way) if each.called_name in ("view", "reshape")), None)
+    if not (flat and isinstance(flat.node, ast.Call)):
+        return patch.surround(way[-1], "", index)
+    if not patch.flow.is_method(flat) or not flat.holds(way[-1]) or not 0 < len(flat.node.args) < 3:
+        patch.refuse(flat, "the shape that this gives would no longer fit")
+    assert flat.receiver
+    sizes = [flat.beside(each).text for each in flat.node.args]
+    if sizes[1:] == ["-1"]:
+        sizes[1] = f"{way[-1].atom}.size(-1)"
+    tensor = flat.receiver.atom.replace(way[-1].text, way[-1].text + index, 1)
+    return patch.replace(flat, f"{tensor}.reshape({', '.join(['-1', *sizes[1:]])})")
+
+
+def _move_on(patch: Patch, cut: Fragment) -> None:
+    index = _time_index(cut)
+    if not isinstance(index.node, ast.Slice):
+        return None if index.text.endswith("+ 1") else patch.surround(index, "", " + 1")
+    lower, upper = (
+        cut.beside(each) if each else None for each in (index.node.lower, index.node.upper)
+    )
+    if not upper:
+        return None if time_slice(cut) else patch.refuse(cut, "this slice has no end to move")
+    if upper.literal == -1 and not lower:
+        return _reslice(patch, cut, "1:")
+    return _reslice(patch, cut, f"{_plus(lower, 1)}:{_plus(upper, 1)}")
+
+
+def _time_index(cut: Fragment) -> Fragment:
+    """The index along the sequence: the last one that is not `:` or `...`."""
+    assert isinstance(cut.node, ast.Subscript)
+    index = cut.node.slice
+    parts = [cut.beside(each) for each in (index.elts if isinstance(index, ast.Tuple) else [index])]
+    return next((each for each in reversed(parts) if each.text not in (":", "...")), parts[-1])
+
+
+def _reslice(patch: Patch, cut: Fragment, new: str) -> None:
+    index = _time_index(cut)
+    start = index.span.column - cut.span.column
+    if cut.span.line != cut.span.end_line:
+        patch.refuse(cut, "this slice spans several lines")
+    text = cut.text.encode()
+    new = new.replace(":", " : ") if " : " in index.text else new
+    patch.replace(
+        cut, (text[:start] + new.encode() + text[start + len(index.text.encode()) :]).decode()
+    )
+
+
+def _plus(end: Fragment | None, amount: int) -> str:
+    """`i + 1` for `i`, and `i` for `i + 1` with an amount of -1."""
+    if end is None or isinstance(end.literal, int):
+        number = (end.literal if end and isinstance(end.literal, int) else 0) + amount
+        return str(number) if number else ""
+    is_tight = bool(end.parent and "+" in end.parent.text and " + " not in end.parent.text)
+    for one in ("+ 1", "+1"):
+        head, found, tail = f"{end.text} ".replace("+1+", "+1 +").partition(f"{one} ")
+        if amount < 0 and found:
+            return f"{head}{tail}".strip()
+    sign = "+" if amount > 0 else "-"
+    return f"{end.text}{sign}1" if is_tight else f"{end.text} {sign} 1"
+
+
+def takes_labels(flow: Flow, at: Fragment) -> bool:
+    return isinstance(at.node, ast.Subscript) or bool(at.argument("labels", 1))
+
+
+def unshift_labels(patch: Patch, at: Fragment, options: Options) -> None:
+    """Leave one of two shifts: that of the model, or at a loss's call that of the data."""
+    if isinstance(at.node, ast.Subscript):
+        return _move_back(patch, at, options.fragments("inputs_at"))
+    if is_loss(patch.flow, at):
+        cuts = [_layout(patch, at, side)[-1] for side in (0, 1)]
+        for cut in cuts if [time_slice(each) for each in cuts] == ["head", "tail"] else ():
+            assert cut.receiver
+            patch.replace(cut, cut.receiver.source)
+        return None
+    inputs, labels = at.argument("input_ids", 0), at.argument("labels", 1)
+    if not (inputs and labels):
+        patch.refuse(at, "this call does not spell out its inputs and labels", "Give targets_at.")
+    return patch.replace(labels, inputs.text) if inputs.text != labels.text else None
+
+
+def _move_back(patch: Patch, cut: Fragment, inputs: list[Fragment]) -> None:
+    index = _time_index(cut)
+    for given in inputs:
+        is_alike = given.receiver and cut.receiver and given.receiver.text == cut.receiver.text
+        if is_alike and given.function == cut.function:
+            return patch.replace(cut, given.text) if given.text != cut.text else None
+    if time_slice(cut) == "tail":
+        return _reslice(patch, cut, ":-1")
+    if not isinstance(index.node, ast.Slice):
+        return patch.replace(index, _plus(index, -1)) if "1" in index.text else None
+    lower, upper = (
+        cut.beside(each) if each else None for each in (index.node.lower, index.node.upper)
+    )
+    if lower and upper and lower.text.endswith("1"):
+        _reslice(patch, cut, f"{_plus(lower, -1)}:{_plus(upper, -1)}")
+    return None
