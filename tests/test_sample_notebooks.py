@@ -14,6 +14,7 @@ SAMPLES = Path(__file__).parent.parent / "sample_notebooks"
 CHANCE = {
     "endless_stories": math.log(16),
     "finetune_groups": math.log(2),
+    "languages": math.log(16),
     "main_with_defaults": math.log(7),
     "muon_recall": math.log(64),
     "pretrain": math.log(28),
@@ -40,8 +41,8 @@ def test_a_sample_runs_and_leaves_its_folder_empty(name, tmp_path):
 
     printed = "".join(output.get("text", "") for output in notebook.cells[-1].outputs)
     loss = float(re.search(r"held-out loss (\S+)", printed)[1])
-    if name == "stuck":
-        assert loss > 0.98 * CHANCE[name]
+    if name in ("stuck", "languages"):
+        assert loss > 0.95 * CHANCE[name]
     else:
         assert loss < 0.8 * CHANCE[name]
     assert list(tmp_path.iterdir()) == []

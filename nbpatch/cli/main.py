@@ -25,6 +25,7 @@ COMMANDS = {
         "Run notebooks for a few steps, and say whether they train.",
     ),
     "tune": ("nbpatch.cli.tune", "Find the learning rate, or the best of some values, by trials."),
+    "diagnose": ("nbpatch.cli.diagnose", "Find why a run does not learn, and mend it."),
     "learn": ("nbpatch.cli.learn", "Turn a hand edit into a recipe."),
     "compare": ("nbpatch.cli.compare", "Show two experiments' settings side by side."),
     "migrate": ("nbpatch.cli.migrate", "Give notebooks another one's optimisation set-up."),

@@ -15,6 +15,7 @@ from nbpatch.cli.page import page_option, write_page
 from nbpatch.cli.reference_options import reference_options
 from nbpatch.cli.run_options import run_options
 from nbpatch.cli.terminal import show
+from nbpatch.diagnose.in_validate import EXAMINER
 from nbpatch.model.errors import NbpatchError
 from nbpatch.model.outcomes import RunChoice
 from nbpatch.project.config import Configs, find_config
@@ -91,7 +92,7 @@ def command(
     if recipe:
         found = find_recipe(recipe, find_config(files[0]).recipe_paths)
         running = replace(running, recipe=bind(found, arguments))
-    validate: Callable[..., Validation] = validate_notebook
+    validate: Callable[..., Validation] = partial(validate_notebook, examiner=EXAMINER)
     if reference:
         from nbpatch.validate.reference.notebook import validate_reference
 

@@ -38,11 +38,15 @@ class Standing:
 
 @dataclass(frozen=True)
 class Case:
-    """`is_whole` if the training ran to its own end."""
+    """`is_whole` if the training ran to its own end.
+
+    `evaluated` is the best accuracy that the notebook's own evaluation shows, if it has one.
+    """
 
     record: Record
     evidence: Evidence
     is_whole: bool = False
+    evaluated: float | None = None
 
     @cached_property
     def validation(self) -> Validation:

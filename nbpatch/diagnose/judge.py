@@ -13,7 +13,7 @@ def candidates(case: Case) -> list[Cause]:
     """Every cause whose property holds: the certain ones first, and then the suspects."""
     kinds = [kind for kind in KINDS.values() if not (kind.of_data and case.record.stand_ins)]
     found = filter(None, (kind.check(case) for kind in kinds))
-    return sorted(found, key=lambda cause: not cause.certain)
+    return sorted(found, key=lambda cause: (not cause.certain, KINDS[cause.code].is_last_resort))
 
 
 def causes_in(record: Record, evidence: Evidence) -> tuple[Cause, ...]:

@@ -23,7 +23,8 @@ class Kind:
 
     `leak` is set for a cause whose mend may raise the training loss. It names a measure and takes
     it, and the mend is proven when that is 0. The place of a `setting` is where its value is
-    written. A cause `of_data` is not named when the data was a stand-in.
+    written. A cause `of_data` is not named when the data was a stand-in, and one that
+    `is_last_resort` only where no other explains the run.
     """
 
     code: str
@@ -35,6 +36,7 @@ class Kind:
     leak: tuple[str, Callable[[Case], float | None]] | None = None
     setting: str = ""
     of_data: bool = False
+    is_last_resort: bool = False
 
     def found(
         self,
@@ -68,10 +70,6 @@ def place_at(site: str | None) -> Place | None:
 def mend(recipe: str, **parameters: Plain) -> Mend:
     """Parameters that the run could not supply are left for the recipe to find."""
     return Mend(recipe, {name: value for name, value in parameters.items() if value is not None})
-
-
-def mend_at(recipe: str, operation: Located, **parameters: Plain) -> Mend:
-    return mend(recipe, at=operation["at"], made_at=operation["made_at"], **parameters)
 
 
 def name_of(operation: Located) -> str:

@@ -11,6 +11,7 @@ from nbpatch.model.outcomes import FileOutcome, Plain
 from nbpatch.model.place import Place
 from nbpatch.model.problem import Note
 from nbpatch.model.site import Site
+from nbpatch.validate.trial_results import PairedComparison, Search
 
 # `mended` is for a file whose every cause has a proven mend, written or not.
 Verdict = Literal["healthy", "cause-found", "mended", "inconclusive", "error"]
@@ -26,20 +27,19 @@ class Mend:
 
 
 @dataclass(frozen=True)
-class Proof:
-    """What the trials showed of a mend.
-
-    For a leak, `measure` is the size of the leak: closing one makes the training loss worse.
-    `curves` are the training losses before and after.
-    """
+class ClosedLeak:
+    """A leak's size before its mend. After it, the size is 0."""
 
     measure: str
     before: float
-    after: float
-    higher_is_better: bool = False
-    seeds: int = 1
-    steps: int = 0
-    curves: tuple[tuple[float, ...], tuple[float, ...]] = ((), ())
+
+
+@dataclass(frozen=True)
+class Proof:
+    """That a mend helps, or closes a leak. Closing one may make the training loss worse."""
+
+    comparison: PairedComparison | None = None
+    leak: ClosedLeak | None = None
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,8 @@ class Cause:
     `message` is one sentence for a student. `mends` are candidates, the smallest edit first, and
     `choices` stand in their place where the mend is the user's call. `mend`, `proof` and `patch`
     are set once trials have shown that a candidate helps. `related` are further places.
-    One that is not `certain` is found in healthy runs too, and counts only if its mend gains much.
+    `attempt` says why no candidate was proven. One that is not `certain` is a suspect: healthy
+    runs show it too, so it counts only if its mend gains much.
     """
 
     code: str
@@ -60,6 +61,7 @@ class Cause:
     choices: tuple[str, ...] = ()
     related: tuple[Note, ...] = ()
     certain: bool = True
+    attempt: str = ""
     mend: Mend | None = None
     proof: Proof | None = None
     patch: FileOutcome | None = None
@@ -75,9 +77,9 @@ class Cause:
 class Diagnosis:
     """The causes found in one file, the likeliest first, with places in the file as it was read.
 
-    `patch` holds all the proven mends together. `losses` are those of the run as it stands,
-    `guess` is the loss of guessing, and `rates` are the (rate, score) points of a rate search,
-    with lower scores the better. `proof` is that of all the mends together.
+    `patch` holds all the proven mends, and `comparison` is theirs where there are several.
+    `losses` are those of the run as it stands, `mended_losses` those after the patch, and `guess`
+    is the loss of guessing. `search` is the rate search, if one was made.
     """
 
     path: Path
@@ -88,10 +90,11 @@ class Diagnosis:
     ran: bool = False
     blame: Blame | None = None
     patch: FileOutcome | None = None
-    proof: Proof | None = None
+    comparison: PairedComparison | None = None
     written: bool = False
     saved: Path | None = None
     losses: tuple[float, ...] = ()
+    mended_losses: tuple[float, ...] = ()
     guess: float | None = None
-    rates: tuple[tuple[float, float], ...] = ()
+    search: Search | None = None
     seconds: float = 0.0

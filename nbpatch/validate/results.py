@@ -14,23 +14,6 @@ from nbpatch.validate.trial_results import PairedComparison, Search
 
 # `error` is for a file that could not be run at all: unreadable, or with no kernel to run it in.
 Verdict = Literal["pass", "fail", "inconclusive", "error"]
-FindingCode = Literal[
-    "non-finite",
-    "loss-stuck",
-    "impossible-loss",
-    "replicas-differ",
-    "no-gradient",
-    "not-in-optimizer",
-    "gradients-not-cleared",
-    "scheduler-not-stepped",
-    "lr-zero",
-    "clip-before-unscale",
-    "claim-failed",
-    "cell-error",
-    "diverged",
-    "heldout-worse",
-    "learns-worse",
-]
 
 
 @dataclass(frozen=True)
@@ -53,7 +36,7 @@ class StepRecord:
 class Finding:
     """A fault, with its evidence in `message` and the recipe that mends it if there is one."""
 
-    code: FindingCode
+    code: str
     message: str
     step: int | None = None
     place: Place | None = None

@@ -22,7 +22,7 @@ def check(case: Case) -> Cause | None:
             fill or softmax["at"],
             f"At step {found['step']}, {name_of(softmax)} made the first NaN, in "
             f"{found['share']:.0%} of its output. The data held none.",
-            mend("finite-mask-fill", at=fill, softmax_at=softmax["at"]) if fill else None,
+            mend("finite-mask-fill", at=fill or softmax["at"]),
             choices=_CHOICES,
         )
     if (attention := case.evidence.get("masked_rows")) and case.is_stuck:

@@ -14,7 +14,7 @@ def check(case: Case) -> Cause | None:
     return KIND.found(
         loop["clear_at"],
         f"At {loop['cleared']} of {loop['steps']} steps, the gradients had just been cleared.",
-        mend("clear-after-step", at=loop["clear_at"], step_at=loop["step_at"]),
+        mend("clear-after-step", at=loop["clear_at"]),
         related=[("the step", loop["step_at"])],
     )
 

@@ -19,7 +19,7 @@ def check(case: Case) -> Cause | None:
         f"All {found['compared']} targets compared equal their own input: {inputs} has the "
         f"targets {targets}.",
         mend("shift-labels", at=at, targets_at=targets_at) if targets_at else None,
-        mend("shift-labels", at=at, logits_at=found["logits_at"], labels_at=found["labels_at"]),
+        mend("shift-labels", at=at, time_dim=found["time_dim"]),
         related=[("the loss", at)],
     )
 

@@ -14,14 +14,14 @@ def check(case: Case) -> Cause | None:
         return None
     inputs, targets = found["example"]
     at, targets_at = found["call_at"], found["targets_at"]
-    slices = mend("unshift-labels", targets_at=targets_at, inputs_at=found["inputs_at"])
+    slices = mend("unshift-labels", at=targets_at, inputs_at=found["inputs_at"])
     return KIND.found(
         targets_at or at,
         f"All {found['compared']} targets compared equal the input two places on: {inputs} has "
         f"the targets {targets}.",
         mend("unshift-labels", at=at) if at else None,
         slices if targets_at else None,
-        mend("unshift-labels"),
+        mend("unshift-labels", at=found["loss_at"]) if found["loss_at"] != at else None,
     )
 
 

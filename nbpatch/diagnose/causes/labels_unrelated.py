@@ -19,6 +19,8 @@ def check(case: Case) -> Cause | None:
     # What a run learns of data that the experiment did not cover may well be real.
     if not (found["thorough"] or case.is_stuck):
         return None
+    if case.standing and (case.evaluated or 0) > case.standing.guess_accuracy + 0.15:
+        return None
     return KIND.found(
         found["targets_at"],
         f"A copy of the model can fit one batch, so the code works. But on {found['held_out']} "
@@ -46,4 +48,5 @@ KIND = Kind(
     mend="Your choice: keep inputs and labels in one order.",
     check=check,
     of_data=True,
+    is_last_resort=True,
 )

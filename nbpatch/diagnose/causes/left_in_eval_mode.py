@@ -15,8 +15,8 @@ def check(case: Case) -> Cause | None:
         found["call_at"],
         f"From step {found['step']}, it trains with {' and '.join(found['layers'])} in evaluation "
         "mode.",
-        mend("restore-train-mode", at=found["call_at"], eval_at=found["eval_at"]),
-        mend("restore-train-mode"),
+        mend("restore-train-mode", at=found["call_at"]),
+        mend("restore-train-mode", at=found["eval_at"]),
         related=[("where it was switched to evaluation", found["eval_at"])],
     )
 

@@ -6,11 +6,7 @@ from nbpatch.diagnose.case import Case
 from nbpatch.diagnose.kind import Kind, mend, name_of
 from nbpatch.diagnose.results import Cause
 
-_KINDS = {
-    "scaled_dot_product_attention": "sdpa",
-    "softmax": "softmax",
-    "multi_head_attention_forward": "layer",
-}
+_ATTENTION = ("scaled_dot_product_attention", "softmax", "multi_head_attention_forward")
 
 
 def check(case: Case) -> Cause | None:
@@ -22,12 +18,10 @@ def check(case: Case) -> Cause | None:
         f"Changing only the inputs after position {found['position']} moved the prediction there "
         f"by {found['size']:.2%} of its size"
     )
-    if through and (kind := _KINDS.get(through["name"])):
-        layer = through["layer"] if kind != "softmax" else ""
-        masked = mend("causal-mask", at=through["at"], kind=kind)
-        if layer:
-            at, time_dim = through["at"], found["time_dim"]
-            masked = mend("causal-mask", at=at, kind="layer", layer=layer, time_dim=time_dim)
+    if through and through["name"] in _ATTENTION:
+        layer = through["layer"] if through["name"] != "softmax" else ""
+        time_dim = found["time_dim"] if layer else None
+        masked = mend("causal-mask", at=through["at"], layer=layer or None, time_dim=time_dim)
     return KIND.found(
         through["at"] if through else found["call_at"],
         f"{evidence}, by way of {name_of(through)}." if through else f"{evidence}.",

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from nbpatch.diagnose.case import Case
-from nbpatch.diagnose.kind import Kind, mend, mend_at
+from nbpatch.diagnose.kind import Kind, mend
 from nbpatch.diagnose.results import Cause
 
 
@@ -17,7 +17,7 @@ def check(case: Case) -> Cause | None:
             return KIND.found(
                 made["at"],
                 f"The loss is given probabilities, {span}. Log-probabilities are never above 0.",
-                mend_at("log-probabilities", made, given="probabilities", loss_at=loss["at"]),
+                mend("log-probabilities", at=made["at"]),
                 related=[("the loss", loss["at"])],
             )
         # By hand, picking one raw score a sample is also how an action's value is looked up.
@@ -25,7 +25,7 @@ def check(case: Case) -> Cause | None:
             return KIND.found(
                 loss["at"],
                 f"The loss is given raw scores, {span}. Log-probabilities are never above 0.",
-                mend("log-probabilities", at=loss["at"], given="logits", dim=output["class_dim"]),
+                mend("log-probabilities", at=loss["at"]),
             )
     return None
 

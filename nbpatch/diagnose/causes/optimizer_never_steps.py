@@ -19,7 +19,7 @@ def check(case: Case) -> Cause | None:
     return KIND.found(
         loop["backward_at"],
         f"backward() was called {counted(case.record.backwards, 'time')}, and step() never.",
-        mend("step-every-batch"),
+        mend("step-every-batch", at=loop["backward_at"]),
         related=[("the optimizer", loop["optimizer_at"])],
     )
 

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from nbpatch.diagnose.case import Case
-from nbpatch.diagnose.kind import Kind, mend_at
+from nbpatch.diagnose.kind import Kind, mend
 from nbpatch.diagnose.results import Cause
 
 
 def check(case: Case) -> Cause | None:
     for output in case.outputs("classes", "binary", "regression"):
-        made, loss = output["activation"], output["loss"]
+        made = output["activation"]
         if not made or not output["is_rectified"]:
             continue
         evidence = f"{output['zeros']:.0%} of the model's outputs are exactly 0"
@@ -19,11 +19,10 @@ def check(case: Case) -> Cause | None:
             evidence += f", and the targets go down to {output['target_low']:.3g}"
         elif output["expects"] == "probabilities" and not output["normalised"]:
             continue
-        last_only = True if made["repeats"] > 1 else None
         return KIND.found(
             made["at"],
             f"{evidence}.",
-            mend_at("drop-output-activation", made, loss_at=loss["at"], last_only=last_only),
+            mend("drop-output-activation", at=made["at"]),
             certain=output["task"] != "regression" or output["zeros"] == 1,
         )
     return None

@@ -8,12 +8,12 @@ from nbpatch.diagnose.results import Cause
 
 
 def check(case: Case) -> Cause | None:
-    finding, loop = case.finding(KIND.code), case.evidence.get("loop")
+    finding = case.finding(KIND.code)
     if not finding:
         return None
-    place, step_at = finding.place, loop["step_at"] if loop else None
+    place = finding.place
     at = f"{place.module or place.cell}:{place.line}" if place else None
-    return KIND.found(place, finding.message, mend("step-scheduler", at=at, step_at=step_at))
+    return KIND.found(place, finding.message, mend("step-scheduler", at=at))
 
 
 KIND = Kind(

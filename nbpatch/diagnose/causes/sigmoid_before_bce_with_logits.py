@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from nbpatch.diagnose.case import Case
-from nbpatch.diagnose.kind import Kind, mend_at
+from nbpatch.diagnose.kind import Kind, mend
 from nbpatch.diagnose.results import Cause
 
 
@@ -16,7 +16,7 @@ def check(case: Case) -> Cause | None:
                 made["at"],
                 f"The loss takes values from {output['low']:.2g} to {output['high']:.2g} for raw "
                 "scores, which its own sigmoid turns into probabilities of 0.5 to 0.73 at most.",
-                mend_at("drop-output-activation", made, loss_at=loss["at"]),
+                mend("drop-output-activation", at=made["at"]),
                 related=[("the loss, which wants raw scores", loss["at"])],
             )
     return None

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from nbpatch.diagnose.case import Case
-from nbpatch.diagnose.kind import Kind, mend_at
+from nbpatch.diagnose.kind import Kind, mend
 from nbpatch.diagnose.results import Cause
 
 
@@ -28,7 +28,7 @@ def check(case: Case) -> Cause | None:
         return KIND.found(
             made["at"],
             f"{evidence}.",
-            mend_at("drop-output-activation", made, loss_at=loss["at"]),
+            mend("drop-output-activation", at=made["at"]),
             related=[("the loss, which wants raw scores", loss["at"])],
             certain=is_softmax,
             message="" if is_softmax else KIND.summary.replace("a softmax", f"a {made['name']}"),

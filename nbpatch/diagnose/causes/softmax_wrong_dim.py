@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from nbpatch.diagnose.case import Case
-from nbpatch.diagnose.kind import Kind, mend_at, name_of, shape
+from nbpatch.diagnose.kind import Kind, mend, name_of, shape
 from nbpatch.diagnose.results import Cause
 
 
@@ -17,7 +17,7 @@ def check(case: Case) -> Cause | None:
         softmax["at"],
         f"{name_of(softmax)} normalises axis {found['dim']} of a tensor of shape "
         f"{shape(found['shape'])}, but the {'classes' if at_loss else 'keys'} are on axis {right}.",
-        mend_at("set-softmax-dim", softmax, dim=right),
+        mend("set-softmax-dim", at=softmax["at"], dim=right),
         certain=at_loss is not None,
     )
 

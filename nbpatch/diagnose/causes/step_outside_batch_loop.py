@@ -20,7 +20,7 @@ def check(case: Case) -> Cause | None:
     return KIND.found(
         loop["step_at"],
         f"Each of the {loop['steps']} steps follows {each} forward passes, {fate}.",
-        mend("step-every-batch", at=loop["step_at"], backward_at=loop["backward_at"]),
+        mend("step-every-batch", at=loop["step_at"]),
         certain=is_wasteful,
     )
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from nbpatch.diagnose.case import Case
-from nbpatch.diagnose.kind import Kind, mend, mend_at, name_of
+from nbpatch.diagnose.kind import Kind, mend, name_of
 from nbpatch.diagnose.results import Cause
 
 _BOUNDS = {"sigmoid": (0, 1), "softmax": (0, 1), "tanh": (-1, 1)}
@@ -36,7 +36,7 @@ def check(case: Case) -> Cause | None:
                     made["at"],
                     f"{name_of(made)} keeps the output between {lowest} and {highest}, but the "
                     f"targets run from {low:.3g} to {high:.3g}.",
-                    mend_at("drop-output-activation", made, loss_at=output["loss"]["at"]),
+                    mend("drop-output-activation", at=made["at"]),
                     choices=[f"Scale the targets to between {lowest} and {highest}."],
                     certain=False,
                 )

@@ -26,14 +26,13 @@ def check(case: Case) -> Cause | None:
     evidence = f"The largest feature has mean {mean:.3g} and spread {deviation:.3g}"
     if min(sizes) < max(sizes) / 10:
         evidence += f", while the smallest is about {min(sizes):.2g} in size"
-    per = "column" if found["dims"] == 1 else "all"
     made_at, layer_at = found["made_at"] if case.is_whole else None, found["layer_at"]
     size = {"features": found["features"], "dims": found["dims"]}
     return KIND.found(
         found["source_at"] or layer_at,
         f"{evidence}. Layers are made for inputs of mean 0 and spread 1.",
-        mend("standardise-inputs", at=made_at, per=per) if made_at else None,
-        mend("standardise-inputs", layer_at=layer_at, **size) if layer_at else None,
+        mend("standardise-inputs", at=made_at, per=found["per"]) if made_at else None,
+        mend("standardise-inputs", at=layer_at, **size) if layer_at else None,
         choices=["Subtract the training set's mean from each feature, and divide by its spread."],
         certain=False,
     )

@@ -25,9 +25,13 @@ def check(case: Case) -> Cause | None:
     declared = [group.get("max_lr") or group.get("initial_lr") or 0 for group in groups]
     peak = max(declared, default=0) or case.record.optimizers[-1].default_rate or 0
     short = f", {last / peak:.1%} of the peak of {peak:.3g}" if last < peak else ""
+    scheduler = case.evidence.get("scheduler")
+    is_slow = scheduler and scheduler["calls"] < len(case.rates) / 2
     return KIND.found(
         case.record.optimizers[-1].place,
         f"At the last of {steps} steps the rate is still rising, and is only {last:.3g}{short}.",
+        # One that is sized in steps may be stepped only once an epoch.
+        mend("step-scheduler", at=scheduler["made_at"]) if scheduler and is_slow else None,
         mend("warmup", warmup_steps=max(1, steps // 20)),
         mend("warmup", warmup_steps=0),
         certain=last < 0.75 * peak,

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 from torch.nn import Module
 
-from . import structure
+from . import operations, structure
 from .evidence import EvalMode, Evidence
 from .experiments import Bench
 from .findings import Findings
@@ -134,6 +134,9 @@ class Backwards:
                 findings.examine(graph, terms, is_first=number == 1)
         if labelled:
             findings.examine_labels(*labelled[1:], self._sites.spell(labelled[0].at))
+        if number == 1:
+            drawn = self._tape.drawn
+            findings.keep_latest("embeddings", lambda: structure.examine_embeddings(graph, drawn))
         optimizers = self._loop.optimizers
         findings.keep_first("outsiders", lambda: structure.find_outsiders(graph, optimizers))
         findings.keep_first(
@@ -141,8 +144,10 @@ class Backwards:
         )
 
     def _targets_at(self, term: Term) -> str | None:
-        origin = term.targets.origin
-        return self._sites.spell([*origin.trail()][-1].at if origin else term.operation.at)
+        """Where the labels were masked, or else made."""
+        trail = list(term.targets.origin.trail()) if term.targets.origin else []
+        masked = [origin for origin in trail if origin.name in operations.FILLING]
+        return self._sites.spell((masked[-1:] or trail[-1:] or [term.operation])[0].at)
 
     def _may_trace(self) -> bool:
         self._traces += 1

@@ -13,17 +13,11 @@ Source = Literal["inputs", "targets", "masked-row", "operation", "gradient", "we
 
 
 class Located(TypedDict):
-    """An operation. `at` is where the user calls it, or builds it if a container calls it.
-
-    `made_at` is where a layer that the user calls was built. `repeats` counts the operations of
-    the same name and site in one forward pass.
-    """
+    """An operation. `at` is where the user calls it, or builds it if a container calls it."""
 
     name: str
     at: str | None
-    made_at: str | None
     layer: str
-    repeats: int
 
 
 class Normalised(TypedDict):
@@ -88,8 +82,7 @@ class Shift(TypedDict):
     call_at: str | None
     inputs_at: str | None
     targets_at: str | None
-    logits_at: str | None
-    labels_at: str | None
+    time_dim: int
 
 
 class Leak(TypedDict):
@@ -124,6 +117,7 @@ class Inputs(TypedDict):
     deviations: list[float]
     features: int
     dims: int
+    per: Literal["column", "channel", "feature"]
     source_at: str | None
     made_at: str | None
     layer_at: str | None

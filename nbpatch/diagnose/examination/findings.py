@@ -66,7 +66,6 @@ class Findings:
             self._examine_sequences(graph, terms)
         if is_first:
             self.keep_latest("linear_stack", lambda: structure.linear_stack(terms[0], graph))
-            self.keep_latest("embeddings", lambda: structure.examine_embeddings(graph))
             with self._guard():
                 self._examine_inputs(graph, terms[0])
 

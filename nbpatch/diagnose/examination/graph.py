@@ -110,26 +110,13 @@ class Graph:
 
     def locate(self, operation: Operation, as_called: bool = False) -> Located:
         """With `as_called`, a layer inside a container is located at the container's call."""
-        at, made_at, layer = self.sites.spell(operation.at), None, ""
+        at, layer = self.sites.spell(operation.at), ""
         if calls := self.library_calls(operation):
             own = calls[-1 if as_called else 0].layer
-            layer, made_at = type(own).__name__, self.layers.built_at(own)
+            layer = type(own).__name__
             if len(calls) > 1 and not as_called:
-                at, made_at = made_at or at, None
-        return Located(
-            name=operation.name,
-            at=at,
-            made_at=made_at,
-            layer=layer,
-            repeats=sum(self._same_site(operation, other) for other in self.operations),
-        )
-
-    def _same_site(self, one: Operation, other: Operation) -> bool:
-        if (one.name, one.at) != (other.name, other.at):
-            return False
-        calls = [self.library_calls(operation) for operation in (one, other)]
-        built = [self.layers.built_at(found[0].layer) if found[1:] else None for found in calls]
-        return built[0] == built[1]
+                at = self.layers.built_at(own) or at
+        return Located(name=operation.name, at=at, layer=layer)
 
     def release(self) -> None:
         """Let go of the activations, as autograd is about to."""

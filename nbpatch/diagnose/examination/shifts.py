@@ -8,9 +8,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from . import operations
 from .evidence import Shift
-from .graph import Graph, chain
+from .graph import Graph
 from .tape import Origin, Value
 from .terms import IGNORED, Term
 
@@ -118,9 +117,6 @@ def describe_shift(alignment: Alignment, term: Term, graph: Graph) -> Shift:
     ]
     sites = [[origin.at for origin in found] for found in slices]
     own = [[at for at in one if at not in other] for one, other in (sites, sites[::-1])]
-    flattening = operations.RESHAPING | operations.TRANSPOSING
-    logits = [value.operation for value in chain(term.prediction, flattening)][:-1]
-    labels = [origin for origin in of_targets[:1] if origin.name in flattening]
     return Shift(
         by=alignment.by,
         compared=alignment.compared,
@@ -129,8 +125,7 @@ def describe_shift(alignment: Alignment, term: Term, graph: Graph) -> Shift:
         call_at=spell(call_at),
         inputs_at=spell(own[0][-1]) if own[0] else None,
         targets_at=spell(own[1][-1]) if own[1] else None,
-        logits_at=spell(logits[-1].at) if logits and logits[-1] else None,
-        labels_at=spell(labels[0].at) if labels else None,
+        time_dim=alignment.time_dim,
     )
 
 
@@ -151,7 +146,6 @@ def shift_of_labels(input_ids: Tensor, labels: Tensor, call_at: str | None) -> S
                 call_at=call_at,
                 inputs_at=None,
                 targets_at=None,
-                logits_at=None,
-                labels_at=None,
+                time_dim=1,
             )
     return None

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import torch
 from torch.optim import Optimizer
@@ -13,6 +13,7 @@ from .graph import Graph, behind, producer
 from .non_finite import is_fully_masked
 from .outputs import softmax_dim
 from .replay import replay
+from .sites import Instruction
 from .tape import Operation, Value
 from .terms import Term
 
@@ -48,6 +49,7 @@ def examine_inputs(operation: Operation, batch: Value, graph: Graph) -> Inputs |
         deviations=table.std(0)[:_MOST_COLUMNS].tolist(),
         features=batch.shape[axis],
         dims=max(1, len(batch.shape) - 2),
+        per="column" if len(batch.shape) == 2 else "channel" if axis == 1 else "feature",
         source_at=graph.sites.spell(batch.origin.source.at) if batch.origin else None,
         made_at=None,
         layer_at=graph.layers.built_at(calls[0].layer) if fits else None,
@@ -72,17 +74,21 @@ def linear_stack(term: Term, graph: Graph) -> list[Located]:
     return list({layer["at"]: layer for layer in stacked}.values())
 
 
-def examine_embeddings(graph: Graph) -> Embeddings | None:
+def examine_embeddings(graph: Graph, drawn: Mapping[int, Instruction | None]) -> Embeddings | None:
     """The trainable tables that start at about the default scale of 1, or above it."""
     tables: dict[str, float] = {}
     for operation, _ in graph.entries:
-        if operation.name not in operations.EMBEDDING or not operation.call:
+        is_layer = operation.name in operations.EMBEDDING
+        if not is_layer and operation.name != "getitem":
             continue
-        weight = operation.inputs[1].tensor
-        site = graph.layers.built_at(operation.call.layer)
-        if weight is not None and weight.requires_grad and site:
-            deviation = float(weight[:4096].float().std())
-            tables |= {site: deviation} if deviation > 0.25 else {}
+        weight = operation.inputs[int(is_layer)].tensor
+        if weight is None or not weight.requires_grad:
+            continue
+        calls = graph.library_calls(operation) if is_layer else []
+        made_by_hand = graph.sites.spell(drawn.get(weight.data_ptr()))
+        site = graph.layers.built_at(calls[0].layer) if calls else made_by_hand
+        if site and (deviation := float(weight[:4096].float().std())) > 0.25:
+            tables[site] = deviation
     return Embeddings(sites=[*tables], deviation=max(tables.values())) if tables else None
 
 

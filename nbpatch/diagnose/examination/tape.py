@@ -22,6 +22,7 @@ from .sites import Instruction, Sites
 
 _KEPT_ELEMENTS = 1 << 18  # larger results are replayed when needed, to spare the device's memory
 _LONGEST_TRAIL = 12
+_MOST_DRAWS = 1000
 
 
 @dataclass(eq=False, slots=True)
@@ -105,6 +106,8 @@ class Tape(TorchFunctionMode):
         self._known: Any = WeakIdKeyDictionary()  # type: ignore[no-untyped-call]
         self.recording = True
         self.cuts: dict[Instruction, None] = {}
+        # By address, since a Parameter made of a random table is another tensor on its memory.
+        self.drawn: dict[int, Instruction | None] = {}
         self.on_rejection: Callable[[Operation], None] = lambda _: None
 
     def __torch_function__(
@@ -200,6 +203,8 @@ class Tape(TorchFunctionMode):
         if not origins and not torch.is_grad_enabled():
             return  # an optimizer's arithmetic, or a model's in evaluation
         at = self._sites.here()
+        if name in ("rand", "randn") and outputs[0].dim() == 2 and len(self.drawn) < _MOST_DRAWS:
+            self.drawn[outputs[0].data_ptr()] = at
         if name in operations.CUTTING and at and known and isinstance(known[0], Value):
             self.cuts[at] = None
         if not picks and not self._layers.current:
