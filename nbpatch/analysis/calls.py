@@ -175,7 +175,7 @@ def _bind(
             bound[name] = Omitted(default, name, site, machine.moment)
         else:
             bound[name] = unseen = Unknown(f"{name} is passed in by external code")
-            unseen.holds = (default,) if default else ()
+            unseen.holds = (default, *arguments.unpacked) if default else arguments.unpacked
     if declared.vararg:
         extra = enumerate(arguments.args[len(positional) :])
         bound[declared.vararg.arg] = table = machine.table("list", extra, open=not has_defaults)

@@ -28,6 +28,8 @@ from nbpatch.analysis.values import (
     Instance,
     Omitted,
     Op,
+    Ref,
+    Table,
     Value,
     as_op,
 )
@@ -99,13 +101,28 @@ def _fill_fields(machine: Machine, instance: Instance, cls: Class, arguments: Ar
     for name, default in cls.fields.items():
         value = given.get(name)
         if not value and arguments.open and not arguments.keeps_defaults:
-            value = machine.unknown(f"{name} may be among what is unpacked into {cls.name}")
+            reason = f"{name} may be among what is unpacked into {cls.name}"
+            value = effects.any_of(machine, [*arguments.unpacked, *filter(None, [default])], reason)
+        elif value and instance.inherits("BaseModel", "BaseSettings"):
+            value = _validated(machine, value, cls, name)
         elif not value and default:
             if factory := as_op(default, "factory"):
                 default = calls.call(machine, factory.operands[0], Arguments([]))
             value = Omitted(default, name, instance.node, machine.moment)
         if value:
             hooks.set_attribute(machine, instance, Const(name), value)
+
+
+def _validated(machine: Machine, value: Value, cls: Class, name: str) -> Value:
+    """pydantic converts a field to its declared type."""
+    kind = ast.unparse(cls.annotations[name])
+    nested = cls.store.lookup(kind) if isinstance(cls.store, Scope) else None
+    if nested and isinstance(nested.root, Class) and isinstance(table := value.root, Table):
+        keywords = {str(key): entry for key, entry in members.entries(machine, table)}
+        return instantiate(machine, nested.root, Arguments([], keywords, table.open), None)
+    if kind in ("float", "int") and isinstance(value.known, str):
+        return calls.call(machine, Ref(kind, None, None), Arguments([value]))
+    return value
 
 
 def _initialise_base(

@@ -6,6 +6,7 @@ from collections.abc import Callable, Hashable
 
 from nbpatch.analysis import classes, effects, hooks, members
 from nbpatch.analysis.machine import Invocation, Machine
+from nbpatch.analysis.numeric import read_failure
 from nbpatch.analysis.operators import is_set
 from nbpatch.analysis.values import (
     UNKNOWN,
@@ -77,6 +78,7 @@ def update(invocation: Invocation, holder: Holder) -> Value:
         merge_into(machine, holder, mapping)
     if invocation.open:
         effects.overwrite(machine, holder, "what is unpacked over it is unresolved")
+        holder.holds += invocation.unpacked
     for key, value in invocation.keywords.items():
         members.put(machine, holder.store, key, value)
     return Const(None)
@@ -84,7 +86,7 @@ def update(invocation: Invocation, holder: Holder) -> Value:
 
 def merge_into(machine: Machine, target: Holder, other: Value) -> None:
     source = other.root
-    if isinstance(source, Choice) and all(map(_is_mapping, source.leaves)):
+    if isinstance(source, Choice) and all(map(is_mapping, source.leaves)):
         yes, no = source.yes, source.no
         machine.fork(
             source.test,
@@ -92,13 +94,9 @@ def merge_into(machine: Machine, target: Holder, other: Value) -> None:
             lambda: merge_into(machine, target, no),
         )
         return
-    mapping = source if isinstance(source, Holder) and _is_mapping(source) else None
+    mapping = source if isinstance(source, Holder) and is_mapping(source) else None
     if not mapping or mapping.store.open:
-        hooks.escape(machine, source)
-        reason = getattr(source, "reason", "") or f"`{other.text or 'a mapping'}` is unresolved"
-        effects.invalidate(machine, [target], f"{reason}, and is merged over it")
-        target.store.open = True
-        target.holds += (other,)
+        merge_unresolved(machine, target, other)
     if mapping:
         machine.spend(len(mapping.store.current) // 8)
         for key, value in members.entries(machine, mapping):
@@ -106,7 +104,16 @@ def merge_into(machine: Machine, target: Holder, other: Value) -> None:
             members.put(machine, target.store, key, _or(value, old) if old else value)
 
 
-def _is_mapping(root: Value) -> bool:
+def merge_unresolved(machine: Machine, target: Holder, other: Value) -> None:
+    hooks.escape(machine, other.root)
+    name = f"`{other.text}`" if other.text else "a mapping"
+    reason = read_failure(other) or f"{name} is merged over it, and is unresolved"
+    effects.invalidate(machine, [target], reason)
+    target.store.open = True
+    target.holds += (other,)
+
+
+def is_mapping(root: Value) -> bool:
     if isinstance(root, Instance):
         return not root.cls or (root.inherits("dict") and not root.cls.find("__getitem__"))
     return isinstance(root, Table) and root.kind == "dict"
@@ -213,7 +220,9 @@ def as_dict(machine: Machine, holder: Holder) -> Holder:
 def as_namespace(machine: Machine, holder: Holder) -> Holder:
     if not (isinstance(holder, Table) and holder.kind == "dict"):
         return holder
-    return machine.namespace(holder.store.items(), holder.open)
+    namespace = machine.namespace(holder.store.items(), holder.open)
+    namespace.holds = holder.holds
+    return namespace
 
 
 def _asdict(invocation: Invocation) -> Value | None:

@@ -145,9 +145,8 @@ def blur(machine: Machine, value: Value, reason: str) -> Value:
     """What stands for a value that may have been replaced."""
     root = value.root
     is_constants = isinstance(root, Table) and root.is_tuple and plain(root) is not UNKNOWN
-    if not (
-        is_constants or all(is_scalar(leaf) and not leaf.is_data for leaf in root.alternatives)
-    ):
+    leaves = [leaf for leaf in root.alternatives if leaf.constant is not None] or [root]
+    if not (is_constants or any(is_scalar(leaf) and not leaf.is_data for leaf in leaves)):
         return Barrier(value)
     return any_of(machine, [value], reason)
 
@@ -251,6 +250,9 @@ def _make_volatile(
 ) -> None:
     is_library_object = value and getattr(value.root, "is_object", getattr(value.root, "base", 0))
     if machine.possible and not is_library_object:
+        if value and any(isinstance(root, Table | Instance) for root in value.alternatives):
+            fresh = any_of(machine, [value], reason)  # each run may make another object
+            value = Choice(fresh, value, fresh, None)
         store.volatile = {**(store.volatile or {}), key: (value, reason)}
 
 

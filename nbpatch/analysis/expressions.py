@@ -109,12 +109,17 @@ def _compare(machine: Machine, node: ast.Compare) -> Value:
         table = right.root
         if not isinstance(operator, ast.Is | ast.IsNot):
             hooks.escape(machine, left.root, table)
-        if isinstance(operator, ast.In | ast.NotIn) and isinstance(table, Table):
+        if isinstance(operator, ast.In | ast.NotIn) and isinstance(table, Table | Instance):
             is_there = None
-            if table.kind == "dict" and left.known is not UNKNOWN and not table.open:
+            if containers.is_mapping(table) and left.known is not UNKNOWN:
                 is_there = is_set(members.read(machine, table.store, left.known))
-            elif link.constant is not UNKNOWN and members.size(machine, table) is not None:
-                is_there = link.constant == isinstance(operator, ast.In)
+                is_there = None if table.store.open else is_there
+            elif isinstance(table, Table) and members.size(machine, table) is not None:
+                is_there = (
+                    None
+                    if link.constant is UNKNOWN
+                    else link.constant == isinstance(operator, ast.In)
+                )
             link.constant = (
                 UNKNOWN if is_there is None else is_there == isinstance(operator, ast.In)
             )
@@ -219,6 +224,7 @@ def _call(machine: Machine, node: ast.Call) -> Value:
         containers.merge_into(machine, table, value)
         arguments.keywords |= {str(key): entry for key, entry in table.store.items()}
         arguments.open = arguments.open or table.open
+        arguments.unpacked += table.holds
     return calls.call(machine, callee, arguments, node)
 
 

@@ -18,7 +18,6 @@ from nbpatch.notebook.code import Magic
 from nbpatch.notebook.document import Document
 from nbpatch.notebook.other_files import other_document, project_root
 
-LARGEST_FILE = 2_000_000  # bytes, of a module or a config file
 CHANGES_FILES = re.compile(r">|\b(?:sed|cp|mv|wget|curl|tee|yq|jq|gdown|rm|patch|perl)\b")
 
 
@@ -68,13 +67,12 @@ class Files:
     def kind(self, name: str) -> str:
         return self.document.disk.kind(self.folder / name)
 
-    def read(self, name: str) -> Document:
+    def read(self, name: str, limit: int) -> Document:
         """Raises NbpatchError for a file that is missing, too large or outside the project."""
         disk = self.document.disk
         if not disk.real(self.folder / name).is_relative_to(disk.real(self.folder / self.root)):
             raise NbpatchError("it is outside the project")
-        limit = {} if name.endswith(".ipynb") else {"limit": LARGEST_FILE}
-        if not (found := other_document(self.document, name, **limit)):
+        if not (found := other_document(self.document, name, limit)):
             raise NbpatchError("there is no such file")
         return found
 
@@ -136,6 +134,9 @@ def note_write(machine: Machine, call: Call) -> None:
         name = files.name_of(call.args[1].known)
     elif call.name in ("os.system", "subprocess.run") and call.args and machine.possible:
         files.commands.append(call.args[0].text)
+    elif files.written.current:  # such as `print(text, file=handle)`
+        handles = (path_opened(machine, each) for each in call.arguments)
+        name = next((each for each in handles if each in files.written.current), None)
     if name:
         machine.write(files.written, name, content or machine.unknown(f"the code writes {name}"))
 

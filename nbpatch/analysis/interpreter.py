@@ -74,6 +74,7 @@ def _run_cells(machine: Machine) -> None:
             line = magic.line
             machine.begin(ast.Pass(lineno=line, col_offset=0, end_lineno=line, end_col_offset=0))
             magics.run_cell_magic(machine, magic, code)
+    machine.library.finish(machine)
 
 
 def _run_cell(machine: Machine, unit: Unit) -> None:

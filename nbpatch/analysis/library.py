@@ -21,6 +21,9 @@ class Library:
     def reset(self) -> None:
         """Forget the trace so far: it starts again."""
 
+    def finish(self, machine: Machine) -> None:
+        """Called after the document's last statement."""
+
     def work_out(self, invocation: Invocation, callee: Value) -> Value | None:
         """The result of a call that is modelled in full, and so stays out of the trace."""
         return None

@@ -231,6 +231,7 @@ class Invocation:
     keywords: dict[str, Value]
     node: ast.AST | None
     open: bool = False
+    unpacked: tuple[Value, ...] = ()
 
     def argument(self, keyword: str, position: int | None = None) -> Value | None:
         is_positional = position is not None and position < len(self.args)

@@ -24,6 +24,7 @@ from nbpatch.analysis.values import (
     Function,
     Holder,
     Instance,
+    Lazy,
     Missing,
     Op,
     Partial,
@@ -54,6 +55,8 @@ def read(machine: Machine, store: Store, key: Hashable) -> Value | None:
     if store.volatile and key in store.volatile:
         other, reason = store.volatile[key]
         return effects.maybe(store, value, other, reason)
+    if value and isinstance(value.root, Lazy) and not any(hop.barrier for hop in value.hops()):
+        value = value.root.resolve(machine)
     if isinstance(value, Choice) and type(store) is Store:
         value = _narrowed(machine, value)
     if not machine.regions or (value and isinstance(value.root, Ref | Class | Counter)):
@@ -121,8 +124,6 @@ def vary(machine: Machine, store: Store, key: Hashable, loop: Frame) -> Value:
 
 def entries(machine: Machine, holder: Holder) -> list[tuple[Hashable, Value]]:
     store = holder.store
-    if not (store.volatile or machine.regions):
-        return store.items()
     return [(key, read(machine, store, key) or value) for key, value in store.items()]
 
 
@@ -231,10 +232,10 @@ def key_of(machine: Machine, root: Value, key: Hashable) -> Hashable:
     """Where an index is stored, or UNKNOWN."""
     if not (isinstance(root, Table) and root.kind == "list"):
         return key
-    if root.open or not isinstance(key, int):
-        return UNKNOWN
-    count = size(machine, root) if key < 0 else 0
-    index: Hashable = UNKNOWN if count is None else key + count
+    index: Hashable = UNKNOWN
+    if isinstance(key, int) and not root.open:
+        count = size(machine, root) if key < 0 else 0
+        index = index if count is None else key + count
     return index
 
 

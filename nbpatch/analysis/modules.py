@@ -18,7 +18,9 @@ from nbpatch.analysis.values import Const, Instance, Ref, Value
 from nbpatch.model.errors import NbpatchError
 from nbpatch.notebook.code import Magic, parse_cell
 from nbpatch.notebook.document import Document
+from nbpatch.notebook.limits import MAX_FILE_BYTES
 
+LARGEST_MODULE = 2_000_000  # bytes
 # What follows a name that is counted up or scaled: `+=`, or `= self.step + 1`.
 CHANGES = re.compile(r"[-+*/]=|= ?[\w.\[\]'\"]+ ?\+ ?1\b")
 WORDS = re.compile(r"\w+")
@@ -65,8 +67,9 @@ class Modules:
                 return units
         if not self.files.kind(name):
             name = self.files.name_of(name) or name
+        limit = MAX_FILE_BYTES if name.endswith(".ipynb") else LARGEST_MODULE
         try:
-            found = None if self.files.written.get(name) else self.files.read(name)
+            found = None if self.files.written.get(name) else self.files.read(name, limit)
         except NbpatchError:
             return []
         cells = found.cells if found and found is not self.files.document else ()

@@ -100,6 +100,20 @@ def _ingredients(root: Value) -> Iterable[Value]:
     return [new for _, new in root.ticks] if isinstance(root, Counter) else ()
 
 
+def read_failure(value: Value) -> str:
+    """Why the config file that a value should have come from could not be read, if that is so."""
+    queue, seen = [value.root], {value.root}
+    for root in queue:
+        if root.failure:
+            return root.failure
+        parts = [root.callee] if isinstance(root, Call) else getattr(root, "operands", ())
+        leaves = (leaf for part in (*parts, *root.holds, root) for leaf in part.alternatives)
+        fresh = [leaf for leaf in leaves if leaf not in seen]
+        seen.update(fresh)
+        queue += fresh
+    return ""
+
+
 def counters(value: Value) -> list[Counter]:
     return [part for part in walk([value]) if isinstance(part, Counter)]
 

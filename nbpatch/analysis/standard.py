@@ -36,7 +36,7 @@ from nbpatch.analysis.values import (
     Value,
     as_op,
 )
-from nbpatch.analysis.words import part_of
+from nbpatch.analysis.words import as_word, part_of
 
 LONGEST_COMMAND = 4096
 ABSTRACT = ("numbers.", "typing.", "collections.abc.")
@@ -48,7 +48,9 @@ def call(
 ) -> Value | None:
     """The result of a call that is understood, or None."""
     root = callee.root
-    invocation = Invocation(machine, arguments.args, arguments.keywords, node, arguments.open)
+    invocation = Invocation(
+        machine, arguments.args, arguments.keywords, node, arguments.open, arguments.unpacked
+    )
     if result := machine.library.work_out(invocation, callee):
         return result
     if isinstance(root, Ref):
@@ -61,7 +63,9 @@ def call(
             machine.risks += (
                 converted.constant is UNKNOWN and not converted.operands[0].root.is_data
             )
-            return converted
+            is_number = name in ("float", "int") and converted.number is not None
+            word = as_word(arguments.args[0], converted.number) if is_number else None
+            return invocation.alias(word) if word else converted
         if module in ("object", "dict") and name != "fromkeys" and arguments.args:
             this, *invocation.args = arguments.args
             return classes.call_inherited(invocation, this, name)

@@ -30,8 +30,9 @@ from nbpatch.analysis.values import Arguments, Const, Op, Table, Value
 Flow = Literal["return", "break", "continue", "raise"] | None
 EXITS = (ast.Return, ast.Break, ast.Continue, ast.Raise)
 SHOWS = re.compile(r"print\(|(?:plt|sns|fig|axe?s?\d?)[.\[]")
-NAMES = re.compile(r"(?<![\w.])[^\W\d]\w*|:=")
-REFLECTIVE = {":=", "exec", "eval", "globals", "locals", "vars", "yield"}
+NAMES = re.compile(r"(?<![\w.])[^\W\d]\w*|:=|(?<=file)=")
+# Words with which even a `print` changes something. The `=` is that of `file=`.
+REFLECTIVE = {":=", "=", "exec", "eval", "globals", "locals", "vars", "yield"}
 MOST_NESTED_GUARDS = 40
 MATCHED = "it depends on a match statement"
 RAISED = "making an exception may change it"

@@ -50,6 +50,7 @@ class Trace:
     instances: list[Instance] = field(default_factory=list)
     assignments: list[tuple[Moment, Value]] = field(default_factory=list)
     mixed_in: list[Value] = field(default_factory=list)  # numbers in arithmetic with data
+    shared: list[Value] = field(default_factory=list)  # config entries with a common origin
     len_in_try: set[Value] = field(default_factory=set)  # whose length is asked for inside a `try`
     entered: set[ast.AST] = field(default_factory=set)
     undefined: set[str] = field(default_factory=set)

@@ -18,6 +18,7 @@ class Use:
     value: Value
     by: Call | Write | Frame | None
     label: Hashable = None
+    is_in_config: bool = False  # of a dict that is passed whole
 
 
 class Uses:
@@ -25,10 +26,22 @@ class Uses:
         self._uses: dict[Value, list[Use]] = defaultdict(list)
         self._feeds: dict[Value, list[Value]] = defaultdict(list)
         self._by_node: dict[Hashable, list[Value]] = defaultdict(list)
-        for use in (*_all_uses(trace), *more):
+        self._seen: set[Value] = set()
+        uses = [*_all_uses(trace), *more]
+        self._add(use for use in uses if not use.is_in_config)
+        # An entry that this code does not read is there for something else.
+        unread = [
+            Use(each, None) for each in trace.shared if _expression(each) not in self._by_node
+        ]
+        self._add([*(use for use in uses if use.is_in_config), *unread])
+
+    def _add(self, uses: Iterable[Use]) -> None:
+        seen, queue = self._seen, []
+        for use in uses:
             self._uses[use.value].append(use)
-        queue = list(self._uses)
-        seen = set(queue)
+            if use.value not in seen:
+                seen.add(use.value)
+                queue.append(use.value)
         for value in queue:
             self._by_node[_expression(value)].append(value)
             for part in _parts(value):
@@ -91,7 +104,7 @@ def _spread(value: Value, call: Call, label: Hashable, named: bool, depth: int) 
     table = value.root
     if not isinstance(table, Table):
         if not named or any(type(hop) is Alias and hop.node for hop in value.hops()):
-            yield Use(value, call, label)
+            yield Use(value, call, label, named)
     elif depth < 3:
         named = table.kind == "dict" and value is not table
         for key, entry in table.store.items(call.time):

@@ -16,7 +16,7 @@ from nbpatch.analysis.moments import Frame, Moment
 from nbpatch.model.place import Place
 
 if TYPE_CHECKING:
-    from nbpatch.analysis.machine import Region
+    from nbpatch.analysis.machine import Machine, Region
 
 UNKNOWN: Any = object()
 MOST_ALTERNATIVES = 12
@@ -29,6 +29,7 @@ class Value:
     source: Value | None = None
     is_data = False  # made by a library, like a tensor, and no mere number
     barrier = False  # an edit at an earlier hop might not reach this one
+    failure = ""  # why the config file that it should have come from cannot be read
     holds: tuple[Value, ...] = ()  # of an unresolved value: what it may be, or give access to
 
     def __init__(self, node: ast.AST | None = None, moment: Moment | None = None) -> None:
@@ -114,6 +115,13 @@ class Unknown(Value):
 
 class Missing(Unknown):
     """Stands for an entry or attribute on the paths where it is not set."""
+
+
+class Lazy(Unknown):
+    """An entry that is worked out each time that it is read."""
+
+    def resolve(self, machine: Machine) -> Value:
+        raise NotImplementedError
 
 
 class Ref(Value):
@@ -269,7 +277,7 @@ class Call(Holder):
         self, callee: Value, arguments: Arguments, node: ast.AST | None, moment: Moment, time: int
     ) -> None:
         super().__init__(node, moment, time)
-        self.callee, self.time = callee, time
+        self.callee, self.time, self.unpacked = callee, time, arguments.unpacked
         self.args, self.keywords, self.open = arguments.args, arguments.keywords, arguments.open
         target = callee.root
         self.name = target.name if isinstance(target, Ref) else ""
@@ -296,6 +304,7 @@ class Call(Holder):
                 if self.open
                 else Default(default, self, keyword)
             )
+            self.defaults[keyword].holds = self.unpacked
         return self.defaults[keyword]
 
     @property
@@ -311,6 +320,7 @@ class Arguments:
     keywords: dict[str, Value] = field(default_factory=dict)
     open: bool = False
     keeps_defaults: bool = False
+    unpacked: tuple[Value, ...] = ()  # the unresolved mappings that make it open
 
 
 class Function(Value):

@@ -26,6 +26,13 @@ def part_of(text: Value, start: int, end: int | None = None) -> Value:
     return Const(part)
 
 
+def as_word(text: Value, number: object) -> Value | None:
+    """A word that is converted to a number, such as YAML's `3e-4`, is still the place to edit."""
+    *_, origin = text.hops()
+    is_text = isinstance(origin, Word) and isinstance(origin.constant, str)
+    return Word(number, origin.node, origin.moment) if is_text else None
+
+
 def typed(text: Value) -> Value:
     """The number or other literal that a string spells, or else the string."""
     try:

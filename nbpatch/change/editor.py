@@ -25,6 +25,7 @@ from nbpatch.analysis.values import (
 )
 from nbpatch.edit.edits import (
     AddArgument,
+    AddEntry,
     Edit,
     Insert,
     Replace,
@@ -88,9 +89,14 @@ class Editor:
         self.add(value.moment, kind(value.moment.unit.span(value.node), code))
 
     def add_argument(self, call: Call, keyword: str, code: str) -> None:
-        if not isinstance(call.node, ast.Call):
+        if not isinstance(call.node, ast.Call | ast.Dict):
             raise Refusal(f"cannot add {keyword}", call.moment.place, "the call is not written out")
-        self.add(call.moment, AddArgument(call.moment.unit.span(call.node), keyword, code))
+        self._add_keyword(call.moment, call.node, keyword, code)
+
+    def _add_keyword(self, moment: Moment, node: ast.expr, keyword: str, code: str) -> None:
+        """A call's keywords may be written as a dict, as for `HfArgumentParser`."""
+        kind = AddEntry if isinstance(node, ast.Dict) else AddArgument
+        self.add(moment, kind(moment.unit.span(node), keyword, code))
 
     def before(self, moment: Moment, code: str) -> None:
         self.add(moment, Insert(moment.span, "before", code))
@@ -158,6 +164,13 @@ class Editor:
                     "this is the code that has to change",
                     _FOLLOW,
                 )
+            if isinstance(value, Default) and not value.call.node:
+                raise Refusal(
+                    f"cannot add {value.keyword}",
+                    value.call.moment.place,
+                    f"{value.call.short_name} is made from a config file or a command line",
+                    f"Give {value.keyword} there, with any value, and try again with --follow.",
+                )
             why = why_unknown(value) if value.number is None else "other code shares it"
             place = origin(value) or (value.moment.place if value.moment else None)
             raise Refusal(
@@ -200,7 +213,8 @@ class Editor:
             if self._write(hop, moment, new, next((each.text for each in readers), "")):
                 if cut_off is hops[-1] and not isinstance(hop, Default | Omitted):
                     self.warn(hops[-1].place, _CUT_OFF)
-                self.warnings += override_notes(value, hop)
+                else:
+                    self.warnings += override_notes(value, hop)
                 return True
         return False
 
@@ -215,7 +229,7 @@ class Editor:
         self.require_imports(writer)
         node, _ = _written_at(hop)
         if isinstance(hop, Default | Omitted) and isinstance(node, ast.expr):
-            self.add(moment, AddArgument(moment.unit.span(node), hop.keyword, code))
+            self._add_keyword(moment, node, hop.keyword, code)
             return True
         statement = moment.statement
         if isinstance(statement, ast.Assign) and statement.value is node and statement.targets[1:]:

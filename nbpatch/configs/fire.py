@@ -7,7 +7,7 @@ import ast
 from nbpatch.analysis import calls, expressions
 from nbpatch.analysis.machine import Invocation, Machine
 from nbpatch.analysis.overrides import Overridable
-from nbpatch.analysis.values import Arguments, Const, Function, Partial, Ref, Value
+from nbpatch.analysis.values import Arguments, Const, Function, Partial, Value
 from nbpatch.analysis.words import typed
 from nbpatch.configs.command_line import keywords_in, words_of
 
@@ -32,9 +32,9 @@ def typer_option(invocation: Invocation) -> Value | None:
     return invocation.alias(default) if default and "callback" not in invocation.keywords else None
 
 
-def click_decorator(machine: Machine, node: ast.expr, by: Ref, target: Value) -> Value:
-    """`@click.option` fills in a parameter. The other decorators leave the function as it is."""
-    if by.name != "click.option" or not isinstance(node, ast.Call):
+def click_option(machine: Machine, node: ast.expr, target: Value) -> Value:
+    """`@click.option` fills in a parameter."""
+    if not isinstance(node, ast.Call):
         return target
     names = [each.value for each in node.args if isinstance(each, ast.Constant)]
     options = {each.arg: each.value for each in node.keywords}

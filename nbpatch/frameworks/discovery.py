@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 import re
-from pathlib import Path
 
 from nbpatch.analysis.interpreter import call_entry_points, run_unused_files, trace_document
 from nbpatch.frameworks.registry import frameworks
+from nbpatch.frameworks.unread import unread_training
 from nbpatch.model.errors import NbpatchError, NoMatch, Refusal
 from nbpatch.model.place import SCRIPT_CELL, Place
 from nbpatch.notebook.document import Document
+from nbpatch.notebook.other_files import project_root
 from nbpatch.training.library import TorchLibrary
 from nbpatch.training.program import Program
 from nbpatch.training.run import Run
 
-RUNS_OTHER_FILES = re.compile(r"%run|\.py\b")
+RUNS_OTHER_FILES = re.compile(
+    r"%run|%cd|\.py\b| -m (?!pip)|sys\.path|hydra|LightningCLI|deepspeed\.init"
+)
 IMPORTED = re.compile(r"(?m)^[ \t]*(?:from|import)[ \t]+(\w+)")
 TRAINS = re.compile(
     r"\.step\(|\.backward\(|clip_grad|param_groups|optim\.\w+\(|Arguments\(|Trainer\("
@@ -26,8 +29,10 @@ def may_train(document: Document) -> bool:
     code = "\n".join(cell.source for cell in document.cells)
     if RUNS_OTHER_FILES.search(code) or any(each.may_train(code) for each in frameworks()):
         return True
-    beside = (document.path.parent / name for name in set(IMPORTED.findall(code)))
-    return any(document.disk.kind(Path(f"{stem}{end}")) for stem in beside for end in ("", ".py"))
+    root = project_root(document)
+    folders = (document.path.parent, root, root / "src")
+    own = {name.removesuffix(".py") for each in folders for name in document.disk.listing(each)}
+    return not own.isdisjoint(IMPORTED.findall(code))
 
 
 def analyse(document: Document) -> tuple[Program, list[Run]]:
@@ -49,7 +54,7 @@ def analyse(document: Document) -> tuple[Program, list[Run]]:
     return program, runs
 
 
-def why_no_run(program: Program | None) -> Refusal | NbpatchError:
+def why_no_run(document: Document, program: Program | None) -> Refusal | NbpatchError:
     headline = "found no PyTorch training run"
     for cell in program.trace.unreadable if program else ():
         if TRAINS.search(cell.source):
@@ -60,6 +65,11 @@ def why_no_run(program: Program | None) -> Refusal | NbpatchError:
                 cell.error,
                 "Mend it, and try again.",
             )
+    if unread := unread_training(document):
+        advice = "nbpatch reads PyTorch loops, transformers, Lightning and accelerate."
+        return NoMatch(unread.message, unread.place, advice=advice)
+    for note in program.library.problems if program else ():
+        return NoMatch(headline, note.place, note.message, "Check the config, and its path.")
     for unit in program.trace.units if program else ():
         for number, line in enumerate(unit.lines if not unit.module else (), 1):
             if ".backward(" in line.partition("#")[0]:

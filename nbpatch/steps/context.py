@@ -44,7 +44,7 @@ class Context:
         if not runs:
             from nbpatch.frameworks.discovery import why_no_run
 
-            raise why_no_run(self.analysis[0])
+            raise why_no_run(self.document, self.analysis[0])
         if not isinstance(self.run, int):
             return runs
         if not 1 <= self.run <= len(runs):

@@ -45,6 +45,7 @@ class TorchLibrary(ConfigLibrary):
         self.reset()
 
     def reset(self) -> None:
+        super().reset()
         self.optimizers: dict[Hashable, Optimizer] = {}
         self.schedulers: dict[Value, Scheduler] = {}
         self.loaders: dict[Value, Loader] = {}
@@ -67,6 +68,8 @@ class TorchLibrary(ConfigLibrary):
         name, receiver = call.short_name, call.receiver
         call.is_object = call.is_object or "schedule" in name
         call.is_config = name.endswith(("Arguments", "Config"))
+        if result := super().call(machine, call):
+            return result
         if name in self.hooks and (result := self.hooks[name](self, machine, call)):
             return result
         if receiver and name in SAME_OBJECT_METHODS:
@@ -80,6 +83,9 @@ class TorchLibrary(ConfigLibrary):
             return calls.call(machine, own, Arguments([]))  # a scaler steps a home-made wrapper
         if name == "zero_grad" and receiver and not self.optimizers_in(receiver):
             if not (isinstance(receiver.root, Instance) and receiver.root.inherits("Module")):
+                self.adopt(receiver)
+        elif name == "step" and receiver and not call.arguments and _is_made_as_optimizer(receiver):
+            if receiver.root not in self.schedulers:
                 self.adopt(receiver)
         elif name == "update" and receiver and self.group_owners(receiver):
             tables = [each.root for each in call.args if isinstance(each.root, Table)]
@@ -98,7 +104,7 @@ class TorchLibrary(ConfigLibrary):
         return call if call.name and self._recognise(machine, call, call) else None
 
     def only_reads(self, package: str, name: str) -> bool:
-        return only_reads(package, name)
+        return super().only_reads(package, name) or only_reads(package, name)
 
     def calls_back_at_once(self, call: Call) -> bool:
         return call.short_name in CALLS_BACK_AT_ONCE
@@ -195,6 +201,14 @@ class TorchLibrary(ConfigLibrary):
             calls.call(machine, function, Arguments([]))
             self.sweeping = False
         return call
+
+
+def _is_made_as_optimizer(value: Value) -> bool:
+    """Whether this is, or is among, what an external `model.setup_optimizers(...)` returns."""
+    picked = as_op(value, "item", "element")
+    made = as_call(picked.operands[0] if picked else value)
+    name = made.short_name.lower() if made else ""
+    return "optim" in name and "sched" not in name
 
 
 def _holds_losses(listed: Value) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
-from nbpatch.analysis.numeric import unknown_leaves
+from nbpatch.analysis.numeric import read_failure, unknown_leaves
 from nbpatch.analysis.operators import plain
 from nbpatch.analysis.values import (
     UNKNOWN,
@@ -75,6 +75,8 @@ def origin(value: Value) -> Place | None:
 
 def why_unknown(value: Value) -> str:
     root = value.root
+    if failure := read_failure(value):
+        return failure
     if isinstance(root, Choice):
         test = root.test
         return f"it depends on `{test.text}`" if test.text else why_unknown(test)
