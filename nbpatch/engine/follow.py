@@ -7,15 +7,18 @@ import json
 import re
 from collections.abc import Iterable
 from dataclasses import replace
+from pathlib import PurePath
 
+from nbpatch.analysis.magics import HEREDOC
 from nbpatch.edit.apply import apply_edits
 from nbpatch.edit.edits import Edit, ReplaceWord
 from nbpatch.model.errors import Refusal
 from nbpatch.model.place import Place
+from nbpatch.notebook.code import parse_cell
 from nbpatch.notebook.document import Document
 from nbpatch.notebook.other_files import CODE_SUFFIXES, other_document, with_other
 
-_WRITES_CONFIG = re.compile(r"\s*%%(?:writefile|file)\b.*(\.ya?ml|\.json|\.toml)[\"']?[ \t]*\n")
+_CONFIG_SUFFIXES = (".yaml", ".yml", ".json", ".toml")
 _STRICT_NUMBER = re.compile(r"(-?(?:0|[1-9]\d*))(\.\d+)?(?:[eE]([-+]?)(\d+))?")
 
 
@@ -66,12 +69,17 @@ def _edit_config(config: Document, edits: list[Edit]) -> Document:
 
 def _respelled(document: Document, edit: Edit) -> Edit:
     """The edit, in the syntax of the config file that its cell writes, if it writes one."""
-    cell, line = edit.span.cell, edit.span.line
-    if isinstance(edit, ReplaceWord):
-        above = "\n".join(document.cell(cell).source.split("\n")[: line - 1]) + "\n"
-        if written := _WRITES_CONFIG.match(above):
-            return replace(edit, text=config_text(edit.text, written[1], Place(cell, line)))
-    return edit
+    if not isinstance(edit, ReplaceWord):
+        return edit
+    source, place = document.cell(edit.span.cell).source, Place(edit.span.cell, edit.span.line)
+    name = parse_cell(source).written_file or ""
+    for heredoc in HEREDOC.finditer(source):
+        first, last = (source.count("\n", 0, at) for at in heredoc.span("body"))
+        if first < place.line <= last:
+            name = heredoc["name"] or heredoc["later"]
+    suffix = PurePath(name.strip("\"'")).suffix.lower()
+    is_config = suffix in _CONFIG_SUFFIXES
+    return replace(edit, text=config_text(edit.text, suffix, place)) if is_config else edit
 
 
 def config_text(literal: str, suffix: str, place: Place) -> str:

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 from nbpatch.engine.review import refusing_deep_formulas
 from nbpatch.faults.fault import Fault
 from nbpatch.faults.find import faults_shown
 from nbpatch.frameworks.discovery import analyse, may_train
+from nbpatch.frameworks.unread import unread_training
 from nbpatch.model.errors import Refusal
 from nbpatch.model.outcomes import Inspection, RunSummary
 from nbpatch.model.place import Place
@@ -21,7 +24,7 @@ CURVE_POINTS = 257
 def inspect_document(document: Document, curves: bool = False) -> Inspection:
     """With `curves`, each run's whole schedule is worked out too."""
     if not may_train(document):
-        return Inspection(document.path)
+        return Inspection(document.path, warnings=_why_no_run(document))
     try:
         with refusing_deep_formulas():
             return _describe(document, curves)
@@ -46,12 +49,17 @@ def _describe(document: Document, curves: bool) -> Inspection:
         )
         for run in runs
     )
-    warnings = tuple(
-        f"{Place(cell.cell, cell.line)}: this is not Python ({cell.error}), so the cell was left "
-        "out."
-        for cell in program.trace.unreadable
+    left_out = (
+        Note(f"this is not Python ({c.error}), so the cell was left out.", Place(c.cell, c.line))
+        for c in program.trace.unreadable
     )
-    return Inspection(document.path, summaries, warnings)
+    unread = () if runs else _why_no_run(document, program.library.problems)
+    return Inspection(document.path, summaries, (*map(str, left_out), *unread))
+
+
+def _why_no_run(document: Document, problems: Iterable[Note] = ()) -> tuple[str, ...]:
+    unread = unread_training(document)
+    return tuple(f"{note}".removesuffix(".") + "." for note in ([unread] if unread else problems))
 
 
 def _causes(run: Run, faults: list[Fault]) -> list[Note]:

@@ -27,6 +27,7 @@ from nbpatch.model.outcomes import (
 from nbpatch.model.place import Place
 from nbpatch.model.problem import Note, Problem
 from nbpatch.notebook.document import Document
+from nbpatch.notebook.marimo import keep_rules
 from nbpatch.recipe.model import SetStep, Step
 from nbpatch.steps.context import Context
 from nbpatch.steps.plan import Plan
@@ -94,7 +95,10 @@ class _Patch:
                 )
         if unmatched or not self.matched:
             raise unmatched or NoMatch("found nothing for the recipe to match.")
-        original, patched = self.original.document, self.context.document
+        original, planned = self.original.document, self.context.document
+        patched = planned if planned is original else keep_rules(original, planned)
+        if patched is not planned:
+            self.context = Context(patched, self.context.run)
         changes = tuple(cell_changes(original, patched))
         if changes:
             self._check_settled(done[:-1])
@@ -105,9 +109,9 @@ class _Patch:
             check_runs(self.original, self.context)
             self.notes += left_out_of_checkpoints(self.original, self.context)
         outcomes = tuple(
-            replace(each, place=move_place(each.original_place, original, patched))
-            if not each.place
-            else each
+            replace(each, place=move_place(each.place, planned, patched))
+            if each.place
+            else replace(each, place=move_place(each.original_place, original, patched))
             for each in self.outcomes
         )
         status: Status = "changed" if changes else "unchanged"

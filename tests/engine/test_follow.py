@@ -16,6 +16,7 @@ from nbpatch.model.place import Place
 from nbpatch.recipe.bind import bind
 from nbpatch.recipe.find import find_recipe
 from tests.cli.project import TRAINING, commit_all, git, invoke, notebook, statuses, write
+from tests.harness.patching import patched
 
 pytestmark = pytest.mark.usefixtures("in_tmp_path")
 
@@ -136,6 +137,31 @@ def test_check_takes_a_helper_as_a_run_only_without_its_caller(pair):
 def test_check_counts_a_helper_that_is_imported_and_never_called(pair):
     notebook("a.ipynb", ["import torch\nfrom pkg.loops import train\nLR = 1\nSTEPS = 2", TRAINING])
     assert statuses("check", "--recipe=clip-grad-norm")[1]["pkg/loops.py"] == "changed"
+
+
+READS = ("import torch, yaml\nLR = yaml.safe_load(open('c.yaml'))['rate']\nSTEPS = 4", TRAINING)
+
+
+def test_one_value_of_a_config_changes_and_no_other_byte():
+    text = "\ufeff# caf\u00e9\r\n{note: '\u00e9', rate:   1.0e-2, other: 1.0e-2}  # peak"
+    config, path = write("c.yaml", text), notebook("a.ipynb", READS)
+    before = path.read_bytes()
+    assert invoke("apply", "set-lr", path, "--set=lr=3e-4", "--follow").returncode == 0
+    assert read([config, path]) == [text.replace("1.0e-2", "3.0e-4", 1).encode(), before]
+
+
+@pytest.mark.parametrize(
+    "cell", ["%%writefile c.yaml\nrate: 0.01", "%%bash\ncat > c.yaml <<END\nrate: 0.01\nEND"]
+)
+def test_a_config_that_the_notebook_writes_gets_its_own_syntax(cell):
+    assert patched("set-lr", [cell, *READS], lr="3e-4")[0] == cell.replace("0.01", "3.0e-4")
+
+
+def test_a_marked_line_of_a_config_is_exempt_from_check():
+    write("c.yaml", "rate: 0.01  # nbpatch: ignore\n")
+    options = (notebook("a.ipynb", READS), "--set=lr=0.5", "--follow")
+    assert statuses("apply", "set-lr", *options) == (3, {"a.ipynb": "refused"})
+    assert statuses("check", "--recipe=set-lr", *options) == (0, {"a.ipynb": "unchanged"})
 
 
 LOADERS = {

@@ -6,7 +6,9 @@ import pytest
 from pytest import approx
 
 from nbpatch import api
+from nbpatch.engine.inspect import inspect_document
 from nbpatch.model.place import Place
+from nbpatch.notebook.files import document_from_sources
 from tests.harness.snippets import inspect, read
 
 SAMPLES = Path(__file__).parents[2] / "sample_notebooks"
@@ -116,3 +118,10 @@ def test_only_runs_that_execute_are_listed_and_in_their_order():
             fit(rate)
     """
     assert [run.settings["lr"].value for run in inspect(code).runs] == [0.2, 0.1]
+
+
+def test_training_through_a_library_that_is_not_read_is_named():
+    inspection = inspect_document(document_from_sources(["import keras", "net.fit(x, y)"]))
+    assert inspection.warnings == (
+        "cell 2, line 1: it trains through Keras, which nbpatch does not read.",
+    )
