@@ -11,6 +11,15 @@ steps:
           - transformers.Seq2SeqTrainingArguments
           - transformers.training_args.TrainingArguments
           - transformers.training_args_seq2seq.Seq2SeqTrainingArguments
+          - trl.SFTConfig
+          - trl.DPOConfig
+          - trl.KTOConfig
+          - trl.GRPOConfig
+          - trl.RLOOConfig
+          - trl.ORPOConfig
+          - trl.CPOConfig
+          - trl.RewardConfig
+          - sentence_transformers.SentenceTransformerTrainingArguments
       replace: $ARGS($$$REST, eval_strategy=$VALUE)
     optional: true
   - rewrite:

@@ -9,7 +9,7 @@ from dataclasses import replace
 from itertools import groupby
 
 from nbpatch.analysis.moments import Moment
-from nbpatch.analysis.values import Call, NewLiteral
+from nbpatch.analysis.values import Call, NewLiteral, Value
 from nbpatch.change.editor import Editor, assignment
 from nbpatch.change.insertion_points import InsertionPoint, above_all
 from nbpatch.change.placement import span_of
@@ -216,6 +216,15 @@ class Accumulator:
             if headers.get(statement) == closes:
                 made |= _stored([statement])
             has_gradients = has_gradients and not inner & steps
+
+
+def warn_of_step_limit(max_steps: Value, editor: Editor) -> None:
+    if max_steps.number is None or max_steps.number > 0:
+        editor.warn(
+            max_steps.place,
+            "max_steps counts optimizer steps, so the run now reads another amount of data. "
+            "Scale it to keep the amount.",
+        )
 
 
 def _stored(block: list[ast.stmt]) -> set[str]:

@@ -268,7 +268,7 @@ class Editor:
             if isinstance(each, Instance) and each.cls
             for cls in each.cls.lineage
         )
-        return isinstance(method, Function) and method.owner in classes
+        return isinstance(method, Function) and any(cls is method.owner for cls in classes)
 
     @property
     def _schedulers(self) -> Iterable[Scheduler]:

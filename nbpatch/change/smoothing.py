@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
-from nbpatch.analysis.values import NewLiteral, as_call
+from nbpatch.analysis.values import Default, NewLiteral, as_call
 from nbpatch.change.editor import Editor
 from nbpatch.model.errors import Refusal
+from nbpatch.training.known import versions
 from nbpatch.training.loss import Loss
 
 
 def set_smoothing(loss: Loss, new: NewLiteral, editor: Editor) -> None:
     amounts = loss.amounts or loss.by_hand or loss.passed_on
+    if new.number and any(isinstance(amount, Default) for amount in amounts):
+        loss.program.environment.need(versions.LABEL_SMOOTHING)
     for amount in amounts:
         if amount.number != new.number:
             editor.set(amount, new, amounts, everything_follows=not loss.amounts)

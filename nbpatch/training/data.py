@@ -24,7 +24,7 @@ from nbpatch.training.known.datasets import CORPORA, Corpus
 
 STREAM_MAKERS = ("to_iterable_dataset", "WebDataset", "WebLoader", "IterableDataset")
 BARE_BASES = ("IterableDataset", "Dataset", "Sampler", "object", "ABC", "Iterable", "Iterator")
-PARTS_OF_A_CORPUS = ("take", "select", "shard", "filter", "split_dataset_by_node")
+PARTS_OF_A_CORPUS = ("take", "select", "shard", "filter")
 STREAM_WRAPPERS = ("split_dataset_by_node", "IterableDatasetShard", "skip_first_batches")
 
 

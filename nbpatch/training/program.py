@@ -15,6 +15,7 @@ from nbpatch.analysis.trace import Trace
 from nbpatch.analysis.uses import Use, Uses
 from nbpatch.analysis.values import Call
 from nbpatch.notebook.document import Document
+from nbpatch.training.environment import Environment
 from nbpatch.training.library import TorchLibrary
 from nbpatch.training.sizes import Sizes
 
@@ -47,6 +48,10 @@ class Program:
     def between(self, start: float, end: float) -> list[Call]:
         calls, time = self.trace.calls, attrgetter("time")
         return calls[bisect_right(calls, start, key=time) : bisect_left(calls, end, key=time)]
+
+    @cached_property
+    def environment(self) -> Environment:
+        return Environment(self.document)
 
     @cached_property
     def sizes(self) -> Sizes:

@@ -99,6 +99,14 @@ class Run(ABC):
     def notes(self) -> list[Note]:
         return []
 
+    def schedule_arguments(self) -> list[Value]:
+        """A framework's options that together describe the schedule."""
+        return []
+
+    def warmup_share(self) -> float | None:
+        """The warmup, where the notebook gives it as a share of the run."""
+        return None
+
     def schedule_length(self) -> Setting:
         return absent()
 

@@ -1,5 +1,7 @@
 """A streaming run's length, estimated from its tokens."""
 
+import textwrap
+
 import pytest
 
 from tests.harness.expectations import assert_schedule
@@ -112,3 +114,29 @@ def test_an_untraceable_window_is_refused_until_seq_len_is_given():
     refused("cosine-decay", code, "seq_len", total_tokens=10**9)
     result = patched("cosine-decay", code, total_tokens=10**9, seq_len=64)
     assert read(result, "schedule") == "cosine"
+
+
+@pytest.mark.parametrize(
+    "rest", ['data_dir="chunk1", split="train", streaming=True)', 'streaming=True)["validation"]']
+)
+def test_a_folder_or_another_split_is_no_whole_corpus(rest):
+    refused("cosine-decay", STREAMING.replace('split="train", streaming=True)', rest), "total")
+
+
+@pytest.mark.parametrize(
+    ("setup", "divisor"),
+    [
+        ("torch.distributed.init_process_group('gloo')", "get_world_size()"),
+        ("RANKS = 4\ntorch.distributed.init_process_group('gloo', world_size=RANKS)", "RANKS"),
+        (
+            "import os\nif 'RANK' in os.environ:\n    torch.distributed.init_process_group()\n"
+            "    ranks = int(os.environ['WORLD_SIZE'])\nelse:\n    ranks = 1",
+            "ranks",
+        ),
+    ],
+)
+def test_several_processes_share_the_tokens(setup, divisor):
+    code = textwrap.indent(setup, "    ") + STREAMING
+    assert f"WINDOW * {divisor}" in " ".join(patched("cosine-decay", code)[-1].split()).replace(
+        "torch.distributed.", ""
+    )

@@ -18,11 +18,19 @@ from nbpatch.training.schedule.schedule import UNITS, Schedule
 
 
 @dataclass(frozen=True)
+class Share:
+    """A warmup as a share of the run, such as 3%."""
+
+    fraction: float
+    text: str
+
+
+@dataclass(frozen=True)
 class Request:
     """None leaves a thing as it is. `shape` is cosine, linear or constant."""
 
     shape: str | None = None
-    warmup: NewLiteral | Literal["auto"] | None = None
+    warmup: NewLiteral | Share | Literal["auto"] | None = None
     floor: NewLiteral | None = None
     total: NewLiteral | None = None
     tokens: NewLiteral | None = None
@@ -48,7 +56,7 @@ class Goal:
 
 def resolve(request: Request, schedule: Schedule, measure: Callable[[], Length]) -> Goal:
     shape = _shape(request, schedule)
-    needs_length = shape is not None or request.warmup == "auto"
+    needs_length = shape is not None or not isinstance(request.warmup, NewLiteral | None)
     length: Length | None
     try:
         length = measure()
@@ -61,6 +69,14 @@ def resolve(request: Request, schedule: Schedule, measure: Callable[[], Length])
     if request.warmup == "auto":
         assert length
         goal.warmup, goal.details["warmup_steps"] = _auto_warmup(schedule, length)
+    elif isinstance(request.warmup, Share):
+        assert length
+        share = request.warmup
+        fraction = NewLiteral(share.fraction, spell(share.fraction))
+        goal.warmup = operate("round", operate("Mult", fraction, length.steps))
+        if _has_a_number(schedule, length) and (steps := schedule.sizes.number(goal.warmup)):
+            goal.warmup = NewLiteral(steps, str(steps), "warmup_steps")
+        goal.details["warmup_steps"] = f"{share.text} of the run"
     else:
         goal.warmup = request.warmup or _present_warmup(schedule, length)
     check_warmup(schedule.sizes.number(goal.warmup), total)
@@ -70,11 +86,15 @@ def resolve(request: Request, schedule: Schedule, measure: Callable[[], Length])
 def _auto_warmup(schedule: Schedule, length: Length) -> tuple[Value, str]:
     part = schedule.warming
     present = part.ramp if part and part.pace == "step" else None
-    # Where the notebook has a number for its warmup, it gets another number.
-    knobs = part.readable.warmups if part and part.readable and present else []
-    as_number = any(isinstance(knob.value.root, Const) for knob in knobs)
-    as_number = as_number and not is_overridable(length.steps)
-    return auto_warmup(length.steps, schedule.sizes, present, as_number)
+    return auto_warmup(length.steps, schedule.sizes, present, _has_a_number(schedule, length))
+
+
+def _has_a_number(schedule: Schedule, length: Length) -> bool:
+    """Where the notebook has a number for its warmup, and a fixed length, it gets a number."""
+    part = schedule.warming
+    knobs = part.readable.warmups if part and part.readable and part.pace == "step" else []
+    is_literal = any(isinstance(knob.value.root, Const) for knob in knobs)
+    return is_literal and not is_overridable(length.steps)
 
 
 def check_warmup(warmup: float | None, total: float | None) -> None:

@@ -20,6 +20,13 @@ def set_peak(
     """Give the largest rate the new value, and keep the others in proportion."""
     peaks = list(peaks)
     rates = [(value, peak.scale) for peak in peaks for value in peak.values]
+    for value in (value for value, _ in rates if value.known is None):
+        raise Refusal(
+            "the optimizer takes no rate",
+            origin(value),
+            "it picks its own",
+            "Switch that off, as with Adafactor's relative_step=False, and give it a rate.",
+        )
     mine = [*(value for value, _ in rates), *also]
     # An unresolved base rate cancels out, if all the groups are made from it.
     leaves = list(unknown_leaves(value for value, _ in rates).values())

@@ -13,6 +13,7 @@ from nbpatch.change.editor import Editor, assignment
 from nbpatch.change.schedule.goal import Goal
 from nbpatch.change.schedule.stale import names_other_shape
 from nbpatch.model.errors import Refusal
+from nbpatch.training.known.versions import LINEAR_LR
 from nbpatch.training.schedule.schedule import Schedule
 
 OTHER_NAMES = {
@@ -110,6 +111,9 @@ class ScheduleCode:
         if goal.shape == "cosine":
             module = self.writer.module("math")
             left = f"0.5 * (1 + {module}.cos({module}.pi * progress))"
+            if goal.floor.number:
+                lines.append(f"cosine = {left}")
+                left = "cosine"
         if goal.floor.number:
             floor = self.name(goal.floor, "min_lr_ratio")
             left = f"{floor} + (1 - {floor}) * {left}"
@@ -145,6 +149,7 @@ class ScheduleCode:
     def linear_warmup(self, warmup: Value, target: str, optimizer: str) -> str:
         """A ramp that multiplies whatever another scheduler does."""
         self._check_groups()
+        self.editor.program.environment.need(LINEAR_LR)
         steps = self.name(warmup, "warmup_steps")
         divisor = steps if warmup.number else f"max(1, {steps})"
         module = self.writer.module("torch.optim.lr_scheduler")

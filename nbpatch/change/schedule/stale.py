@@ -88,7 +88,7 @@ def clear_fallbacks(curve: Curve, changes: Sequence[tuple[Knob, Value]], editor:
         test = next((hop for hop in (choice.test, *choice.test.hops()) if hop.node), None)
         if test and test.node in done:
             continue
-        done.add(test and test.node)
+        done.add(test.node if test else None)
         if not (is_for_good and test and _keep_one_arm(test, bool(after), editor)):
             editor.warn(dead.place, "this fallback no longer runs, and can be removed.")
     for moment in origins:

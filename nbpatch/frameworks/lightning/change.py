@@ -5,11 +5,13 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from nbpatch.analysis.values import NewLiteral, Value
+from nbpatch.change.accumulation import warn_of_step_limit
 from nbpatch.change.changer import Setters, Trainer
 from nbpatch.change.own_optimizer import OwnOptimizerChanger
 from nbpatch.frameworks.lightning.read import FitRun
 from nbpatch.frameworks.lightning.schedule import ModuleHost
-from nbpatch.model.settings import MAX_GRAD_NORM
+from nbpatch.model.settings import ACCUMULATION, LR, MAX_GRAD_NORM, PRECISION
+from nbpatch.training.known.versions import BF16_PRECISION, MIXED_PRECISION_NAMES
 
 CALLBACK_MODULES = {
     "lightning": "lightning.pytorch.callbacks",
@@ -26,7 +28,28 @@ class FitChanger(OwnOptimizerChanger[FitRun]):
 
     def _set_clipping(self, new: NewLiteral) -> None:
         self.run.need_automatic_optimization(MAX_GRAD_NORM)
+        if self.run.setting(PRECISION).value != "fp32":
+            self._need_unfused()
         self.replace_values(MAX_GRAD_NORM, new)
+
+    def _need_unfused(self) -> None:
+        for call in (optimizer.call for optimizer in self.run.optimizers):
+            if call and (fused := call.keywords.get("fused")) and fused.known not in (False, None):
+                raise Refusal(
+                    "Lightning cannot clip a fused optimizer under mixed precision",
+                    fused.place,
+                    "it raises an error at the first step",
+                    "Remove `fused`, and try again.",
+                )
+
+    def set(self, name: str, new: NewLiteral) -> None:
+        count = len(self.editor.edits)
+        super().set(name, new)
+        if name == ACCUMULATION and self.editor.edits[count:]:
+            warn_of_step_limit(self.run.argument("max_steps", -1), self.editor)
+        if name == LR and self.editor.edits[count:] and self.run.setting(LR).status == "unknown":
+            for search in self.run.program.calls("lr_find", "tune"):
+                self.editor.warn(search.place, "the rate that lr_find suggests is no longer used.")
 
     def option(self, keyword: str) -> Value:
         return self.run.argument(keyword)
@@ -37,6 +60,13 @@ class FitChanger(OwnOptimizerChanger[FitRun]):
         return Trainer(run.trainer, run.call, {"ckpt_path": 4}, callbacks, run.validation_metrics())
 
     def precision_options(self, precision: str) -> Mapping[str, str]:
+        environment = self.run.program.environment
+        if self.run.setting(MAX_GRAD_NORM).status != "absent":
+            self._need_unfused()
+        if precision == "bf16":
+            environment.need(BF16_PRECISION)
+        if not environment.has(MIXED_PRECISION_NAMES):
+            return {"precision": '"bf16"' if precision == "bf16" else "16"}
         return {"precision": f'"{precision.removeprefix("fp")}-mixed"'}
 
     def seed_everything(self, seed: str) -> tuple[str, str]:

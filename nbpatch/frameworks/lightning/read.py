@@ -8,7 +8,7 @@ from functools import cached_property
 
 from nbpatch.analysis import calls, members
 from nbpatch.analysis.machine import Machine
-from nbpatch.analysis.numeric import walk
+from nbpatch.analysis.numeric import sources, walk
 from nbpatch.analysis.values import (
     Arguments,
     Call,
@@ -29,10 +29,14 @@ from nbpatch.training.optimizer import Optimizer
 from nbpatch.training.own_optimizer_run import OwnOptimizerRun
 from nbpatch.training.program import Program
 from nbpatch.training.run import Readers, Run
-from nbpatch.training.schedule.schedule import Part, Schedule
+from nbpatch.training.schedule.schedule import Pace, Part, Schedule
 from nbpatch.training.setting import Setting, absent, found, traced, unknown
 
 PACKAGES = ("lightning.", "pytorch_lightning.")
+PACES: dict[object, Pace] = {"step": "step", "epoch": "epoch"}
+# What a tuner overwrites on the module.
+TUNED = {"lr_find": ("lr", "learning_rate"), "scale_batch_size": ("batch_size",)}
+TUNER_FLAGS = {"auto_lr_find": "lr_find", "auto_scale_batch_size": "scale_batch_size"}
 
 # Where modules set the rate, or step a scheduler, by hand.
 RATE_HOOKS = (
@@ -93,7 +97,28 @@ def _save_hyperparameters(library: TorchLibrary, machine: Machine, call: Call) -
     return call
 
 
-HOOKS = {"fit": _fit, "save_hyperparameters": _save_hyperparameters}
+def _tune(library: TorchLibrary, machine: Machine, call: Call) -> Value | None:
+    made, module = as_call(call.receiver), call.argument("model", 0)
+    if not (
+        made and made.name.startswith(PACKAGES) and module and isinstance(module.root, Instance)
+    ):
+        return None
+    flags = (method for flag, method in TUNER_FLAGS.items() if flag in made.keywords)
+    updates = call.argument_or("update_attr", None, True).known is not False
+    saved = module.root.store.get("hparams")
+    for method in (flags if call.short_name == "tune" else [call.short_name]) if updates else ():
+        for holder in (module.root, saved.root if saved else None):
+            for name in TUNED[method]:
+                if isinstance(holder, Instance) and holder.store.get(name):
+                    machine.write(holder.store, name, machine.unknown(f"{method} sets it"))
+    return call
+
+
+HOOKS = {
+    "fit": _fit,
+    "save_hyperparameters": _save_hyperparameters,
+    **dict.fromkeys(("tune", *TUNED), _tune),
+}
 
 
 def returned_entries(
@@ -104,7 +129,9 @@ def returned_entries(
         if not isinstance(root, Table):
             yield root, interval
         elif depth < 4:
-            given = root.store.get("interval")
+            given, frequency = root.store.get("interval"), root.store.get("frequency")
+            if frequency and frequency.number != 1 and root.store.get("scheduler"):
+                given = Const("irregular")
             for inner in root.values():
                 yield from returned_entries(inner, given.known if given else interval, depth + 1)
 
@@ -133,7 +160,7 @@ class FitRun(OwnOptimizerRun):
             settings.MAX_GRAD_NORM: self._clipping,
             settings.TOTAL_STEPS: self._total_steps,
             settings.BATCH_SIZE: self._batch_size,
-            settings.ACCUMULATION: lambda: traced([self.argument("accumulate_grad_batches", 1)]),
+            settings.ACCUMULATION: self._accumulation,
             settings.EPOCHS: lambda: traced([self.argument("max_epochs")]),
             settings.PRECISION: self._precision,
         }
@@ -168,9 +195,10 @@ class FitRun(OwnOptimizerRun):
         for value, interval in entries:
             for root in value.alternatives:
                 if scheduler := library.schedulers.get(root):
-                    part = Part.of(
-                        scheduler, "step" if interval == "step" else "epoch", interval == "step"
+                    pace = (
+                        PACES.get(interval, "irregular") if not self.steps_by_hook else "irregular"
                     )
+                    part = Part.of(scheduler, pace, pace == "step")
                     for optimizer in set(scheduler.optimizers) & set(schedules):
                         schedules[optimizer].parts.append(part)
         for schedule in schedules.values():
@@ -233,6 +261,31 @@ class FitRun(OwnOptimizerRun):
             return absent("it clips by value", self.trainer.place)
         return traced([self.argument("gradient_clip_val")], zero_is_absent=True)
 
+    @property
+    def steps_by_hook(self) -> Value | None:
+        """The module's own `lr_scheduler_step`, through which every scheduler is stepped."""
+        return self._defines("lr_scheduler_step")
+
+    @property
+    def accumulation_scheduler(self) -> Value | None:
+        """What changes the accumulation as the run goes on."""
+        if isinstance((window := self.argument("accumulate_grad_batches", 1)).root, Table):
+            return window
+        held = sources(self.argument("callbacks"), lambda root: isinstance(root, Call))
+        made = (call for each in held if (call := as_call(each)))
+        return next((c for c in made if c.short_name == "GradientAccumulationScheduler"), None)
+
+    @property
+    def is_unbounded(self) -> bool:
+        epochs, steps = self.argument("max_epochs").known, self.argument("max_steps", -1).known
+        by_time = epochs is None and self.argument("max_time").known is not None
+        return steps in (-1, None) and (epochs == -1 or by_time)
+
+    def _accumulation(self) -> Setting:
+        if scheduler := self.accumulation_scheduler:
+            return unknown("it changes from one epoch to another", scheduler.place)
+        return traced([self.argument("accumulate_grad_batches", 1)])
+
     def _batch_size(self) -> Setting:
         return traced([self.loader.batch_size]) if self.loader else self.unreadable()
 
@@ -260,7 +313,7 @@ class FitRun(OwnOptimizerRun):
             counts.append(-(-batches // window) * epochs)
         elif (epochs and epochs > 0) or limit is None:
             counts = []
-        if not counts:
+        if not counts or self.accumulation_scheduler:
             return unknown("the trainer works it out from the data", self.place)
         return found(int(min(counts)), self.place, "on one device")
 

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import ast
 
+from nbpatch.analysis.codegen import spell
 from nbpatch.analysis.moments import Moment
 from nbpatch.analysis.values import (
     Const,
+    NewLiteral,
     Op,
     Returned,
     Table,
@@ -20,7 +22,9 @@ from nbpatch.change.schedule.reschedule import first_that_works
 from nbpatch.change.schedule.source import ScheduleCode
 from nbpatch.frameworks.lightning.read import FitRun, returned_entries
 from nbpatch.model.errors import Refusal
+from nbpatch.model.place import Place
 from nbpatch.training.data import has_length
+from nbpatch.training.known.versions import ESTIMATED_STEPS
 from nbpatch.training.loop.counts import Length
 from nbpatch.training.loop.tokens import estimate
 from nbpatch.training.schedule.schedule import Schedule
@@ -38,7 +42,13 @@ class ModuleHost:
             return Length(request.total, "given", exact=False)
         if request.tokens:
             window, epochs = run.argument("accumulate_grad_batches", 1), run.argument("max_epochs")
-            return estimate(request.tokens, run.loader, window, epochs, request.seq_len)
+            is_alone = {"devices", "num_nodes", "strategy", "gpus"}.isdisjoint(run.trainer.keywords)
+            processes = None if is_alone else Op("attr", (run.trainer, Const("world_size")))
+            return estimate(request.tokens, run.loader, window, epochs, request.seq_len, processes)
+        if scheduler := run.accumulation_scheduler:
+            raise _unknown_length(scheduler.place, "Lightning's count of steps leaves this out")
+        if run.is_unbounded:
+            raise _unknown_length(run.trainer.place, "the trainer has no bound on epochs or steps")
         data = run.facts.get("train_dataloader")
         if data and has_length(data) is False and run.argument("max_steps", -1).number == -1:
             raise Refusal(
@@ -48,14 +58,26 @@ class ModuleHost:
                 "Give it with --set total_tokens=N (per epoch) or --set total_steps=N.",
             )
         assert run.call.receiver
-        steps = Op("attr", (run.call.receiver, Const("estimated_stepping_batches")))
-        if isinstance(total := run.setting("total_steps").value, int):
+        total = run.setting("total_steps").value
+        if not run.program.environment.has(ESTIMATED_STEPS) and isinstance(total, int):
+            return Length(NewLiteral(total, spell(total), "total_steps"), "the data's size")
+        run.program.environment.need(ESTIMATED_STEPS, "give the length with --set total_steps=N")
+        # The trainer's root has no name of its own, so it is written as `self.trainer`.
+        steps = Op("attr", (run.call.receiver.root, Const("estimated_stepping_batches")))
+        if isinstance(total, int):
             run.program.sizes.told[signature(steps)] = total
         return Length(steps, "the trainer's own count")
 
     def _return(self) -> Moment:
         run = self.run
         run.need_automatic_optimization("the schedule")
+        if hook := run.steps_by_hook:
+            raise Refusal(
+                "cannot tell how a new scheduler would be stepped",
+                hook.place,
+                "the module steps its schedulers itself",
+                "Remove lr_scheduler_step, and try again.",
+            )
         configured = run.configured
         returns = configured.returns if isinstance(configured, Returned) else []
         parts = self.schedule.parts
@@ -127,6 +149,12 @@ class ModuleHost:
             editor.replace_statement(at, f"{code}\nreturn [{optimizer}], [{listed}]")
 
         first_that_works(editor, [attempt])
+
+
+def _unknown_length(place: Place | None, why: str) -> Refusal:
+    return Refusal(
+        "cannot tell how long the run is", place, why, "Give it with --set total_steps=N."
+    )
 
 
 def _old_configuration(at: Moment, run: FitRun, source: ScheduleCode) -> str:

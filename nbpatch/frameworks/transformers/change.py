@@ -1,11 +1,13 @@
-"""Changing the settings of a `Trainer`. What is written works on transformers 4.x and 5.x."""
+"""Changing the settings of a `Trainer`. What is written suits the notebook's version."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 from nbpatch.analysis.codegen import spell
-from nbpatch.analysis.values import Call, NewLiteral, Value
+from nbpatch.analysis.values import Instance, NewLiteral, Value
+from nbpatch.change.accumulation import warn_of_step_limit
 from nbpatch.change.changer import Changer, Setters, Trainer
 from nbpatch.change.schedule.goal import Goal, Request
 from nbpatch.change.schedule.peak import set_peak
@@ -13,9 +15,12 @@ from nbpatch.change.smoothing import set_smoothing
 from nbpatch.frameworks.transformers.read import TrainerRun
 from nbpatch.frameworks.transformers.reschedule import Rescheduler
 from nbpatch.model.errors import Refusal
-from nbpatch.model.settings import BETAS, LABEL_SMOOTHING, LR
+from nbpatch.model.settings import ACCUMULATION, BETAS, LABEL_SMOOTHING, LR
+from nbpatch.training.schedule.schedule import Peak
 
-OLDER_NAMES = {"eval_strategy": "evaluation_strategy"}
+CAUSAL_CLASSES = ("ForCausalLM", "LMHeadModel")
+# By keyword: its older name, and the release that renamed it.
+OLDER_NAMES = {"eval_strategy": ("evaluation_strategy", "4.41")}
 
 
 class TrainerChanger(Changer[TrainerRun]):
@@ -29,14 +34,17 @@ class TrainerChanger(Changer[TrainerRun]):
 
     def set(self, name: str, new: NewLiteral) -> None:
         self._need_arguments()
+        count = len(self.editor.edits)
         super().set(name, new)
+        if name == ACCUMULATION and self.editor.edits[count:]:
+            warn_of_step_limit(self.run.value("max_steps"), self.editor)
 
     def reschedule(self, request: Request) -> Goal:
         self._need_arguments()
         return Rescheduler(self).reschedule(request)
 
     def _need_arguments(self) -> None:
-        if not self.run.given:
+        if not self.run.arguments.given:
             raise Refusal(
                 "the trainer has no arguments to change",
                 self.run.trainer.place,
@@ -45,10 +53,13 @@ class TrainerChanger(Changer[TrainerRun]):
             )
 
     def _set_lr(self, new: NewLiteral) -> None:
-        if self.run.own and self.run.own.peak:
-            set_peak([self.run.own.peak], new, self.editor)
-        else:
-            self.replace_values(LR, new)
+        run = self.run
+        peak = run.own.peak if run.own else Peak(list(run.setting(LR).values))
+        if not (peak and peak.values):
+            self.refuse(LR)
+        options = run.schedule.options()
+        floors = [options[name] for name in ("min_lr", "lr_end") if name in options]
+        set_peak([replace(peak, lower=[*peak.lower, *floors])], new, self.editor)
 
     def _set_betas(self, new: NewLiteral) -> None:
         if self.run.own:
@@ -58,27 +69,38 @@ class TrainerChanger(Changer[TrainerRun]):
         return None
 
     def _set_smoothing(self, new: NewLiteral) -> None:
-        loss = self.run.loss
+        run, loss = self.run, self.run.loss
         defers = loss and any(call.short_name == "compute_loss" for call in loss.calls)
-        if loss and (loss.amounts or (new.number and not defers)):
-            set_smoothing(loss, new, self.editor)
-        else:
-            self.editor.ensure(self.run.value("label_smoothing_factor"), new)
+        if own := run.smoothed_loss or (loss if new.number and not defers else None):
+            return set_smoothing(own, new, self.editor)
+        if not run.smoothing_keyword:
+            return self.refuse(LABEL_SMOOTHING) if new.number else None
+        for model in (each.root for each in run.models if new.number):
+            base = model.base.short_name if isinstance(model, Instance) and model.base else ""
+            if base.endswith(CAUSAL_CLASSES):
+                raise Refusal(
+                    "the trainer's label smoothing would not shift this model's labels",
+                    model.place,
+                    "it shifts them only for transformers' own causal classes, not for a subclass",
+                    "Smooth them in the model's forward, or in compute_loss.",
+                )
+        return self.editor.ensure(run.value(run.smoothing_keyword), new)
 
     def option(self, keyword: str) -> Value:
         run = self.run
-        if not (run.args and run.given and run.args.short_name.endswith(("Arguments", "Config"))):
+        if not (made := run.arguments.made):
             raise Refusal(
                 f"cannot set {keyword}",
                 run.place,
                 "the trainer's arguments cannot be traced",
                 'Give it args=TrainingArguments("output"), and try again.',
             )
-        if OLDER_NAMES.get(keyword) in run.args.keywords:
-            keyword = OLDER_NAMES[keyword]
-        holder = run.given.root
-        assigned = holder.store.get(keyword, run.call.time) if isinstance(holder, Call) else None
-        return assigned or run.args.argument_or(keyword, None, None)
+        older, since = OLDER_NAMES.get(keyword, ("", ""))
+        if older and (
+            older in made.keywords or not run.program.environment.allows("transformers", since)
+        ):
+            keyword = older
+        return run.value(keyword)
 
     def trainer(self) -> Trainer:
         positions = {"resume_from_checkpoint": 0}

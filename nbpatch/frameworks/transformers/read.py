@@ -18,6 +18,7 @@ from nbpatch.analysis.values import (
     Value,
     as_call,
 )
+from nbpatch.frameworks.transformers.arguments import SETTERS, TrainerArguments, apply_setter
 from nbpatch.frameworks.transformers.schedule import TrainerSchedule
 from nbpatch.model import settings
 from nbpatch.model.place import Place
@@ -29,27 +30,8 @@ from nbpatch.training.schedule.schedule import Part, Schedule
 from nbpatch.training.setting import Setting, absent, found, traced, unknown
 
 PACKAGES = ("transformers", "trl", "unsloth", "sentence_transformers", "optimum", "adapters")
-DEFAULTS = {
-    "learning_rate": 5e-5,
-    "max_grad_norm": 1.0,
-    "warmup_steps": 0,
-    "warmup_ratio": 0,
-    "label_smoothing_factor": 0.0,
-    "lr_scheduler_type": "linear",
-    "lr_scheduler_kwargs": None,
-    "weight_decay": 0.0,
-    "adam_beta1": 0.9,
-    "adam_beta2": 0.999,
-    "per_device_train_batch_size": 8,
-    "gradient_accumulation_steps": 1,
-    "num_train_epochs": 3,
-    "max_steps": -1,
-    "optim": "adamw_torch",
-    "bf16": False,
-    "fp16": False,
-}
-# TRL's configurations have their own default rates, and have changed them between versions.
-OWN_RATES = {"SFTConfig": 2e-5}
+SMOOTHS_PAIRS = ("DPO", "CPO")  # whose own loss reads `label_smoothing`
+HAS_MODELS_LOSS = ("", "Seq2Seq", "SFT", "Unsloth")
 BUILDERS = ("create_optimizer_and_scheduler", "create_optimizer", "create_scheduler")
 KEYWORDS = {
     settings.MAX_GRAD_NORM: "max_grad_norm",
@@ -78,6 +60,9 @@ def _train(library: TorchLibrary, machine: Machine, call: Call) -> Value | None:
     if compute_loss := members.own_attribute(machine, call.receiver, "compute_loss"):
         unseen: list[Value] = [Unknown("it is the model"), Unknown("it is a batch")]
         facts["loss"] = calls.call(machine, compute_loss, Arguments(unseen))
+    elif (made := _trainer(call)) and (own_loss := made.keywords.get("compute_loss_func")):
+        facts["loss"] = calls.call(machine, own_loss, Arguments([], {}, open=True))
+    facts |= _trace_model_and_optimizer(machine, call)
     for name in BUILDERS:
         if builder := members.own_attribute(machine, call.receiver, name):
             steps = {"num_training_steps": Unknown("the trainer works it out")}
@@ -85,7 +70,30 @@ def _train(library: TorchLibrary, machine: Machine, call: Call) -> Value | None:
     return call
 
 
-HOOKS = {"train": _train}
+def _trace_model_and_optimizer(machine: Machine, call: Call) -> dict[str, Value]:
+    """The result of the notebook's own `forward`, and the optimizer of a class that is given."""
+    trainer, facts = _trainer(call), {}
+    assert trainer
+    model = trainer.argument("model", 0)
+    if model and (forward := members.own_attribute(machine, model, "forward")):
+        declared = getattr(getattr(forward.root, "function", forward).root.node, "args", None)
+        batch: list[Value] = [
+            Unknown("it is a batch") for _ in (declared.args[1:] if declared else ())
+        ]
+        facts["forward"] = calls.call(machine, forward, Arguments(batch))
+    pair = trainer.argument_or("optimizer_cls_and_kwargs", None, None)
+    if pair.known is not None:
+        kind, options = (members.item(machine, pair, Const(index)) for index in (0, 1))
+        table = options.root if isinstance(options.root, Table) else None
+        keywords = {str(key): value for key, value in table.store.items()} if table else {}
+        given = Arguments([Unknown("the trainer groups them")], keywords, not table or table.open)
+        is_here = table and table.moment and table.moment.unit is machine.unit
+        node = table.node if table and is_here else None
+        facts["optimizer"] = calls.call(machine, kind, given, node)
+    return facts
+
+
+HOOKS = {"train": _train, **dict.fromkeys(SETTERS, apply_setter)}
 
 
 def find_runs(program: Program) -> list[Run]:
@@ -103,8 +111,8 @@ class TrainerRun(Run):
     def __init__(self, program: Program, call: Call, trainer: Call) -> None:
         super().__init__(program, call.moment)
         self.call, self.trainer = call, trainer
-        self.given = trainer.argument("args", 2 if "PO" in trainer.short_name else 1)
-        self.args = as_call(self.given)
+        self.arguments = TrainerArguments(program, trainer, call.time)
+        self.value = self.arguments.value
         pair = trainer.argument_or("optimizers", None, None).root
         self.pair = pair.values() if isinstance(pair, Table) else []
         library = program.library
@@ -114,6 +122,8 @@ class TrainerRun(Run):
             built[1] = built[1] or library.facts[call].get("create_scheduler")
             self.is_built_by_subclass = any(built)
             self.pair = [each or Const(None) for each in built] if any(built) else []
+        if by_class := library.facts[call].get("optimizer"):
+            self.pair = [by_class]
         made = library.optimizers_in(self.pair[0]) if self.pair else []
         self.own = Schedule(made[0], program.sizes) if made else None
         scheduler = library.schedulers.get(self.pair[1].root) if self.pair[1:] else None
@@ -121,25 +131,9 @@ class TrainerRun(Run):
             self.own.parts.append(Part.of(scheduler, "step", True))
         custom = library.facts[call].get("loss")
         self.loss = Loss(program, [custom], call.time) if custom else None
+        forward = library.facts[call].get("forward")
+        self.models_loss = Loss(program, [forward], call.time) if forward else None
         self.schedule = TrainerSchedule(self, self.value, self.pair)
-
-    def value(self, keyword: str) -> Value:
-        if not (self.args and self.given) or not self.args.short_name.endswith(
-            ("Arguments", "Config")
-        ):
-            if self.given:
-                return Unknown(f"`{self.given.text}` cannot be traced", None, self.given.moment)
-            return Const(DEFAULTS[keyword])
-        holder = self.given.root
-        assigned = (
-            holder.store.get(keyword, self.call.time)
-            if isinstance(holder, Call | Instance)
-            else None
-        )
-        default = DEFAULTS[keyword]
-        if keyword == "learning_rate" and self.args.short_name.endswith("Config"):
-            default = OWN_RATES.get(self.args.short_name, UNKNOWN)
-        return assigned or self.args.argument_or(keyword, None, default)
 
     @property
     def optimizer_name(self) -> str:
@@ -220,17 +214,44 @@ class TrainerRun(Run):
         both = [self.value("adam_beta1").number, self.value("adam_beta2").number]
         return found([*both], pair.place, pair.reason) if pair.status == "found" else pair
 
-    def _label_smoothing(self) -> Setting:
+    @property
+    def smoothing_keyword(self) -> str:
+        """The argument that smooths this trainer's loss; nothing if it has none."""
+        if self.arguments.method in SMOOTHS_PAIRS:
+            return "label_smoothing"
+        has_own_loss = self.arguments.is_trl and self.arguments.method not in HAS_MODELS_LOSS
+        return "" if has_own_loss else "label_smoothing_factor"
+
+    @property
+    def smoothed_loss(self) -> Loss | None:
+        """The notebook's own cross-entropy, if that is what the trainer optimises."""
         if self.loss and self.loss.amounts:
-            return self.loss.smoothing()
-        return traced([self.value("label_smoothing_factor")], zero_is_absent=True)
+            return self.loss
+        is_overridden = self.smoothing_keyword and self.value(self.smoothing_keyword).number
+        own = self.models_loss
+        return own if own and own.amounts and not is_overridden else None
+
+    def _label_smoothing(self) -> Setting:
+        if loss := self.smoothed_loss:
+            return loss.smoothing()
+        if not self.smoothing_keyword:
+            return absent(f"{self.trainer.short_name}'s loss is no cross-entropy")
+        return self._argument(self.smoothing_keyword)
 
     def _precision(self) -> Setting:
-        for name in ("bf16", "fp16"):
+        for name in ("fp16", "bf16"):
             flag = traced([self.value(name)], zero_is_absent=True)
             if flag.status != "absent":
                 return found(name, flag.place) if flag.status == "found" else flag
         return found("fp32", None)
+
+    def schedule_arguments(self) -> list[Value]:
+        keywords = ("lr_scheduler_type", "lr_scheduler_kwargs", "warmup_steps", "warmup_ratio")
+        return [self.value(keyword) for keyword in keywords]
+
+    def warmup_share(self) -> float | None:
+        share = self.schedule.warmup_share()
+        return share.number if share else None
 
     def schedule_length(self) -> Setting:
         return self.setting("total_steps")

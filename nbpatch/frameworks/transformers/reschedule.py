@@ -5,23 +5,27 @@ from __future__ import annotations
 import ast
 
 from nbpatch.analysis.codegen import spell
-from nbpatch.analysis.numeric import same, sources
+from nbpatch.analysis.overrides import is_overridable
 from nbpatch.analysis.values import (
-    Call,
     Const,
     Default,
     NewLiteral,
-    as_call,
+    Unknown,
 )
 from nbpatch.change.changer import Changer
 from nbpatch.change.schedule import goal as goals
-from nbpatch.change.schedule.auto_warmup import auto_warmup
-from nbpatch.change.schedule.goal import Goal, Request
+from nbpatch.change.schedule.auto_warmup import KEPT, SOUND_SHARES, auto_warmup, is_sound
+from nbpatch.change.schedule.goal import Goal, Request, Share
 from nbpatch.change.schedule.retune import retune_warmup
 from nbpatch.edit.edits import RemoveArgument
 from nbpatch.frameworks.transformers.read import TrainerRun
 from nbpatch.model.errors import Refusal
-from nbpatch.model.settings import AUTO_WARMUP_SHARE, LONGEST_AUTO_WARMUP
+from nbpatch.model.settings import AUTO_WARMUP_SHARE, SCHEDULE, WARMUP_STEPS
+from nbpatch.training.known.versions import (
+    COSINE_WITH_MIN_LR,
+    SCHEDULER_KWARGS,
+    WARMUP_STEPS_AS_SHARE,
+)
 from nbpatch.training.loop.counts import Length
 
 
@@ -33,6 +37,9 @@ class Rescheduler:
     def reschedule(self, request: Request) -> Goal:
         if self.present.own or self.present.external_scheduler():
             return self._reschedule_own(request)
+        kind = self.run.value("lr_scheduler_type")
+        if isinstance(kind.root, Unknown) and not any(hop.node for hop in kind.hops()):
+            self.changer.refuse(SCHEDULE)  # something else, such as DeepSpeed, sets it
         total = self.run.setting("total_steps").value
         steps = Const(total) if isinstance(total, int) else None
         present = self.run.setting("schedule").value
@@ -50,7 +57,7 @@ class Rescheduler:
             )
         if request.warmup:
             self._set_warmup(request.warmup, goal)
-        has_ramp = request.warmup or self.run.setting("warmup_steps").status != "absent"
+        has_ramp = request.warmup or self.run.setting(WARMUP_STEPS).status != "absent"
         if request.shape or request.floor:
             self._set_decay(shape, request.floor, bool(has_ramp))
         elif request.warmup and self.present.kind().value in ("constant", "reduce_lr_on_plateau"):
@@ -65,6 +72,10 @@ class Rescheduler:
         """With no scheduler of its own, the trainer makes one from its arguments."""
         schedule, goal = self.present.own, Goal(request.shape, None, Const(0.0), None)
         warmup = None if request.changes_decay else request.warmup
+        if schedule and warmup == "auto" and schedule.warming and schedule.warming.ramp:
+            length = schedule.decay and schedule.decay.readable and schedule.decay.readable.length
+            if is_sound(schedule.warming.ramp, length.value if length else None, schedule.sizes):
+                return goal
         if (
             schedule
             and isinstance(warmup, NewLiteral)
@@ -90,53 +101,46 @@ class Rescheduler:
         )
         return goal
 
-    def _set_warmup(self, warmup: NewLiteral | str, goal: Goal) -> None:
-        self._drop("warmup_ratio")  # an error in 5.x, and in 5.0 it overrides the steps
+    def _set_warmup(self, warmup: NewLiteral | Share | str, goal: Goal) -> None:
         total = goal.length.steps if goal.length else None
-        limit = self.run.value("max_steps")
-        if isinstance(warmup, NewLiteral):
-            goals.check_warmup(warmup.number, total.number if total else None)
-            return self.editor.ensure(self.run.value("warmup_steps"), warmup)
-        formula, goal.details["warmup_steps"] = auto_warmup(total or limit, self.run.program.sizes)
-        if total:
-            assert isinstance(formula, NewLiteral)
-            return self.editor.ensure(self.run.value("warmup_steps"), formula)
-        if limit.number is None:
-            if not same(self.run.value("warmup_steps"), formula):
-                self.editor.set(self.run.value("warmup_steps"), formula)
-            return None
-        return self._count_warmup_at_run_time()
+        if warmup == "auto":
+            share, steps = self.present.warmup_share(), self.run.value("warmup_steps")
+            sizes = self.run.program.sizes
+            if (
+                (0 < (share.number or 0) <= SOUND_SHARES[1])
+                if share
+                else is_sound(steps, total, sizes)
+            ):
+                goal.details[WARMUP_STEPS] = KEPT
+                return None
+            if total and not is_overridable(self.run.value("max_steps")):
+                number, goal.details[WARMUP_STEPS] = auto_warmup(total, sizes)
+                assert isinstance(number, NewLiteral)
+                warmup = number
+            else:
+                goal.details[WARMUP_STEPS] = "auto: a tenth of the run"
+                warmup = Share(1 / AUTO_WARMUP_SHARE, "10%")
+        if isinstance(warmup, Share):
+            return self._set_share(NewLiteral(warmup.fraction, spell(warmup.fraction)))
+        assert isinstance(warmup, NewLiteral)
+        goals.check_warmup(warmup.number, total.number if total else None)
+        self._drop("warmup_ratio")  # an error in 5.x, and in 5.0 it overrides the steps
+        return self.editor.ensure(self.run.value("warmup_steps"), warmup)
 
-    def _count_warmup_at_run_time(self) -> None:
-        """No argument says "a tenth, but at most 2000", and none gives a share in both versions."""
-        assert self.run.call.receiver
-        made_of = sources(self.run.value("warmup_steps"), lambda root: isinstance(root, Call))
-        counted = (root.receiver for root in made_of if isinstance(root, Call))
-        if any(trainer and trainer.root is self.run.call.receiver.root for trainer in counted):
-            return
-        if self.run.args and self.run.value("warmup_steps") is self.run.args.keywords.get(
-            "warmup_steps"
-        ):
+    def _set_share(self, share: NewLiteral) -> None:
+        """No one keyword takes a share in both transformers 4 and 5."""
+        if present := self.present.warmup_share():
+            return self.editor.ensure(present, share)
+        if self.run.arguments.are_for_version_4:
             self._drop("warmup_steps")
-        trainer, total = (
-            self.run.call.receiver.text,
-            self.editor.fresh_name("total_steps", "train_steps"),
-        )
-        before = self.run.call.moment
-        others = [
-            each
-            for each in self.run.program.calls("train")
-            if as_call(each.receiver) is self.run.trainer
-        ]
-        before = before.at_depth(min(before.shared_depth(each.moment) for each in others))
-        self.editor.before(
-            before,
-            f"{total} = int(\n    len({trainer}.get_train_dataloader())\n"
-            f"    / {trainer}.args.gradient_accumulation_steps\n"
-            f"    * {trainer}.args.num_train_epochs\n)\n"
-            f"{trainer}.args.warmup_steps = min({LONGEST_AUTO_WARMUP}, {total} // "
-            f"{AUTO_WARMUP_SHARE})",
-        )
+            return self.editor.ensure(self.run.value("warmup_ratio"), share)
+        if not self.run.program.environment.ensures("transformers", WARMUP_STEPS_AS_SHARE.since):
+            self.editor.warn(
+                self.run.arguments.made.place if self.run.arguments.made else self.run.place,
+                f"warmup_steps={share.text} is a share of the run from transformers 5 on. "
+                f"On 4.x, write warmup_ratio={share.text}.",
+            )
+        return self.editor.ensure(self.run.value("warmup_steps"), share)
 
     def _set_decay(self, shape: str, floor: NewLiteral | None, has_ramp: bool) -> None:
         present, lowest = self.run.setting("schedule").value, self.run.setting("min_lr_ratio").value
@@ -155,6 +159,9 @@ class Rescheduler:
             if shape != "linear" or not isinstance(peak, float):
                 self.changer.refuse("min_lr_ratio")
             kind, options = "polynomial", f'{{"lr_end": {spell(peak * floor.number)}}}'
+        if options:
+            needed = COSINE_WITH_MIN_LR if shape == "cosine" else SCHEDULER_KWARGS
+            self.run.program.environment.need(needed, "decay to zero with --set min_lr_ratio=0")
         if self.present.kind().value != kind:
             self.editor.set(self.run.value("lr_scheduler_type"), NewLiteral(kind, spell(kind)))
         if options:
@@ -164,7 +171,7 @@ class Rescheduler:
 
     def _drop(self, keyword: str) -> None:
         value = self.run.value(keyword)
-        if isinstance(value, Default):
+        if isinstance(value, Default) or (value.known in (0, None) and not value.node):
             return
         if not (value.moment and isinstance(value.node, ast.expr)):
             raise Refusal(

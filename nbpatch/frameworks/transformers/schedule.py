@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable, Hashable, Sequence
 
 from nbpatch.analysis.values import (
+    Default,
     Table,
     Value,
 )
@@ -40,11 +41,13 @@ class TrainerSchedule:
         if kind.status != "found":
             return kind
         shape = SCHEDULERS[BY_TYPE[str(kind.value)]].shape if kind.value in BY_TYPE else "other"
-        shape = "linear" if shape == "traced" and not self._options().get("power") else shape
-        shape = "other" if shape == "traced" else shape
+        shape = "linear" if shape == "traced" and not self.options().get("power") else shape
+        cycles = self.options().get("num_cycles")
+        repeats = cycles and cycles.number != (1 if "restarts" in str(kind.value) else 0.5)
+        shape = "other" if shape == "traced" or repeats else shape
         return Setting("found", shape, kind.values, kind.reason, kind.place) if shape else absent()
 
-    def _options(self) -> dict[Hashable, Value]:
+    def options(self) -> dict[Hashable, Value]:
         options = self.value("lr_scheduler_kwargs").root
         return dict(options.store.items()) if isinstance(options, Table) else {}
 
@@ -53,7 +56,7 @@ class TrainerSchedule:
             return self.own.floor()
         shape, options, peak = (
             self.run.setting("schedule"),
-            self._options(),
+            self.options(),
             self.run.setting("lr").value,
         )
         if shape.value not in ("cosine", "linear"):
@@ -66,14 +69,25 @@ class TrainerSchedule:
             return found(round(lowest.number / peak, 6), origin(lowest))
         return found(0.0, shape.place)
 
+    def warmup_share(self) -> Value | None:
+        """`warmup_ratio` in transformers 4, or a `warmup_steps` below 1 in transformers 5."""
+        steps, ratio = self.value("warmup_steps"), self.value("warmup_ratio")
+        if 0 < (steps.number or 0) < 1:
+            return steps
+        is_unset = steps.number == 0 or isinstance(steps, Default)
+        return (
+            ratio
+            if is_unset and ratio.known not in (0, None) and not isinstance(ratio, Default)
+            else None
+        )
+
     def warmup(self) -> Setting:
         if self.own:
             return self.own.warmup()
-        steps, ratio = self.value("warmup_steps"), self.value("warmup_ratio")
+        steps, share = self.value("warmup_steps"), self.warmup_share()
         if self.kind().value in ("constant", "reduce_lr_on_plateau"):
             return absent("this type of schedule has no warmup", self.kind().place)
-        share = steps if 0 < (steps.number or 0) < 1 else ratio if steps.number == 0 else None
-        if not share or share.known in (0, None):
+        if not share:
             return self.external_scheduler() or traced([steps], zero_is_absent=True)
         total = self.run.setting("total_steps").value
         if share.number and isinstance(total, int):

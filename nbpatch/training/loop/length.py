@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import reduce
-from typing import NamedTuple
 
 from nbpatch.analysis.moments import Frame
 from nbpatch.analysis.numeric import counters, same
@@ -23,7 +22,8 @@ from nbpatch.training.loop.optimizer_use import StepCall, increments
 from nbpatch.training.loop.turns import TurnCounter
 
 
-class Budget(NamedTuple):
+@dataclass(frozen=True)
+class Budget:
     """A bound on a counter that runs through the whole of training."""
 
     counter: Counter

@@ -5,14 +5,27 @@ from __future__ import annotations
 import re
 
 from nbpatch.analysis.codegen import spell
-from nbpatch.analysis.numeric import inputs, walk
+from nbpatch.analysis.numeric import inputs, sources, walk
 from nbpatch.analysis.operators import operate
-from nbpatch.analysis.values import Call, Const, Instance, NewLiteral, Op, Value, as_op, signature
+from nbpatch.analysis.values import (
+    UNKNOWN,
+    Call,
+    Choice,
+    Const,
+    Instance,
+    NewLiteral,
+    Op,
+    Value,
+    as_op,
+    signature,
+)
 from nbpatch.model.errors import Refusal
 from nbpatch.training.data import Loader, known_corpus
 from nbpatch.training.loop.counts import Length, times
+from nbpatch.training.program import Program
 from nbpatch.training.setting import origin
 
+WORLD_SIZE = "torch.distributed.get_world_size()"
 CONVENTIONAL = re.compile(r"(?i)seq(uence)?_?len|block_size|context|max_len|ctx|window_size")
 
 
@@ -25,12 +38,39 @@ def corpus_tokens(loader: Loader | None) -> NewLiteral | None:
     return NewLiteral(corpus.tokens, spell(corpus.tokens), "tokens_per_epoch", remark)
 
 
+def process_count(
+    program: Program, loader: Loader | None, accelerator: Call | None
+) -> Value | None:
+    """How many processes share the data, if several may."""
+    for part in loader.ingredients() if loader else ():
+        if isinstance(part, Call) and part.short_name == "split_dataset_by_node":
+            return part.argument("world_size", 2)
+    if accelerator and loader and loader.call in program.library.prepared:
+        return Op("attr", (accelerator, Const("num_processes")))
+    groups = [call for call in program.calls("init_process_group") if call.moment.live]
+    if not groups:
+        return None
+    asked = [call for call in program.calls("get_world_size") if call.moment.live]
+    if all(frame.kind != "branch" for frame in groups[0].moment.path):
+        given = groups[0].keywords.get("world_size")
+        return given or next(iter(asked), None) or NewLiteral(UNKNOWN, WORLD_SIZE)
+    # The run may be on one process, so only a variable that is set either way is safe.
+    scope = groups[0].moment.scope
+    for _, value in scope.items():
+        parts = sources(value) if isinstance(value.root, Choice) else ()
+        is_count = 1 in (each.number for each in value.alternatives)
+        if is_count and any(part in asked or part.known == "WORLD_SIZE" for part in parts):
+            return value
+    return None
+
+
 def estimate(
     tokens: NewLiteral,
     loader: Loader | None,
     window: Value | None,
     epochs: Value,
     given: Value | None,
+    processes: Value | None,
 ) -> Length:
     if not loader:
         raise Refusal(
@@ -38,13 +78,18 @@ def estimate(
             advice="The loop does not run over a DataLoader. Give --set total_steps=N instead.",
         )
     seq_len, how = (given, "given") if given else _sequence_length(loader)
-    factors = {"batch size": loader.batch_size, "accumulation": window, "sequence length": seq_len}
+    factors = {
+        "batch size": loader.batch_size,
+        "accumulation": window,
+        "sequence length": seq_len,
+        "processes": processes,
+    }
     per_epoch = operate("FloorDiv", tokens, times(*filter(None, factors.values())))
     described = [f"tokens an epoch: {tokens.constant:,} ({tokens.remark or 'given'})"]
     for name, value in (*factors.items(), ("epochs", epochs)):
         if value:
             source = [str(origin(value) or ""), how if value is seq_len else ""]
-            shown = value.text if value.number is None else f"{value.number:,}"
+            shown = value.text or "as launched" if value.number is None else f"{value.number:,}"
             described.append(f"{name}: {shown} ({', '.join(filter(None, source)) or 'default'})")
     return Length(times(per_epoch, epochs), "an estimate from tokens", False, per_epoch, described)
 

@@ -15,7 +15,7 @@ from nbpatch.training.loop.counts import Length, UnboundedLoop
 from nbpatch.training.loop.length import StepCounter
 from nbpatch.training.loop.optimizer_use import OptimizerUse, StepCall, Window
 from nbpatch.training.loop.schedules import read_schedule
-from nbpatch.training.loop.tokens import corpus_tokens, estimate
+from nbpatch.training.loop.tokens import corpus_tokens, estimate, process_count
 from nbpatch.training.loss import Loss
 from nbpatch.training.optimizer import Optimizer
 from nbpatch.training.program import Program
@@ -96,7 +96,9 @@ class TrainingLoop:
                         raise
             window = use.window(use.main.moment)
             size = window.size if window else None
-            return estimate(tokens, self.loader(use), size, counter.epochs(use.main), seq_len)
+            loader = self.loader(use)
+            processes = process_count(self.program, loader, self.accelerator)
+            return estimate(tokens, loader, size, counter.epochs(use.main), seq_len, processes)
         except UnboundedLoop as unbounded:
             advice = "--set total_tokens=N (per epoch) or " if unbounded.loader else ""
             raise Refusal(

@@ -96,7 +96,9 @@ def _kind(call: Call) -> SchedulerKind | None:
     own = [part for part in kind.signature.split(", ") if part not in shared]
     signature = ", ".join(["name", *shared, *(["*", *own] if own else [])])
     has_options = "scheduler_specific_kwargs" in call.keywords
-    return kind._replace(signature=signature, factor="" if has_options else kind.factor)
+    # Only the restarts are passed `num_cycles`.
+    factor = kind.factor if "restarts" in name.known else kind.factor.replace("num_cycles", "0.5")
+    return kind._replace(signature=signature, factor="" if has_options else factor)
 
 
 def _items(listed: Value | None) -> list[Value]:
