@@ -64,7 +64,7 @@ def test_a_fused_optimizer_is_not_clipped_under_mixed_precision():
 def test_the_tuner_does_not_overwrite_a_rate_that_is_set():
     code = fitted(between="L.pytorch.tuner.Tuner(trainer).lr_find(lit, loader, num_training=25)")
     assert read(code) == "unknown"
-    outcome, result = apply("set-lr", code, lr=5e-4)
+    outcome, result = apply("set-lr", code, lr="5e-4")
     assert "lr=5e-4" in result[-1] and "lr_find" in " ".join(outcome.warnings)
 
 

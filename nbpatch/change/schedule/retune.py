@@ -14,7 +14,7 @@ from itertools import islice, product
 from nbpatch.analysis.codegen import CodeWriter, spell
 from nbpatch.analysis.numeric import Given, same, walk
 from nbpatch.analysis.operators import operate
-from nbpatch.analysis.values import Const, Default, NewLiteral, Op, Value, as_op
+from nbpatch.analysis.values import Const, Default, NewLiteral, Op, Value, as_op, signature
 from nbpatch.change.editor import Editor
 from nbpatch.change.schedule.goal import Goal
 from nbpatch.change.schedule.stale import clear_fallbacks
@@ -201,8 +201,17 @@ def _apply(editor: Editor, changes: list[Change], clamp: Op | None) -> bool:
 def _is_already(editor: Editor, old: Value, new: Value) -> bool:
     numbers = [editor.program.sizes.number(each) for each in (old, new)]
     if isinstance(new.known, bool) or None in numbers:
-        return same(old, new) if not isinstance(new.known, bool) else False
+        return not isinstance(new.known, bool) and (_is_alike(old, new) or same(old, new))
     return math.isclose(numbers[0] or 0, numbers[1] or 0, rel_tol=1e-9)
+
+
+def _is_alike(old: Value, new: Value) -> bool:
+    """Whether two formulas are built the same way, also where they cannot be worked out."""
+    one, other = old.root, new.root
+    if isinstance(one, Op) and isinstance(other, Op) and one.name == other.name:
+        pairs = zip(one.operands, other.operands, strict=False)
+        return len(one.operands) == len(other.operands) and all(_is_alike(*pair) for pair in pairs)
+    return signature(old) == signature(new)
 
 
 def _as_written(knob: Knob, new: Value) -> Value:

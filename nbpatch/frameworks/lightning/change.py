@@ -10,6 +10,7 @@ from nbpatch.change.changer import Setters, Trainer
 from nbpatch.change.own_optimizer import OwnOptimizerChanger
 from nbpatch.frameworks.lightning.read import FitRun
 from nbpatch.frameworks.lightning.schedule import ModuleHost
+from nbpatch.model.errors import Refusal
 from nbpatch.model.settings import ACCUMULATION, LR, MAX_GRAD_NORM, PRECISION
 from nbpatch.training.known.versions import BF16_PRECISION, MIXED_PRECISION_NAMES
 

@@ -94,6 +94,9 @@ class Curve:
             {leaf: number for group, number in zip(leaves, numbers, strict=True) for leaf in group}
             for numbers in islice(product(*options), 64)
         ]
+        # A test that no number settles, such as one on the environment, is taken to hold.
+        opaque = [test for test in self.cases[0] if compute(test, trials[0]) is UNKNOWN]
+        trials = [trial | dict.fromkeys(opaque, 1) for trial in trials]
         return max(trials, key=self._plausibility) if len(trials) > 1 else trials[0]
 
     @cached_property
