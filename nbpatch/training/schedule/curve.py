@@ -29,6 +29,7 @@ from nbpatch.training.schedule.scheduler import LIBRARY
 
 MOST_PARTS = 600
 COUNT_STAND_INS, RATE_STAND_INS = (10_000, 100), (0.1, 0.01)
+DIVISOR_STAND_INS = (2, 100)  # such as a batch size, or a number of processes
 ORDERINGS = ("Lt", "LtE", "Gt", "GtE")
 
 
@@ -82,9 +83,13 @@ class Curve:
         fixed = [part for part in self.parts if part not in self.moving and not inputs(part)]
         leaves = list(unknown_leaves(fixed).values())
         counts = set(walk(self._counts()))
+        quotients = (as_op(part, "FloorDiv", "Div") for part in counts - self.moving)
+        divisors = set(walk(each.operands[1] for each in quotients if each))
         options = [
             (1000,)
             if as_op(group[0], "len")
+            else DIVISOR_STAND_INS
+            if divisors.intersection(group)
             else COUNT_STAND_INS
             if counts.intersection(group)
             else RATE_STAND_INS
