@@ -31,11 +31,11 @@ def assert_schedule(rates, peak, warmup, floor=0.1, shape="cosine", total=None, 
         assert min(bounds) - 0.005 <= share <= max(bounds) + 0.005, f"step {step}: {shown}"
 
 
-def assert_ramp(rates, warmup):
+def assert_ramp(rates, warmup, start=0.25):
     """A decay that is already there may bend the ramp, but the top stays where it was asked."""
     top = rates.index(max(rates))
     assert abs(top - warmup) <= 1, f"peaks at step {top}"
-    assert rates[0] <= 0.25 * rates[top]
+    assert rates[0] <= start * rates[top]
     assert all(rate <= following for rate, following in itertools.pairwise(rates[: top + 1]))
 
 
