@@ -45,6 +45,7 @@ def _run(result: Validation) -> dict[str, object]:
         "reason": mask_secrets(result.reason),
         "steps": result.steps,
         "device": result.device or None,
+        "protection": result.protection or None,
         "findings": [_finding(finding) for finding in result.findings],
         "notes": [mask_secrets(note) for note in result.notes],
         "curves": [_step(step) for step in result.curves],

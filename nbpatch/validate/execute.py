@@ -59,7 +59,7 @@ def record_run(trial: Trial, options: Options) -> TrialResult:
                 return record.ending is not None
 
             try:
-                with start_kernel(options.kernel, scratch) as kernel:
+                with start_kernel(options.kernel, scratch, Path(settings.folder)) as kernel:
                     deadline = time.monotonic() + options.timeout
                     request = probe_request(settings, trial.plugins)
                     _load_probe(kernel, request, deadline, options.kernel)

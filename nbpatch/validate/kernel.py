@@ -15,10 +15,12 @@ from queue import Empty
 from typing import Any
 
 from nbpatch.model.errors import NbpatchError
+from nbpatch.validate.probe.protection import overlay
 
 INSTALL = 'pip install "nbpatch[validate]"'
 POLL_SECONDS = 0.05
 _SECONDS_BETWEEN_COUNTS = 1.0
+_SECONDS_TO_DIE = 30
 _LAST_LINES = 3
 
 
@@ -60,7 +62,7 @@ class Kernel:
 
 
 @contextmanager
-def start_kernel(name: str | None, scratch: Path) -> Iterator[Kernel]:
+def start_kernel(name: str | None, scratch: Path, folder: Path) -> Iterator[Kernel]:
     """`name` is an installed kernel's, or the path of a Python; None means this Python."""
     check_installed(name)
     from jupyter_client.manager import KernelManager
@@ -68,6 +70,11 @@ def start_kernel(name: str | None, scratch: Path) -> Iterator[Kernel]:
     address = {"transport": "ipc", "ip": str(scratch / "socket")} if os.name == "posix" else {}
     manager: Any = KernelManager(connection_file=str(scratch / "kernel.json"), **address)
     manager._kernel_spec = kernel_spec(name)
+    if sys.platform == "linux":
+        # A kernel has threads by the time that the probe comes, so it is started in its overlay.
+        command = manager.format_kernel_cmd
+        entry = [sys.executable, "-I", "-S", overlay.__file__, str(scratch), str(folder)]
+        manager.format_kernel_cmd = lambda **options: [*entry, *command(**options)]
     environment = kernel_environment(scratch)
     output = scratch / "kernel.log"
     with output.open("wb") as log:
@@ -154,6 +161,15 @@ class Family:
         for process in self._members:
             with suppress(self._gone):
                 process.kill()
+        # A process takes a while to go, above all one that has to give a GPU's memory back.
+        deadline = time.monotonic() + _SECONDS_TO_DIE
+        while any(map(self._is_alive, self._members)) and time.monotonic() < deadline:
+            time.sleep(POLL_SECONDS / 10)
+
+    def _is_alive(self, process: Any) -> bool:
+        with suppress(self._gone):
+            return bool(process.is_running() and process.status() != "zombie")
+        return False
 
     def _count(self) -> None:
         with suppress(self._gone):

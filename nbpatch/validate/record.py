@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import json
+import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -21,6 +22,7 @@ Ending = Literal[
 ]
 Turn = Literal["waiting", "absent", "unknown"]
 Entry = TypeVar("Entry")
+_OF_A_RANK = ("step", "optimizer", "weights", "schedule", "survey", "non-finite", "warning")
 _DEVICE_ERROR = re.compile(r"(CUDA|HIP) error: (?!out of memory)|CUDNN_STATUS_|device-side assert")
 
 
@@ -193,6 +195,16 @@ class CellError:
     place: Place | None = None
 
 
+@dataclass(frozen=True, kw_only=True)
+class Fingerprint:
+    """A number for each parameter of a rank's optimizer, after it has taken `steps`."""
+
+    optimizer: int = 1
+    steps: int
+    sums: Mapping[str, float]
+    place: Place | None = None
+
+
 @dataclass(kw_only=True)
 class Record:
     steps: list[ObservedStep] = field(default_factory=list)
@@ -222,6 +234,13 @@ class Record:
     # For an ending that came from outside: the cell that was running, and the kernel's last words.
     last_cell: int | None = None
     last_words: str = ""
+    # What kept the run from the user's files: "overlay", "landlock" or "mirror".
+    protection: str = ""
+    ranks: int = 1
+    fingerprints: list[Fingerprint] = field(default_factory=list)
+    replicas: dict[int, Record] = field(default_factory=dict)
+    _rank_of: dict[int | None, int] = field(default_factory=dict, repr=False)
+    _surveys: dict[int | None, dict[str, Any]] = field(default_factory=dict, repr=False)
 
     @property
     def needs_synchronous_run(self) -> bool:
@@ -247,45 +266,77 @@ class Record:
             self.add(json.loads(line))
 
     def add(self, event: dict[str, Any]) -> None:
+        """The training of ranks other than 0 goes to their own records, in `replicas`."""
+        kind, process = event["event"], event.get("process")
+        if kind == "rank":
+            self.ranks = max(self.ranks, event["ranks"])
+            self._rank_of[process] = event["rank"]
+        elif kind in _OF_A_RANK and (rank := self._rank_of.get(process)):
+            self.replicas.setdefault(rank, Record()).add(event)
+            if kind == "non-finite":
+                self._add_non_finite(event)
+        elif kind == "survey":
+            self._surveys[process] = event
+            self._read_surveys()
+        else:
+            self._add_own(event)
+
+    def _add_own(self, event: dict[str, Any]) -> None:
         match event["event"]:
             case "start" if event["version"] != VERSION:
                 raise NbpatchError(f"cannot read a run's record of version {event['version']}.")
+            case "protection":
+                self.protection = event["kind"]
             case "step":
                 clips = [_build(ObservedClip, clip) for clip in event["clips"]]
                 self.steps.append(_build(ObservedStep, {**event, "clips": clips}))
             case "optimizer":
                 self.optimizers.append(_build(ObservedOptimizer, event))
-            case "survey":
-                self.schedulers = [
-                    _build(ObservedScheduler, found) for found in event["schedulers"]
-                ]
-                self.starved = [_build(Starved, found) for found in event["starved"]]
-                self.outsiders = [_build(Outsider, found) for found in event["outside"]]
-                self.unstepped = [place and Place(**place) for place in event["unstepped"]]
-                self.backwards, self.movement = event["backwards"], dict(event["movement"])
-                self.travel = {t["optimizer"]: _build(Travel, t) for t in event.get("travel", ())}
-                self.formats = event.get("formats", ())
-                self.average = _build(WeightAverage, event.get("averaging", {}))
-            case "warning":
-                self.warnings.append(Note(event["message"], Place(**event["place"])))
+            case "weights":
+                self.fingerprints.append(_build(Fingerprint, event))
             case "schedule":
                 points = [(step, rate) for step, rate in event["points"]]
                 self.schedules.append(_build(PlayedSchedule, {**event, "points": points}))
             case "non-finite":
-                self.non_finite = _build(NonFinite, event)
+                self._add_non_finite(event)
+            case "warning":
+                self.warnings.append(Note(event["message"], Place(**event["place"])))
             case "error":
-                self.error = _build(CellError, event)
-            case "skipped":
-                self.skipped.append(_build(Skipped, event))
+                self.error = self.error or _build(CellError, event)
+            case "skipped" if (skipped := _build(Skipped, event)) not in self.skipped:
+                self.skipped.append(skipped)
             case "stand-in":
-                place = event["place"] and Place(**event["place"])
-                self.stand_ins.append(Note(event["name"], place))
+                replaced = Note(event["name"], event["place"] and Place(**event["place"]))
+                self.stand_ins += [replaced] if replaced not in self.stand_ins else []
             case "diverted":
                 self.diverted.append(event["path"])
             case "probe-error":
                 self.probe_errors.append(event["message"])
             case "end":
-                self.ending = event["reason"]
+                self.ending = self.ending or event["reason"]
+
+    def _add_non_finite(self, event: dict[str, Any]) -> None:
+        """One rank's bad loss spoils the gradients of all, so that rank tells the most."""
+        if self.non_finite is None or not math.isfinite(event["loss"] or 0.0):
+            self.non_finite = _build(NonFinite, event)
+
+    def _read_surveys(self) -> None:
+        """Each process that leads some of the training keeps its own survey up to date."""
+        surveys = list(self._surveys.values())
+
+        def each(key: str) -> list[Any]:
+            return [found for survey in surveys for found in survey.get(key, ())]
+
+        self.schedulers = [_build(ObservedScheduler, found) for found in each("schedulers")]
+        self.starved = [_build(Starved, found) for found in each("starved")]
+        self.outsiders = [_build(Outsider, found) for found in each("outside")]
+        self.unstepped = [place and Place(**place) for place in each("unstepped")]
+        self.backwards = sum(survey["backwards"] for survey in surveys)
+        self.movement = dict(each("movement"))
+        self.travel = {found["optimizer"]: _build(Travel, found) for found in each("travel")}
+        self.formats = sorted(set(each("formats")))
+        averages = (_build(WeightAverage, survey.get("averaging", {})) for survey in surveys)
+        self.average = max(averages, key=lambda average: average.updates)
 
 
 def _build(kind: type[Entry], event: Mapping[str, Any]) -> Entry:

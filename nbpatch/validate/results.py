@@ -83,3 +83,5 @@ class Validation:
     # With `--run all`, each run's own verdict, and there its number.
     runs: tuple[Validation, ...] = ()
     run: int | None = None
+    # What kept the run from the user's files: "overlay", "landlock" or "mirror".
+    protection: str = ""

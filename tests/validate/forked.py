@@ -6,9 +6,13 @@ import sys
 import tempfile
 import textwrap
 import time
+from contextlib import suppress
 from pathlib import Path
 
+import psutil
+
 from nbpatch.validate.judge.verdict import judge
+from nbpatch.validate.kernel import Family
 from nbpatch.validate.probe.settings import ProbeSettings
 from nbpatch.validate.record import Record
 
@@ -36,15 +40,17 @@ PRELOADED = ["torch", "torch._dynamo", "IPython", "nbpatch.validate.probe.sessio
 SECONDS = 180
 
 
-def _run(cells, settings):
+def _run(cells, settings, protection):
     from IPython import InteractiveShell
+    from traitlets.config import Config
 
     from nbpatch.validate.probe.session import Session
 
+    os.environ["NBPATCH_PROTECTION"] = protection
     os.environ["IPYTHONDIR"] = str(Path(settings.scratch, "ipython"))
     sys.path.insert(0, "")  # as a kernel does
     multiprocessing.set_start_method("fork", force=True)
-    shell = InteractiveShell.instance()
+    shell = InteractiveShell.instance(config=Config(HistoryManager={"enabled": False}))
     session = Session(shell, settings)
     for number, cell in enumerate(cells, start=1):
         session.begin_cell(number, 0, False)
@@ -52,7 +58,7 @@ def _run(cells, settings):
     session.stop("finished")
 
 
-def record(*cells, folder=None, **changes):
+def record(*cells, folder=None, protection="", **changes):
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload(PRELOADED)
     with tempfile.TemporaryDirectory() as scratch, tempfile.TemporaryDirectory() as empty:
@@ -60,14 +66,15 @@ def record(*cells, folder=None, **changes):
         settings = ProbeSettings(scratch=scratch, folder=str(folder or empty), **changes)
         log = settings.record
         log.touch()
-        process = context.Process(target=_run, args=(cells, settings))
+        process = context.Process(target=_run, args=(cells, settings, protection))
         process.start()
         deadline = time.monotonic() + SECONDS
         while '"event": "end"' not in log.read_text() and process.is_alive():
             if time.monotonic() > deadline:
                 break
             time.sleep(0.02)
-        process.kill()
+        with suppress(psutil.Error):
+            Family(process.pid).kill()
         process.join()
         found = Record()
         found.read(log.read_text().splitlines())

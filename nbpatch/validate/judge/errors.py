@@ -41,6 +41,19 @@ _LACKS = (
         "It asks for input. Give the value with --override, or tag the cell skip-execution.",
     ),
 )
+# By protection: how a write fails that it refuses, and the remedy.
+_REFUSED_WRITE = {
+    "overlay": (
+        r"Read-only file system|Value too large for defined data type",
+        "The file protection takes no writes there. --override the path, or set "
+        "NBPATCH_PROTECTION=landlock.",
+    ),
+    "landlock": (
+        r"Permission denied|readonly database",
+        "The file protection may have refused a write from native code or a command. --override "
+        "the path with a relative one that is new, or tag the cell skip-execution.",
+    ),
+}
 _PIP_NAMES = {"sklearn": "scikit-learn", "cv2": "opencv-python", "PIL": "pillow", "yaml": "pyyaml"}
 # Commands that bring no data and make no file that the notebook could miss.
 _BRINGS_NOTHING = re.compile(
@@ -92,6 +105,10 @@ def remedy(record: Record) -> str:
     kinds = set(error.kinds)
     if "ModuleNotFoundError" in kinds or ("ImportError" in kinds and "install" in error.message):
         return _missing_package(error, record)
+    if record.protection in _REFUSED_WRITE and re.search(
+        _REFUSED_WRITE[record.protection][0], error.message
+    ):
+        return _REFUSED_WRITE[record.protection][1]
     said = " ".join([*kinds, error.message])
     found = next((text for words, text in _LACKS if re.search(words, said)), "")
     if (command := _missed_command(record)) and (

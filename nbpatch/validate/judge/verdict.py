@@ -9,13 +9,24 @@ from pathlib import Path
 
 from nbpatch.model.settings import LR
 from nbpatch.model.wording import counted
-from nbpatch.validate.judge import errors, gradients, numbers, rates
+from nbpatch.validate.judge import errors, gradients, numbers, rates, replicas
 from nbpatch.validate.judge.learning import Learning, impossible_loss, judge_learning, loss_stuck
 from nbpatch.validate.judge.phrases import listed
 from nbpatch.validate.record import Record
 from nbpatch.validate.results import Claim, Finding, StepRecord, Validation, Verdict
 
 _MOST_OF_A_KIND = 8
+_PROTECTIONS = {
+    "overlay": "File protection: overlay. The system kept every write in a scratch area.",
+    "landlock": (
+        "File protection: Landlock. Python's writes went to a scratch area, and the system refused "
+        "any other."
+    ),
+    "mirror": (
+        "File protection: mirror only. Python's writes went to a scratch area, but native code "
+        "that nbpatch does not know could have changed real files."
+    ),
+}
 _DETECTORS = (
     errors.cell_error,
     numbers.non_finite,
@@ -26,6 +37,7 @@ _DETECTORS = (
     gradients.gradients_not_cleared,
     rates.scheduler_not_stepped,
     rates.lr_zero,
+    replicas.replicas_differ,
 )
 
 
@@ -39,6 +51,7 @@ def judge(
     """For a patched run, `original_learned` says whether the unpatched one did, if known."""
     learning = judge_learning(record)
     findings = [finding for detect in _DETECTORS for finding in detect(record)]
+    findings += _on_other_ranks(record, {finding.code for finding in findings})
     if not record.non_finite:
         findings += loss_stuck(
             record,
@@ -66,7 +79,18 @@ def judge(
         schedule=_schedule(record),
         notes=tuple(notes),
         claims=tuple(claims),
+        protection=record.protection,
     )
+
+
+def _on_other_ranks(record: Record, known: set[str]) -> Iterator[Finding]:
+    """What rank 0 did not show, such as a scheduler that only it steps."""
+    for rank, replica in sorted(record.replicas.items()):
+        ended = replace(replica, ending=record.ending, non_finite=None)
+        for finding in (finding for detect in _DETECTORS for finding in detect(ended)):
+            if finding.code not in known:
+                known.add(finding.code)
+                yield replace(finding, message=f"On rank {rank}: {finding.message}")
 
 
 def _of_the_others(learning: Sequence[Learning]) -> list[str]:
@@ -176,3 +200,6 @@ def _notes(record: Record, path: Path) -> Iterator[str]:
         if schedule.points and schedule.reason:
             yield f"The schedule is not known to its end: {schedule.reason}."
     yield from gradients.gradient_notes(record)
+    yield from replicas.rank_notes(record)
+    if record.protection:
+        yield _PROTECTIONS[record.protection]

@@ -28,6 +28,10 @@ class Log:
         """False in a forked child that has not joined the record, such as a DataLoader's worker."""
         return os.getpid() == self._process
 
+    def leave(self) -> None:
+        """Write as a child that is not on record, until it joins."""
+        self._process = 0
+
     def join(self, rank: int, ranks: int) -> None:
         """From here on, write as a process of its own, which is one of `ranks` that train."""
         self._process = os.getpid()

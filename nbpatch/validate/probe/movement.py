@@ -72,6 +72,17 @@ class Movement:
         return {"distance": self.distance, "heading": self.heading, "steps": self.steps}
 
 
+def fingerprint(parameters: Sequence[Tensor], names: Sequence[str]) -> dict[str, float]:
+    """A number for each parameter, by which to compare ranks. Empty if they hold shards."""
+    if any(local(p) is not p or hasattr(p, "_fsdp_flattened") for p in parameters):
+        return {}
+    found: dict[str, float] = {}
+    for parameter, name in zip(parameters, names, strict=True):
+        for weight in measurable([parameter]):
+            found[name] = found.get(name, 0.0) + sum(map(abs, sample(weight).tolist()))
+    return found
+
+
 def measurable(parameters: Sequence[Tensor]) -> list[Tensor]:
     weights = (local(parameter) for parameter in parameters if not parameter.is_sparse)
     return [w for w in weights if w.numel() and (w.is_floating_point() or w.is_complex())]

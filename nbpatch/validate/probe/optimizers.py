@@ -88,7 +88,7 @@ class OptimizerRegistry:
         self.all: list[Watched] = []
         self._alive: list[Watched] = []
         self.clock = 0  # steps of any optimizer, recorded or not
-        self._runs = 0
+        self._runs = self._numbers = 0
         self._latest: Watched | None = None
         self._latest_site: CallSite = ()
         self._latest_loops: set[int] = set()
@@ -104,9 +104,20 @@ class OptimizerRegistry:
             if inner is not None and inner.param_groups is optimizer.param_groups:
                 return watched
         place, reference = self._code.here(), weakref.ref(optimizer)
-        self.all.append(Watched(len(self.all) + 1, reference, place, self._site(), self.clock))
+        self.all.append(Watched(self._next_number(), reference, place, self._site(), self.clock))
         self._alive = [*self._alive, self.all[-1]]
         return self.all[-1]
+
+    def continue_from(self, numbers: int, runs: int) -> None:
+        """Leave the first `numbers` and `runs` to the optimizers of other processes."""
+        self._numbers, self._runs = max(self._numbers, numbers), max(self._runs, runs)
+        for watched in self.all:
+            if watched.number <= numbers and not watched.steps:
+                watched.number = self._next_number()
+
+    def _next_number(self) -> int:
+        self._numbers += 1
+        return self._numbers
 
     def count_step(self, watched: Watched) -> None:
         """Optimizers stepped in one loop are one run, and so are those made by one line."""

@@ -1,80 +1,89 @@
-"""Set the probe up in a kernel, follow its cells, and bring the record to an end."""
+"""Set the probe up in a kernel, and follow its cells."""
 
 from __future__ import annotations
 
 import os
-import random
+import re
+import shlex
 import sys
-import threading
-import traceback
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from . import stand_in
-from .files import divert_files
-from .hooks import wrap, wrap_on_import
+from .children import Inheritance
+from .hooks import wrap
+from .launchers import Launch, under_torchrun
 from .log import Log
-from .outside import skip_shell, switch_off_trackers
+from .process import ProbedProcess, seed_all
+from .protection.files import ProtectedFiles
+from .ranks import adopt_orphans
 from .settings import ProbeSettings
 from .source import UserCode
-from .training import Recorder
+from .trackers import switch_off_trackers
 
-MAX_MESSAGE = 2000
+_WRITES_A_FILE = re.compile(r"%%(?:writefile|file)[ \t]+(.+)")
+# How a script fails that reads what torchrun would have set.
+_NEEDS_A_LAUNCHER = re.compile(
+    r"^'(RANK|LOCAL_RANK|WORLD_SIZE)'$|variable (RANK|WORLD_SIZE) expected"
+)
+_PROCESSES_ON_A_CPU = 2
 
 
-class Session:
+class Session(ProbedProcess):
     def __init__(self, shell: Any, settings: ProbeSettings) -> None:
-        self.shell = shell
-        self.log = Log(settings.record)
-        # Called as the run ends, before the record does.
-        self.at_end: list[Callable[[], None]] = []
-        self._tolerates_errors = False
-        scratch, folder = Path(settings.scratch), Path(settings.folder)
+        """Build it before the process has a second thread, or it cannot enter an overlay."""
+        scratch, log = Path(settings.scratch), Log(settings.record)
+        files = ProtectedFiles(scratch, Path(settings.folder), log)
+        files.protect()
+        for name, content in settings.files.items():
+            files.provide(Path(name), content.encode("latin-1"), name.endswith(".py"))
         if settings.synchronous:  # so that a device's error is raised by the line that caused it
             os.environ["CUDA_LAUNCH_BLOCKING"] = "1"
         _choose_device(settings.device)
-        mirror = divert_files(scratch, folder, self.log)
-        self._mirror_root = str(mirror.root)
-        self.code = UserCode((mirror.twin(folder), folder))
-        self._recorder = Recorder(settings, self.code, self.log, self.stop)
+        super().__init__(settings, files, UserCode(files.folders), log, os.getpid())
+        self.shell = shell
+        self.children = Inheritance(settings)
+        self.children.install()
+        self._tolerates_errors = False
+        adopt_orphans()
+        switch_off_trackers(scratch, self.code, log)
         self._recorder.install()
-        self._recorder.survey.warnings.unsilence()
-        self.optimizers = self._recorder.survey.optimizers
-        switch_off_trackers(scratch, self.code, self.log)
-        if not settings.allow_shell:
-            skip_shell(shell, self.code, self.log)
-        if settings.stand_in:
-            stand_in.install(settings.stand_in, self.code, self.log)
+        self.install(shell)
         wrap(shell.compile, "cache", self._name_cell)
         wrap(shell, "showtraceback", self._show_traceback)
+        shell.events.register("pre_run_cell", self._before_cell)
         shell.events.register("post_run_cell", self._after_cell)
-        _seed(settings.seed)
+        seed_all(settings.seed)
 
     def begin_cell(self, number: int, line_offset: int, tolerates_errors: bool) -> None:
         self.code.cell, self.code.line_offset = number, line_offset
         self._tolerates_errors = tolerates_errors
 
     def run_script(self, name: str, source: str) -> None:
-        """Run as `python NAME` would. The file that it writes is the mirror's."""
+        """Run as `python NAME` would, or as torchrun would if it needs that."""
         path = Path(name).absolute()
-        path.unlink(missing_ok=True)
-        path.write_text(source, encoding="utf-8")
+        self.files.provide(Path(self.settings.folder, name), source.encode())
         self.code.add_cell(str(path))
-        sys.argv = [name]
-        self.shell.user_ns["__file__"] = str(path)
-        exec(compile(source, str(path), "exec", dont_inherit=True), self.shell.user_ns)
+        self.children.add_cell(path, self.code.cell, 0)
+        processes = self.settings.processes
+        if not processes:
+            sys.argv = [name]
+            vars(sys).pop("ps1", None)  # by which Lightning would take it for a notebook
+            self.shell.user_ns["__file__"] = str(path)
+            try:
+                exec(compile(source, str(path), "exec", dont_inherit=True), self.shell.user_ns)
+                return
+            except (KeyError, ValueError) as error:
+                if self.optimizers.clock or not _NEEDS_A_LAUNCHER.search(str(error)):
+                    raise
+            processes = torch.cuda.device_count() or _PROCESSES_ON_A_CPU
+        self.shell_lines.launch(under_torchrun(name, processes))
 
-    def stop(self, reason: str) -> None:
-        """End the record, and wait to be killed: an exception could be caught by the notebook."""
-        self._recorder.finish()
-        while self.at_end:
-            with self.log.guard():
-                self.at_end.pop(0)()
-        self.log.write("end", reason=reason)
-        threading.Event().wait()
+    def _environment(self, launch: Launch) -> dict[str, str]:
+        return self.children.added_to(launch.environment)
 
     def _name_cell(self, cache: Callable[..., str], /, *args: Any, **kwargs: Any) -> str:
         filename = cache(*args, **kwargs)
@@ -82,43 +91,28 @@ class Session:
             self.code.add_cell(filename)
         return filename
 
+    def _before_cell(self, cell: Any) -> None:
+        if header := _WRITES_A_FILE.match(cell.raw_cell):
+            with suppress(ValueError):  # an open quote, or options such as --append
+                (name,) = shlex.split(header[1])
+                path, offset = Path(name).expanduser().absolute(), self.code.line_offset + 1
+                self.children.add_cell(path, self.code.cell, offset)
+
     def _after_cell(self, result: Any) -> None:
         if error := result and (result.error_before_exec or result.error_in_exec):
-            self._fail(error)
+            self._end_by(error)
 
     def _show_traceback(self, show: Any, exception: Any = None, *args: Any, **kwargs: Any) -> None:
         """Magics such as %run show an error and carry on."""
         if error := (exception or sys.exc_info())[1]:
-            self._fail(error)
+            self._end_by(error)
 
-    def _fail(self, error: BaseException) -> None:
+    def _end_by(self, error: BaseException) -> None:
         if self._tolerates_errors:
             return
         if isinstance(error, SystemExit) and not error.code:
             self.stop("finished")
-        lines = [(f.f_code.co_filename, n) for f, n in traceback.walk_tb(error.__traceback__)]
-        if isinstance(error, SyntaxError) and error.filename:
-            lines.append((error.filename, error.lineno or 1))
-        places = [self.code.place(name, line) for name, line in lines if self.code.owns(name)]
-        causes: list[BaseException] = [error]
-        while (cause := causes[-1].__cause__) and cause not in causes:
-            causes.append(cause)
-        self.log.write(
-            "error",
-            name=type(error).__name__,
-            kinds=sorted({kind.__name__ for cause in causes for kind in type(cause).__mro__}),
-            message=str(error).replace(self._mirror_root, "")[:MAX_MESSAGE],
-            module=getattr(error, "name", None) if isinstance(error, ImportError) else None,
-            function=_torch_function(error),
-            place=places[-1] if places else {"cell": self.code.cell, "line": 1},
-        )
-        self.stop("error")
-
-
-def _torch_function(error: BaseException) -> str:
-    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
-    is_torch = frames and frames[-1].f_globals.get("__name__") == "torch.nn.functional"
-    return frames[-1].f_code.co_name if is_torch else ""
+        self.fail(error)
 
 
 def _choose_device(device: str) -> None:
@@ -132,24 +126,10 @@ def _choose_device(device: str) -> None:
         os.environ["CUDA_VISIBLE_DEVICES"] = "".join(chosen)
     if kind == "cpu" and torch.backends.mps.is_available():
         wrap(torch.backends.mps, "is_available", lambda _: False)
-    available: dict[str, Callable[[], bool]]
-    available = {"cuda": torch.cuda.is_available, "mps": torch.backends.mps.is_available}
+    available: dict[str, Callable[[], bool]] = {
+        # Counting does not start CUDA, which would keep notebook_launcher from forking.
+        "cuda": lambda: torch.cuda.device_count() > 0,
+        "mps": torch.backends.mps.is_available,
+    }
     if kind in available and not available[kind]():
         raise LookupError(f"torch {torch.__version__} in the kernel finds no {device} device")
-
-
-def _seed(seed: int) -> None:
-    random.seed(seed)
-    torch.manual_seed(seed)
-    if numpy := sys.modules.get("numpy"):
-        numpy.random.seed(seed)
-        wrap_on_import("numpy.random:default_rng", _seeded_generators(seed))
-
-
-def _seeded_generators(seed: int) -> Callable[..., Any]:
-    seeds = random.Random(seed)
-
-    def make(default_rng: Callable[[Any], Any], seed: Any = None) -> Any:
-        return default_rng(seeds.getrandbits(64) if seed is None else seed)
-
-    return make

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 
@@ -27,6 +27,10 @@ class ProbeSettings:
     synchronous: bool | None = None
     # The path of a text file to give the notebook in place of the data sets that it downloads.
     stand_in: str = ""
+    # What the run is to see in some files, by their real paths: bytes, as Latin-1 text.
+    files: dict[str, str] = field(default_factory=dict)
+    # Run a script under torchrun, with this many. None does so only if the script needs it.
+    processes: int | None = None
 
     @property
     def record(self) -> Path:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import linecache
+import os
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -28,7 +29,7 @@ class UserCode:
         self._cells[filename] = (self.cell, self.line_offset)
 
     def owns(self, filename: str) -> bool:
-        return filename in self._cells or bool(self._module(filename))
+        return bool(self._module(filename)) or filename in self._cells
 
     def defines(self, kind: type) -> bool:
         filename = getattr(sys.modules.get(kind.__module__), "__file__", None)
@@ -37,8 +38,12 @@ class UserCode:
     def _module(self, filename: str) -> str:
         if filename not in self._modules:
             path = Path(filename)
+            if filename.endswith(".py"):  # a launcher may name a script by a relative path
+                path = Path(os.path.normpath(path.absolute()))
+                if str(path) in self._cells:
+                    self._cells.setdefault(filename, self._cells[str(path)])
             installed = {"site-packages", "dist-packages"} & set(path.parts)
-            ours = path.parent == Path(__file__).parent
+            ours = path.is_relative_to(Path(__file__).parents[2])
             standard = path.is_relative_to(Path(ast.__file__).parent)
             inside = (path.relative_to(f) for f in self._folders if path.is_relative_to(f))
             self._modules[filename] = "" if installed or ours or standard else str(next(inside, ""))
@@ -49,7 +54,7 @@ class UserCode:
         return [frame for frame in stack() if self.owns(frame.f_code.co_filename)][::-1]
 
     def place(self, filename: str, line: int) -> Place:
-        if filename in self._cells:
+        if self.owns(filename) and filename in self._cells:
             cell, offset = self._cells[filename]
             return {"cell": cell, "line": line + offset}
         return {"cell": self.cell, "line": line, "module": self._module(filename)}
@@ -63,9 +68,9 @@ class UserCode:
     def tree(self, filename: str) -> ast.Module:
         if filename not in self._trees:
             source = "".join(linecache.getlines(filename))
-            for candidate in (source, _as_python(source), ""):
+            for as_python in (str, _as_python, lambda _: ""):
                 try:
-                    self._trees[filename] = ast.parse(candidate)
+                    self._trees[filename] = ast.parse(as_python(source))
                     break
                 except SyntaxError:
                     continue

@@ -15,6 +15,7 @@ from .forward import Forward
 from .graph import GraphSurvey
 from .hooks import wrap, wrap_on_import
 from .log import Log
+from .movement import fingerprint
 from .non_finite import bad_weights, describe_non_finite
 from .optimizers import OptimizerRegistry, Watched
 from .parameters import History, Parameters
@@ -42,6 +43,7 @@ class Survey:
         self.warnings = TorchWarnings(code, log)
         self._averaging = Averaging(log, lambda: self.is_due and not self.is_capturing)
         self._usage = Usage()
+        self._will_fast_forward = settings.steps is not None and settings.forward_seconds > 0
         self._forwards: dict[Watched, Forward] = {}
         self._reached: dict[int, tuple[History, weakref.ref[Tensor]]] = {}
         self._outside: dict[int, dict[str, Any]] = {}
@@ -52,7 +54,7 @@ class Survey:
         # The number of the coming step, counted from the first of the newest optimizer.
         self.age = 1
         self.saw_non_finite = False
-        self.is_capturing = False
+        self.is_capturing = self.has_replicas = False
 
     def install(self) -> None:
         for part in (self.schedulers, self.warnings, self._averaging):
@@ -100,19 +102,27 @@ class Survey:
             self.age = 1
 
     def note_step(self, watched: Watched, backwards: int) -> None:
-        is_bounded = self._settings.steps is not None
         self._averaging.note_step()
-        self.schedulers.note_step(watched, for_replay=is_bounded)
+        self.schedulers.note_step(watched, for_replay=self._will_fast_forward)
         if watched not in self._forwards:
             self._forwards[watched] = Forward(watched, self._code)
             self._describe(watched)
             watched.movement.note(watched.parameters(), 0)
-        if is_bounded:
+        if self.has_replicas and self.is_due:
+            self._write_fingerprint(watched)
+        if self._will_fast_forward:
             self._forwards[watched].note_step(backwards)
+
+    def _write_fingerprint(self, watched: Watched) -> None:
+        if sums := fingerprint(watched.parameters(), [h.name for h in watched.histories]):
+            steps, place = watched.steps - 1, self._code.here()
+            self._log.write(
+                "weights", optimizer=watched.number, steps=steps, sums=sums, place=place
+            )
 
     def note_settled(self, step: MeasuredStep, is_late: bool) -> None:
         """Called before the step is taken, unless its numbers came late."""
-        if self._settings.steps is not None:
+        if self._will_fast_forward:
             self._forwards[step.watched].note_rates(step.entry["rates"])
         if not step.is_finite:
             self._note_non_finite(step.number, step.watched, step, is_late)
@@ -239,6 +249,8 @@ class Survey:
 
     def fast_forward(self) -> None:
         """This changes the schedulers and the loop's counters, so the run must end after it."""
+        if not self._will_fast_forward:
+            return
         latest = max(self._forwards, key=lambda watched: watched.last_step_at)
         running = [w for w in self._forwards if w.run == latest.run and w.reference() is not None]
         for watched in running:

@@ -75,8 +75,19 @@ class Recorder:
             self._wrapped_steps.add(observe(type(optimizer), "step", self._class_step))
         return self._optimizers.watch(optimizer)
 
+    @property
+    def has_idle_optimizer(self) -> bool:
+        return not all(watched.steps for watched in self._optimizers.alive())
+
+    def continue_from(self, steps: int, optimizers: int, runs: int) -> None:
+        """Count on from what other processes have put on record."""
+        self._steps = max(self._steps, steps)
+        self._optimizers.continue_from(optimizers, runs)
+
     def finish(self) -> None:
         """Write what is still to be written."""
+        if not self._log.in_kernel:
+            return
         with self._log.guard():
             self._write_settled(wait=True)
         with self._log.guard():
@@ -155,10 +166,10 @@ class Recorder:
         self, optimizer: Any, args: tuple[Any, ...], kwargs: dict[str, Any], has_scaler: bool
     ) -> Observation:
         """One step. It is measured when its gradients are there: now, or after its closure."""
+        watched = self._optimizers.watch(optimizer)
         if not self.is_recorded():
             yield None
             return
-        watched = self._optimizers.watch(optimizer)
         measured: list[MeasuredStep] = []
 
         def measure() -> None:

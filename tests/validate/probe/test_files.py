@@ -2,7 +2,7 @@
 
 import pytest
 
-from nbpatch.validate.probe.mirror import PREPARED_ENTRIES, SMALL_FILE_BYTES
+from nbpatch.validate.probe.protection.mirror import PREPARED_ENTRIES, SMALL_FILE_BYTES
 from tests.validate.forked import record
 
 LARGE = b"x" * (SMALL_FILE_BYTES + 1)
@@ -100,7 +100,53 @@ CELLS = {
             def __getitem__(self, index): return Path(HOME, f"shared/{index}").write_text("ab")
         assert sum(torch.utils.data.DataLoader(Cached(), num_workers=2)) == 8
     """,
+    "NumPy's text files": """
+        for name in (f"{HOME}/shared/notes.txt", f"{HOME}/new.csv", "large.bin"):
+            numpy.savetxt(name, numpy.ones(3))
+            assert numpy.loadtxt(name).sum() == 3
+    """,
+    "Arrow": """
+        import pandas, pyarrow, pyarrow.csv, pyarrow.feather, pyarrow.parquet
+        table = pyarrow.table({"a": [1]})
+        pandas.DataFrame({"a": [1]}).to_parquet("large.bin")
+        pyarrow.parquet.write_table(table, f"{HOME}/shared/large.bin")
+        assert pyarrow.parquet.read_table(f"{HOME}/shared/large.bin") == table
+        pyarrow.feather.write_feather(table, ".hidden/large.bin")
+        pyarrow.csv.write_csv(table, "runs/old/large.bin")
+        with pyarrow.OSFile(f"{HOME}/shared/notes.txt", "wb") as file: file.write(b"new")
+        assert isinstance(file, pyarrow.OSFile)
+    """,
+    "SQLite by address, raw files and folder handles": """
+        import io
+        for name in (f"{HOME}/shared/runs.db", ".hidden/runs.db"):
+            sqlite3.connect(f"file:{name}?mode=rwc", uri=True).execute("create table t (a)")
+        io.FileIO("large.bin", "w").write(b"new")
+        assert isinstance(open("large.bin", "rb").raw, io.FileIO)
+        folder = os.open(f"{HOME}/shared", os.O_RDONLY)
+        os.write(os.open("large.bin", os.O_WRONLY, dir_fd=folder), b"new")
+        os.unlink("notes.txt", dir_fd=folder)
+        assert not Path(HOME, "shared/notes.txt").exists()
+    """,
+    "spawned pool": """
+        import multiprocessing
+        with multiprocessing.get_context("spawn").Pool(1) as pool:
+            pool.starmap(shutil.copy, [("small.txt", f"{HOME}/shared/notes.txt")])
+            pool.apply(os.truncate, ("large.bin", 1))
+        assert os.path.getsize("large.bin") == 1
+    """,
+    "exported program": """
+        program = torch.export.export(torch.nn.Linear(1, 1), (torch.ones(1),))
+        torch.export.save(program, f"{HOME}/shared/model.pt2")
+    """,
 }
+# The C library and a shell, of which Python's diversion knows nothing.
+NATIVE = """
+    import ctypes, subprocess
+    libc = ctypes.CDLL(None)
+    results = [libc.creat(f"{HOME}/shared/notes.txt".encode(), 0o600)]
+    results.append(libc.unlink(b".hidden/large.bin"))
+    results.append(-subprocess.call("echo new > large.bin", shell=True))
+"""
 
 
 def snapshot(folder):
@@ -120,21 +166,50 @@ def project(tmp_path):
     return tmp_path / "project"
 
 
-def run_in(project, cell):
+def run_in(project, cell, protection, **changes):
     before = snapshot(project.parent)
-    found = record(IMPORTS, f"HOME = {str(project.parent)!r}", cell, folder=project)
+    found = record(
+        IMPORTS,
+        f"HOME = {str(project.parent)!r}",
+        cell,
+        folder=project,
+        protection=protection,
+        **changes,
+    )
+    if found.protection != protection:
+        pytest.skip(f"this system has no {protection}")
     assert found.error is None
     assert snapshot(project.parent) == before
     return found
 
 
+@pytest.mark.parametrize(
+    "protection", ["overlay", pytest.param("landlock", marks=pytest.mark.matrix), "mirror"]
+)
 @pytest.mark.parametrize("name", CELLS)
-def test_files_are_left_alone(project, name):
-    run_in(project, CELLS[name])
+def test_files_are_left_alone(project, name, protection):
+    run_in(project, CELLS[name], protection)
 
 
-def test_what_was_changed_is_listed(project):
-    found = run_in(project, "open('small.txt', 'a').close(); open('helper.py').close()")
+@pytest.mark.parametrize(
+    ("protection", "check"),
+    [
+        ("overlay", "assert min(results) >= 0 and Path('large.bin').read_text() == 'new\\n'"),
+        ("landlock", "assert max(results) < 0"),
+    ],
+)
+def test_the_system_keeps_native_code_from_the_files(project, protection, check):
+    run_in(project, f"{NATIVE}    {check}", protection, allow_shell=True)
+
+
+@pytest.mark.parametrize("protection", ["overlay", "mirror"])
+def test_what_was_changed_is_listed_but_not_what_was_provided(project, protection):
+    cell = """
+        open("small.txt", "a").close()
+        import sys; sys.path.insert(0, f"{HOME}/project")
+        import helper; assert helper.ANSWER == 7
+    """
+    found = run_in(project, cell, protection, files={str(project / "helper.py"): "ANSWER = 7"})
     assert found.diverted == [str(project / "small.txt")]
 
 
@@ -148,4 +223,4 @@ def test_large_data_is_not_copied(project):
         assert len(list(Path().rglob("images/*"))) == {PREPARED_ENTRIES + 1}
         os.remove("images/0")
     """
-    run_in(project, cell)
+    run_in(project, cell, "mirror")

@@ -46,9 +46,10 @@ def test_shell_lines_are_skipped(tmp_path):
 
 
 def test_shell_lines_run_when_allowed(tmp_path):
-    found = record(*shell_cells(tmp_path), allow_shell=True)
-    assert found.skipped == []
-    assert len(list(tmp_path.iterdir())) == 5
+    check = "assert len(os.listdir()) == 5"
+    found = record(*shell_cells("."), check, folder=tmp_path, allow_shell=True)
+    assert (found.error, found.skipped) == (None, [])
+    assert list(tmp_path.iterdir()) == []
 
 
 def test_a_process_that_a_library_starts_still_runs():

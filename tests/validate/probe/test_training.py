@@ -74,8 +74,9 @@ def test_the_budget_is_spent_on_the_chosen_run():
 
 
 def test_the_probe_imports_nothing_of_nbpatch():
-    for file in Path(nbpatch.validate.probe.__file__).parent.glob("*.py"):
+    root = Path(nbpatch.validate.probe.__file__).parent
+    for file in root.rglob("*.py"):
         for node in ast.walk(ast.parse(file.read_text(encoding="utf-8"))):
             if isinstance(node, ast.Import | ast.ImportFrom):
                 assert "nbpatch" not in ast.unparse(node), file
-                assert getattr(node, "level", 0) <= 1, file
+                assert getattr(node, "level", 0) <= len(file.relative_to(root).parts), file

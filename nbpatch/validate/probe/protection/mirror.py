@@ -68,7 +68,8 @@ class Mirror:
                 self._fill(twin, folder)
             elif twin.is_symlink() and twin.is_dir():
                 source = twin.resolve()
-                twin.unlink()
+                with contextlib.suppress(OSError):  # another rank has just done the same
+                    twin.unlink()
                 self._fill(twin, source)
             elif not os.path.lexists(twin) and self.for_reading(folder) == folder:
                 if not folder.is_dir():
