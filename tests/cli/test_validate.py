@@ -75,8 +75,12 @@ def test_a_script_runs_as_main_with_its_overrides_and_is_left_alone():
 @pytest.mark.parametrize(
     ("ending", "code", "said"), [("interrupt", 130, "Interrupted"), ("death", 3, "kernel died")]
 )
-def test_a_run_that_is_cut_short_keeps_its_record_and_leaves_nothing(tmp_path, ending, code, said):
-    pid_file = tmp_path / "pid"
+def test_a_run_that_is_cut_short_keeps_its_record_and_leaves_nothing(
+    tmp_path, monkeypatch, ending, code, said
+):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))  # which a run may write to
+    pid_file = tmp_path / "cache" / "pid"
+    pid_file.parent.mkdir()
     hangs = HANGS.replace("PID_FILE", str(pid_file))
     path = notebook("a.ipynb", [SETTINGS, TRAINING, hangs])
     arguments = ["validate", str(path), "--allow-shell", "--format=json"]

@@ -1,5 +1,6 @@
 """Run cells under the real probe in a forked IPython shell, which spares a kernel's start-up."""
 
+import functools
 import multiprocessing
 import os
 import sys
@@ -54,6 +55,9 @@ def _run(cells, settings, protection):
     session = Session(shell, settings)
     for number, cell in enumerate(cells, start=1):
         session.begin_cell(number, 0, False)
+        if isinstance(cell, dict):  # a script, by its name
+            shell.user_ns["run_script"] = functools.partial(session.run_script, *cell.popitem())
+            cell = f"run_script()  # {Session.__module__}"
         shell.run_cell(textwrap.dedent(cell).strip())
     session.stop("finished")
 

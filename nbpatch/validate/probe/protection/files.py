@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import errno
 import itertools
+import multiprocessing
 import os
 import shutil
 import sys
@@ -47,6 +48,8 @@ class ProtectedFiles:
             raise LookupError(f"{overlay.CHOICE} is {choice!r}; choose from {', '.join(KINDS)}")
         (scratch / "tmp").mkdir()
         os.environ["TMPDIR"] = tempfile.tempdir = str(scratch / "tmp")
+        # A forked process would keep its sockets in its parent's temporary folder.
+        vars(multiprocessing.current_process())["_config"].pop("tempdir", None)
         os.environ["PYTHONDONTWRITEBYTECODE"], sys.dont_write_bytecode = "1", True
         if overlay.layers(scratch) or overlay.enter(scratch, self._folder):
             kind, self._in_root = "overlay", set(overlay.ROOT.iterdir())

@@ -110,7 +110,7 @@ class _View:
             if path == Path.home() / ".cache" or str(path) in os.environ.values():
                 with suppress(OSError):
                     path.mkdir(parents=True, exist_ok=True)
-            if path.is_dir():
+            if os.access(path, os.X_OK) and path.is_dir():
                 self._inside(path).mkdir(parents=True, exist_ok=True)
                 recursive = 0 if path == self._scratch else _RECURSIVE
                 self._mount(path, self._inside(path), _BIND | recursive)
