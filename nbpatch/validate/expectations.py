@@ -102,6 +102,8 @@ def _of_setting(
     if name == TOTAL_STEPS and not chosen:
         value = settings.get(name) or outcome.value  # an override may have changed it
         text = str(value or "of the run")
+    elif name == WARMUP_STEPS and isinstance(wish, Auto) and settings.get(name) is not None:
+        value, text = settings[name], str(settings[name])  # it follows the length
     elif isinstance(wish, Number):
         value, text = wish.value, wish.text
     elif isinstance(wish, tuple):

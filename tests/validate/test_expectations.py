@@ -6,6 +6,7 @@ from nbpatch.notebook.files import document_from_sources
 from nbpatch.recipe.bind import bind
 from nbpatch.recipe.find import find_recipe
 from nbpatch.validate.expectations import expectations
+from nbpatch.validate.overrides import apply_overrides
 
 LOOP = """\
 import torch
@@ -56,3 +57,12 @@ def test_a_step_of_another_kind_has_no_value_to_check(tmp_path):
         "description: Another.\nsteps:\n  - assign: {model: 'torch.nn.Linear(4, 9)'}\n"
     )
     assert claimed(recipe) == {"model =": None}
+
+
+def test_an_automatic_warmup_follows_an_override_of_the_length():
+    source = "LENGTH = 50_000\n" + (LOOP % "AdamW").replace("400", "LENGTH")
+    steps = bind(find_recipe("fix-stuck-loss"), {})
+    patch, patched = patch_document(document_from_sources([source]), steps)
+    shortened = inspect_document(apply_overrides(patched, (("LENGTH", "300"),)))
+    found = {e.setting: e.value for e in expectations(steps, patch, shortened)}
+    assert (found["total_steps"], found["warmup_steps"]) == (300, 30)

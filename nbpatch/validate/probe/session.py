@@ -99,6 +99,7 @@ class Session(ProbedProcess):
                 self.children.add_cell(path, self.code.cell, offset)
 
     def _after_cell(self, result: Any) -> None:
+        self._recorder.flush()
         if error := result and (result.error_before_exec or result.error_in_exec):
             self._end_by(error)
 

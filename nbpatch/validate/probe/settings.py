@@ -23,8 +23,10 @@ class ProbeSettings:
     horizon: int = 0
     forward_seconds: float = 2.0
     watch_smoothing: bool = False
-    # Whether to wait for the device in each step. None waits for the CPU alone, which is free.
-    synchronous: bool | None = None
+    # Wait for a GPU in each step, and have it raise an error at the line that caused it.
+    synchronous: bool = False
+    # Read the CPU's numbers late, as a GPU's are. It lets that path be tested with no GPU.
+    reads_cpu_late: bool = False
     # The path of a text file to give the notebook in place of the data sets that it downloads.
     stand_in: str = ""
     # What the run is to see in some files, by their real paths: bytes, as Latin-1 text.

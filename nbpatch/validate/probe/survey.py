@@ -69,8 +69,8 @@ class Survey:
         return age.bit_count() == 1 or (age - 1).bit_count() == 1 or age % LONGEST_GAP < 2
 
     def may_wait_for(self, tensor: Tensor) -> bool:
-        synchronous = self._settings.synchronous
-        return self.is_due or (tensor.is_cpu if synchronous is None else synchronous)
+        is_free = tensor.is_cpu and not self._settings.reads_cpu_late
+        return is_free or self.is_due or self._settings.synchronous
 
     def is_exact(self, watched: Watched) -> bool:
         """Whether its numbers are read now, and not when the device has got to them."""

@@ -84,14 +84,16 @@ class Recorder:
         self._steps = max(self._steps, steps)
         self._optimizers.continue_from(optimizers, runs)
 
-    def finish(self) -> None:
-        """Write what is still to be written."""
-        if not self._log.in_kernel:
-            return
+    def flush(self) -> None:
+        """Write the steps whose numbers were still on their way."""
         with self._log.guard():
             self._write_settled(wait=True)
-        with self._log.guard():
-            self.survey.write(is_final=True)
+
+    def finish(self) -> None:
+        if self._log.in_kernel:
+            self.flush()
+            with self._log.guard():
+                self.survey.write(is_final=True)
 
     def _create_optimizer(self, init: Any, optimizer: Any, /, *args: Any, **kwargs: Any) -> None:
         init(optimizer, *args, **kwargs)
@@ -100,8 +102,7 @@ class Recorder:
 
     def _on_capture(self, begins: bool) -> None:
         if begins:
-            with self._log.guard():
-                self._write_settled(wait=True)
+            self.flush()
         else:
             self._defer_clips()
         self._clips.is_capturing = self.survey.is_capturing = begins

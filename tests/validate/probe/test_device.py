@@ -45,7 +45,7 @@ COUNTING_READS = """
 
 
 def test_numbers_that_are_read_late_are_the_same():
-    now, late = (record(SETUP, AWKWARD, synchronous=wait).steps for wait in (True, False))
+    now, late = (record(SETUP, AWKWARD, reads_cpu_late=lag).steps for lag in (False, True))
     assert any(step.skipped for step in now[17:]) and any(step.carried for step in now)
     for a, b in zip(now, late, strict=True):
         assert (a.loss, a.rates, a.skipped, a.carried) == (b.loss, b.rates, b.skipped, b.carried)
@@ -56,7 +56,7 @@ def test_numbers_that_are_read_late_are_the_same():
 
 def test_only_surveys_wait_for_the_device():
     check = "assert set(reads) == {1, 2, 3, 4, 5, 8, 9, 16, 17, 32, 33, 64, 65}, set(reads)"
-    found = record(SETUP, COUNTING_READS, AWKWARD, check, synchronous=False, steps=200)
+    found = record(SETUP, COUNTING_READS, AWKWARD, check, reads_cpu_late=True, steps=200)
     assert (found.error, len(found.steps)) == (None, 100)
 
 
@@ -66,10 +66,10 @@ def test_a_nan_that_is_seen_late_has_its_step_and_asks_for_another_run():
             if step == 22: X[:] = math.nan
             train_step()
     """
-    found = record(SETUP, cell, synchronous=False)
+    found = record(SETUP, cell, reads_cpu_late=True)
     assert (found.non_finite.step, found.needs_synchronous_run) == (22, True)
     assert verdict_of(found) == ("fail", {"non-finite"})
-    assert not record(SETUP, cell, synchronous=True).needs_synchronous_run
+    assert not record(SETUP, cell, reads_cpu_late=True, synchronous=True).needs_synchronous_run
 
 
 COMPILED = """
@@ -142,7 +142,7 @@ def test_a_capture_holds_nothing_of_the_probe_and_each_replay_is_a_step(monkeypa
     """
     plain, probed, found = {}, {}, Record()
     exec(SETUP + textwrap.dedent(cell), plain)
-    settings = ProbeSettings(scratch="", folder="", steps=None, synchronous=False)
+    settings = ProbeSettings(scratch="", folder="", steps=None, reads_cpu_late=True)
     recorder = Recorder(settings, UserCode(()), Log(found.add), lambda reason: None)
     with removable():
         recorder.install()

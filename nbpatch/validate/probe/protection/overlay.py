@@ -92,15 +92,15 @@ class _View:
             # What an automounter brings later would not show in the view.
             if kind == "autofs" and not any(map(point.is_relative_to, (*DEVICES, *_BOOT))):
                 raise OSError(f"{point} is mounted on demand")
+        # Without privileges, nothing can be changed below a folder of another owner within one
+        # overlay. So the user's own folders get overlays that begin at them.
+        own = {_owned_top(Path.home().resolve()), _owned_top(self._folder)}
         is_privileged = self._unshare()
         self._mount(self._root, self._root, _BIND)
         self._mount(None, self._root, _UNBINDABLE)
         for entry in ROOT.iterdir():
             self._show(entry)
-        # Without privileges, nothing can be changed below a folder of another owner within one
-        # overlay. So the user's own folders get overlays that begin at them.
-        own = [] if is_privileged else [_owned_top(Path.home().resolve()), _owned_top(self._folder)]
-        for top in sorted({*own} - {ROOT, *self._layers}):
+        for top in () if is_privileged else sorted(own - {ROOT, *self._layers}):
             self._cover(top)
         if not self._is_covered(self._folder):
             self._cover(self._folder)
