@@ -9,6 +9,7 @@ from typing import Any
 import click
 from click.core import ParameterSource
 
+from nbpatch.cli.options import RareOption
 from nbpatch.validate.reference.options import RECALL_SHARES, SIZES, ReferenceOptions
 
 _DEFAULTS = ReferenceOptions()
@@ -21,6 +22,7 @@ _OPTIONS = (
     ),
     click.option(
         "--size",
+        cls=RareOption,
         type=click.Choice(list(SIZES)),
         default=_DEFAULTS.size,
         show_default=True,
@@ -28,6 +30,7 @@ _OPTIONS = (
     ),
     click.option(
         "--seeds",
+        cls=RareOption,
         type=click.IntRange(2, 100),
         default=_DEFAULTS.seeds,
         show_default=True,
@@ -36,6 +39,7 @@ _OPTIONS = (
     ),
     click.option(
         "--task",
+        cls=RareOption,
         type=click.Choice(list(RECALL_SHARES)),
         default=_DEFAULTS.task,
         show_default=True,
@@ -65,7 +69,7 @@ def reference_options(command: Callable[..., Any]) -> Callable[..., Any]:
             if stray := given_flags(*_FIELDS):
                 raise click.UsageError(f"{stray[0]} is for the reference trainer. Add --reference.")
             return command(reference=None, **given)
-        if stray := given_flags("kernel", "allow_shell"):
+        if stray := given_flags("kernel", "allow_shell", "stand_in", "metric", "budget"):
             raise click.UsageError(f"--reference runs no notebook, so leave out {stray[0]}.")
         fields["data"] = given["running"].data
         if fields["data"] and fields["task"] == "recall":

@@ -13,16 +13,17 @@ from nbpatch.magics.command_line import CommandLine
 from nbpatch.magics.history import History, latest_versions
 from nbpatch.magics.names import cells_to_run_again
 from nbpatch.magics.open_notebook import (
-    OwnWrites,
     changes_between,
     find_file,
     temporary_copy,
     unsaved_cells,
 )
 from nbpatch.magics.output import Output
+from nbpatch.magics.own_writes import OwnWrites
 from nbpatch.magics.process import Finished, run_command
 from nbpatch.model.errors import NbpatchError, Refusal
 from nbpatch.notebook.files import read_document
+from nbpatch.report import inline
 from nbpatch.validate.live_kernel import check_room_on_gpu
 
 
@@ -43,16 +44,21 @@ class Commands:
 
     def _on_file(self, line: CommandLine, file: Path, output: Output) -> Finished:
         executions = self._history.executions()
-        # `undo` takes back only a file that is as it was written.
-        may_save = line.name != "undo" and not self._writes.tab_may_be_stale(file, executions)
-        if line.writes and may_save and self._is_jupyterlab():
+        takes_back = line.words == ("undo",) and self._writes.last_patch(file)
+        # The terminal's `undo` takes back only a file that is as it was written.
+        may_save = (takes_back or line.name != "undo") and self._is_jupyterlab()
+        if line.writes and may_save and not self._writes.tab_may_be_stale(file, executions):
             tab.save_first(file)
         before, saved = read_document(file), self._writes.last_save(file)
         if unsaved := unsaved_cells(before, executions, self._writes):
             tab.warn_of_unsaved(output, unsaved, refused=line.writes)
             if line.writes:
                 return Finished(exits.EXIT_REFUSED)
-        finished = run_command([*line.words, *[_shown(file)] * line.lacks_path], output)
+        if takes_back and (taken := self._writes.take_back_after_save(before)):
+            output.show(inline.render([taken]), inline.plain(taken))
+            finished = Finished()
+        else:
+            finished = run_command([*line.words, *[_shown(file)] * line.lacks_path], output)
         after = read_document(file) if line.writes else before
         if changes := changes_between(before, after):
             self._writes.add(file, changes, saved)
@@ -75,7 +81,9 @@ class Commands:
         with temporary_copy(cells) as path:
             copy = read_document(path)
             finished = run_command([*line.words, *["--diff"] * line.writes, str(path)], output)
-        if changes := finished.changes.get(str(path)):
+        # What `validate --recipe` tried is shown too, but is not for pasting.
+        wants_patch = line.writes or line.given.get("diff")
+        if wants_patch and (changes := finished.changes.get(str(path))):
             patched = copy.with_sources({change.cell: change.after for change in changes})
             again = cells_to_run_again(patched, {change.cell for change in changes})
             tab.offer_cells(output, cells, changes, again)

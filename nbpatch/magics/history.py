@@ -12,6 +12,7 @@ from typing import Any
 
 from nbpatch.magics.names import names_of
 from nbpatch.notebook.code import parse_cell
+from nbpatch.notebook.text import with_newlines
 
 _OWN_LINE = re.compile(r"\s*(%nbpatch\b.*|%(re)?load_ext\s+nbpatch\b.*|#.*|)\s*")
 _NUMBER_OR_COMMENT = re.compile(r"(?<![\w.])\d[\w.]*(?:(?<=[eE])[-+]\d+)?|#.*")
@@ -61,6 +62,11 @@ class History:
             for count, source in sources
             if source.strip()
         ]
+
+
+def comparable(source: str) -> str:
+    """IPython and the file differ in a cell's line ends and outer blanks."""
+    return with_newlines(source).strip()
 
 
 def is_only_nbpatch(source: str) -> bool:

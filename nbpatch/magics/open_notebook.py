@@ -6,17 +6,16 @@ import json
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
 from typing import Any
 
-from nbpatch.magics.history import Execution, latest_versions
+from nbpatch.magics.history import Execution, comparable, latest_versions
+from nbpatch.magics.own_writes import OwnWrites
 from nbpatch.model.errors import NbpatchError
 from nbpatch.model.outcomes import CellChange
 from nbpatch.notebook.document import Document
 from nbpatch.notebook.files import document_from_sources
-from nbpatch.notebook.text import with_newlines
 
 _COPY_STEM = "this-notebook"
 
@@ -55,62 +54,36 @@ def temporary_copy(cells: Sequence[Execution]) -> Iterator[Path]:
         path.unlink(missing_ok=True)
 
 
-@dataclass
-class OwnWrites:
-    """What the magics wrote to the file, which an open tab knows nothing of until it reloads."""
-
-    changes: list[tuple[CellChange, ...]] = field(default_factory=list)
-    modified: float = 0.0  # the file's time after the last write
-    saved: float = 0.0  # its time as the tab last left it
-
-    def add(self, path: Path, changes: tuple[CellChange, ...], saved: float) -> None:
-        self.changes.append(changes)
-        self.modified, self.saved = path.stat().st_mtime, saved
-
-    def last_save(self, path: Path) -> float:
-        modified = path.stat().st_mtime
-        return self.saved if modified == self.modified else modified
-
-    def tab_may_be_stale(self, path: Path, executions: Sequence[Execution]) -> bool:
-        """A tab has shown that it reloaded once it has saved, or has run a patched cell."""
-        if not self.changes or path.stat().st_mtime != self.modified:
-            return False
-        since = {_plain(each.source) for each in executions if each.time > self.modified}
-        return since.isdisjoint(_plain(change.after) for change in self.changes[-1])
-
-
 def unsaved_cells(
     document: Document, executions: Sequence[Execution], writes: OwnWrites
 ) -> list[Execution]:
     """Cells that ran since the last save, with a text that the file does not hold."""
-    known = {_plain(cell.source) for cell in document.cells}
-    known |= {_plain(change.before) for changes in writes.changes for change in changes}
+    known = {comparable(cell.source) for cell in document.cells}
+    known |= {comparable(change.before) for changes in writes.changes for change in changes}
     # A later save means that the cell was edited or deleted, unless this is another's file: a
     # kernel keeps the old name of a renamed notebook.
-    is_own_file = any(_plain(each.source) in known for each in executions)
+    is_own_file = any(comparable(each.source) in known for each in executions)
     saved_at = writes.last_save(document.path) if is_own_file else 0.0
     saved_count = _last_saved_count(document, executions)
     return [
         each
         for each in latest_versions(executions)
-        if _plain(each.source) not in known and each.time > saved_at and each.count > saved_count
+        if comparable(each.source) not in known
+        and each.time > saved_at
+        and each.count > saved_count
     ]
 
 
 def _last_saved_count(document: Document, executions: Sequence[Execution]) -> int:
     """The last `In [N]` of this kernel that the file shows. It dates cells that have no time."""
-    ran = {(each.count, _plain(each.source)) for each in executions}
+    ran = {(each.count, comparable(each.source)) for each in executions}
     with suppress(ValueError, KeyError, TypeError):  # a script has no counts
         saved = [
-            (cell.get("execution_count"), _plain("".join(cell["source"])))
+            (cell.get("execution_count"), comparable("".join(cell["source"])))
             for cell in json.loads(document.data)["cells"]
         ]
         return max((number for number, _ in ran.intersection(saved)), default=0)
     return 0
-
-
-def _plain(source: str) -> str:
-    return with_newlines(source).strip()
 
 
 def changes_between(before: Document, after: Document) -> tuple[CellChange, ...]:

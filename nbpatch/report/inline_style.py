@@ -4,9 +4,7 @@ Front ends name their themes in different ways. So every colour is mixed from th
 text around it, or is translucent, and suits a light and a dark page alike.
 """
 
-from nbpatch.report.html_style import STYLE as PAGE
-
-RULES = PAGE[PAGE.index("a { color") :]
+from nbpatch.report.html_style import RULES
 
 STYLE = f"""
 .nbpatch {{

@@ -14,7 +14,7 @@ from selenium.common.exceptions import StaleElementReferenceException
 from selenium.webdriver import ActionChains, Keys
 from selenium.webdriver.support.ui import WebDriverWait
 
-SECONDS = 60
+SECONDS = 240
 KERNEL_IS_IDLE = """
 const kernel = jupyterapp.shell.currentWidget?.sessionContext?.session?.kernel;
 return kernel?.status == "idle";

@@ -59,6 +59,16 @@ def test_a_patch_is_written_shown_and_taken_back(kernel, path):
     assert path.read_bytes() == original
 
 
+def test_a_patch_is_taken_back_after_the_tab_has_saved_other_changes(kernel, path):
+    kernel.run(APPLY)
+    kernel.run("%nbpatch apply set-lr --set lr=5e-4")
+    notebook(path, ("import os", CONFIG.replace("1e-3", "5e-4"), LOOP, "%nbpatch undo"))
+    for earlier in (7e-4, 1e-3):
+        assert "docmanager:reload" in kernel.run("%nbpatch undo").html
+        assert rate(path) == earlier
+    assert "import os" in path.read_text()
+
+
 def test_an_edit_that_ran_and_is_not_saved_stops_a_write_until_it_is(kernel, path):
     edited = CONFIG.replace("40", "80")
     os.utime(path, (0, 0))

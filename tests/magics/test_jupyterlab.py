@@ -61,11 +61,9 @@ def test_a_patch_reaches_the_tab_and_survives_a_save(server, browser, tmp_path, 
     tab.type(0, "  # not saved, and not run")
     tab.run(3)
 
-    browser.save_screenshot(tmp_path / "light.png")
-    assert browser.execute_script(LOWEST_CONTRAST) >= 4.5
-    if page == "lab/tree":
-        tab.set_theme("JupyterLab Dark")
-        browser.save_screenshot(tmp_path / "dark.png")
+    for theme in ("Dark", "Light"):
+        tab.set_theme(f"JupyterLab {theme}")
+        browser.save_screenshot(tmp_path / f"{theme}.png")
         assert browser.execute_script(LOWEST_CONTRAST) >= 4.5
     assert "1e-3" in tab.source(0)
 
