@@ -69,13 +69,14 @@ def notes(record: Record, data: Path | None) -> list[Note]:
     if not record.stand_ins:
         return [Note("--stand-in replaced nothing: the run downloaded no text data set.")]
     text = f"the text of {data}" if data else "generated text"
+    first = {replaced.message: replaced for replaced in reversed(record.stand_ins)}
     return [
         Note(
             f"The data was not the notebook's: {text} stood in for {replaced.message}. The result "
             "is about the model, the loop and the settings, and says nothing about the data.",
             replaced.place,
         )
-        for replaced in record.stand_ins
+        for replaced in reversed(first.values())
     ]
 
 
