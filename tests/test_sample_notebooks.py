@@ -30,7 +30,7 @@ def read_sample(name):
 def test_a_sample_is_valid_and_saved_without_outputs(path):
     notebook = read_sample(path.stem)
     nbformat.validate(notebook)
-    assert path.stem in CHANCE
+    assert path.stem in (*CHANCE, "tour")  # the tour has its test beside the magics
     assert not any(cell.get("outputs") for cell in notebook.cells)
 
 

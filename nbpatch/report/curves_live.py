@@ -22,7 +22,7 @@ def live_svg(panel: Panel) -> str:
     low, high = min(0, *values) if from_zero else min(values), max(values)
     scale = math.log if panel.logarithmic else float
 
-    def position(step: int, value: float) -> str:
+    def position(step: float, value: float) -> str:
         across = (step - first) / (last - first or 1)
         up = (scale(value) - scale(low)) / (scale(high) - scale(low) or 1)
         return f"{_LEFT + across * (_RIGHT - _LEFT):.1f},{_BOTTOM - up * (_BOTTOM - _TOP):.1f}"

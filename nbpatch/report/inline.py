@@ -31,7 +31,8 @@ def styled(html: str) -> str:
 def terminal_text(report: str) -> str:
     """Text for a terminal, with its colours."""
     first, *rest = _ESCAPE_CODE.split(report.rstrip("\n"))
-    parts, classes = [escape(first)], []
+    parts = [escape(first)]
+    classes: list[str] = []
     for code, words in zip(rest[::2], rest[1::2], strict=True):
         classes = [*classes, _CODE_CLASSES[code]] if code in _CODE_CLASSES else []
         parts.append(f'<i class="{" ".join(classes)}">{escape(words)}</i>' if words else "")
@@ -48,7 +49,7 @@ def render(results: Sequence[object]) -> str:
         case [Inspection() as inspection] | [[Inspection() as inspection]]:
             parts = _inspection(inspection)
         case [[Inspection(), *_] as inspections]:
-            parts = _overview(inspections)
+            parts = _overview([each for each in inspections if isinstance(each, Inspection)])
         case [SettingsComparison() as comparison]:
             parts = _comparison(comparison)
         case _:

@@ -7,7 +7,8 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from nbpatch.validate.reference.loop import prepare
+from nbpatch.validate.reference.learner import Learner
+from nbpatch.validate.reference.loop import Trainer, prepare
 from nbpatch.validate.reference.settings import TrainerSettings
 from tests.validate.reference.builders import tiny_task, train
 
@@ -79,3 +80,21 @@ def test_a_capture_that_fails_leaves_the_plain_path_and_a_note():
 def test_an_optimizer_that_cannot_be_replayed_is_not_captured():
     trainer, slowdowns = prepare(tiny_task(), replace(SETTINGS, optimizer="NAdam"), pytest.fail)
     assert (trainer.captured, slowdowns) == (None, [])
+
+
+@pytest.mark.matrix
+def test_compiled_parts_train_alike_and_are_compiled_once_for_both_sides():
+    task, graphs = tiny_task(), []
+    first, second = replace(SETTINGS, accumulation=1), TrainerSettings(rates=(1e-2,))
+
+    def count(graph, inputs):
+        graphs.append(graph)
+        return graph.forward
+
+    torch.compiler.reset()
+    with torch.compiler.set_stance(force_backend=count):
+        for settings in (first, second):
+            compiled = Trainer(Learner(task, settings, compiled=True)).train(0, 5)
+            plain = train(task, settings, 5)
+            assert compiled.heldout_loss == pytest.approx(plain.heldout_loss, rel=1e-4)
+    assert len(graphs) == 2  # the block, and the head with its loss
