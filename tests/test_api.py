@@ -5,6 +5,8 @@ from pathlib import Path
 import pytest
 
 from nbpatch import api
+from tests.cli.project import SETTINGS, TRAINING
+from tests.cli.project import notebook as write_notebook
 
 ROOT = Path(__file__).parent.parent
 SAMPLE = ROOT / "sample_notebooks" / "pretrain.ipynb"
@@ -52,3 +54,31 @@ def test_the_documented_example_runs(monkeypatch):
     (example,) = re.findall(r"```python\n(.*?)```", Path("docs/python-api.md").read_text(), re.S)
     assert "assert" in example
     exec(example, {})
+
+
+def test_results_display_as_html_and_as_text_in_which_the_notebook_stays_text(tmp_path):
+    from IPython.core.formatters import DisplayFormatter
+
+    settings = SETTINGS.replace("1e-3", "1e-3  # <img src=x>")
+    path = write_notebook(tmp_path / "<b>.ipynb", (settings, TRAINING))
+    patched = api.patch(path, "set-lr", {"lr": 0.1}, dry_run=True)
+    others = [api.inspect(path), api.diagnose(path, no_run=True), api.tune(tmp_path / "<b>.py")]
+    for result in (patched, *others):
+        shown, _ = DisplayFormatter().format(result)
+        assert "&lt;b&gt;." in shown["text/html"] and "<b>." not in shown["text/html"]
+        assert "<b>." in shown["text/plain"] and "Path(" not in shown["text/plain"]
+    assert "# &lt;img" in patched._repr_html_()
+
+
+@pytest.mark.matrix
+def test_diagnose_and_tune_find_and_write_a_better_rate(tmp_path):
+    cells = (SETTINGS.replace("1e-3", "1e-8"), TRAINING)
+    path = write_notebook(tmp_path / "a.ipynb", cells)
+    assert api.diagnose(path, device="cpu").causes[0].code == "lr-too-low"
+    tuning = api.tune(path, {"lr": [1e-6, 0.1]}, fix=True, device="cpu")
+    assert tuning.written and api.inspect(path).runs[0].settings["lr"].value == 0.1
+
+
+def test_a_misspelt_argument_is_named(notebook):
+    with pytest.raises(TypeError, match="budjet"):
+        api.tune(notebook, budjet=10)

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
 from nbpatch.notebook.code import parse_cell
 from nbpatch.notebook.document import Document
 
+_TRAINS = re.compile(r"\.(backward|step|fit|train)\(|\b(torchrun|accelerate|python3?) ")
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 _OWN_SCOPES = (ast.Lambda, ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 
@@ -50,6 +52,22 @@ def cells_to_run_again(document: Document, changed: set[int]) -> list[int]:
         else:
             stale -= names.sets
     return numbers
+
+
+def are_asides(sources: Sequence[str]) -> list[bool]:
+    """For each cell, whether it neither trains nor sets a name that another cell needs."""
+    names = list(map(names_of, sources))
+    needed = {name for each in names for name in each.needs}
+    trainers = {
+        name
+        for source, each in zip(sources, names, strict=True)
+        for name in each.sets
+        if _TRAINS.search(source)
+    }
+    return [
+        not (_TRAINS.search(source) or each.sets & needed or each.needs & trainers)
+        for source, each in zip(sources, names, strict=True)
+    ]
 
 
 def _uses(node: ast.AST) -> Iterator[tuple[str, bool]]:

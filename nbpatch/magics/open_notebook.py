@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from nbpatch.magics.history import Execution, comparable, latest_versions
+from nbpatch.magics.names import are_asides
 from nbpatch.magics.own_writes import OwnWrites
 from nbpatch.model.errors import NbpatchError
 from nbpatch.model.outcomes import CellChange
@@ -34,7 +35,11 @@ def find_file(shell: Any) -> Path | None:
 @contextmanager
 def temporary_copy(cells: Sequence[Execution]) -> Iterator[Path]:
     """The cells as a file in the working folder, where their data, modules and config are found."""
-    data = document_from_sources(cell.source for cell in cells).data
+    sources = [cell.source for cell in cells]
+    content = json.loads(document_from_sources(sources).data)
+    # A history holds typing slips and deleted cells, whose errors are not to end a trial.
+    for cell, is_aside in zip(content["cells"], are_asides(sources), strict=True):
+        cell["metadata"]["tags"] = ["raises-exception"] * is_aside
     for number in count(1):
         path = Path(f"{_COPY_STEM}-{number}.ipynb" if number > 1 else f"{_COPY_STEM}.ipynb")
         try:
@@ -48,7 +53,7 @@ def temporary_copy(cells: Sequence[Execution]) -> Iterator[Path]:
                 advice="%cd to a folder that you can write to.",
             ) from None
     try:
-        path.write_bytes(data)
+        path.write_text(json.dumps(content), encoding="utf-8")
         yield path
     finally:
         path.unlink(missing_ok=True)

@@ -142,6 +142,16 @@ def test_validating_a_notebook_does_not_start_its_own_calls_again(tmp_path):
 
 
 @pytest.mark.matrix
+def test_with_no_file_a_run_finds_the_folders_modules_and_passes_over_a_slip(tmp_path):
+    (tmp_path / "knobs.py").write_text("LR = 0.05\nSTEPS = 40")
+    with start_kernel(tmp_path) as kernel:
+        for source in ("import torch\nfrom knobs import LR, STEPS", "trch.ones(2)", TRAINING, LOAD):
+            kernel.run(source)
+        assert '<span class="verdict pass">' in kernel.run("%nbpatch validate").html
+    assert not list(tmp_path.glob("*.ipynb"))
+
+
+@pytest.mark.matrix
 def test_an_interrupt_ends_the_command_and_its_run(tmp_path):
     import psutil
 

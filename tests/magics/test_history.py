@@ -1,7 +1,7 @@
 import pytest
 
 from nbpatch.magics.history import Execution, latest_versions
-from nbpatch.magics.names import cells_to_run_again
+from nbpatch.magics.names import are_asides, cells_to_run_again
 from nbpatch.notebook.files import document_from_sources
 
 LOOP = "opt_a = SGD(a.parameters(), lr=0.1)\nfor x in data:\n    a(x).backward()\n    opt_a.step()"
@@ -62,3 +62,9 @@ def test_the_cells_to_run_again_follow_the_names_that_changed():
     cells = ["cfg.lr = 1", "def make(x):\n    return Adam(cfg.lr)", "plot(x)", "opt = make(2)"]
     cells += ["opt = None", "print(opt)"]
     assert cells_to_run_again(document_from_sources(cells), {1}) == [1, 2, 4]
+
+
+def test_only_cells_that_the_training_can_do_without_are_asides():
+    main = "def main():\n    model(data).backward()"
+    cells = ["data = load()", "dta.shape", "tmp = plot(data)", main, "main()", "!python train.py"]
+    assert are_asides(cells) == [False, True, True, False, False, False]
