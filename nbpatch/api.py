@@ -129,6 +129,7 @@ def validate(
     **trials: Unpack[TrialArguments],
 ) -> Validation:
     """Run a notebook for some steps and judge it; with a recipe, before and after the patch."""
+    from nbpatch.diagnose.in_validate import EXAMINER
     from nbpatch.validate.notebook import validate_notebook
 
     if parameters and recipe is None:
@@ -147,7 +148,7 @@ def validate(
         options = replace(options, recipe=_steps(path, recipe, parameters))
     if reason := _cannot_run(options):
         return Validation(Path(path), "inconclusive", reason)
-    return validate_notebook(Path(path), options)
+    return validate_notebook(Path(path), options, examiner=EXAMINER)
 
 
 def diagnose(
@@ -161,7 +162,7 @@ def diagnose(
     """Find why a run does not learn, and try mends. With `fix`, write those that are proven."""
     options = _options(**running)
     if no_run:
-        from nbpatch.diagnose.static import diagnose_static
+        from nbpatch.diagnose.static.files import diagnose_static
 
         if fix or save:
             raise NbpatchError("only a run proves a mend", advice="Leave out no_run.")

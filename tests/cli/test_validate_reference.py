@@ -22,6 +22,7 @@ def test_a_recipe_gives_both_losses_curves_and_a_page():
     done = nbpatch("validate", ".", "--recipe=fix-stuck-loss", "--report=report.html", *QUICK)
 
     assert done.returncode == 0
+    assert "judged on another model" in done.stdout.splitlines()[0]
     page = Path("report.html").read_text(encoding="utf-8")
     [row] = [line for line in done.stdout.splitlines() if "held-out loss, unsmoothed" in line]
     before, after = row.split()[3::3]
@@ -54,12 +55,13 @@ def test_a_folder_gives_every_files_result_in_order(where):
         (["--size", "large"], "Add --reference"),
         (["--reference", "--kernel", "python3"], "leave out --kernel"),
         (["--reference", "--data", "a.ipynb"], "too few"),
-        (["--reference", "--data", "a.ipynb", "--task", "recall"], "reads no text"),
+        (["--reference", "--data", "long.txt", "--task", "recall"], "reads no text"),
         (["--partition", "gpu"], "Add --executor slurm"),
         (["--executor", "slurm", "--time", "soon"], "HH:MM:SS"),
     ],
 )
 def test_bad_usage_is_caught_before_anything_runs(arguments, message):
+    write("long.txt", "some text " * 2000)
     done = nbpatch("validate", notebook("a.ipynb"), *arguments)
     assert (done.returncode, done.stdout) == (2, "")
     assert message in done.stderr

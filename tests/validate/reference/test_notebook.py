@@ -24,6 +24,7 @@ def used(side):
     return {entry.setting: entry.used for entry in side.settings}
 
 
+@pytest.mark.matrix
 @pytest.mark.parametrize(("rate", "fault"), [("1e-7", "loss-stuck"), ("3.0", "diverged")])
 def test_a_bad_rate_fails_and_is_clearly_better_after_the_fix(tmp_path, rate, fault):
     path = tmp_path / "bad.ipynb"
@@ -61,6 +62,13 @@ def test_none_of_the_notebook_runs(tmp_path):
     result = validate(notebook(tmp_path / "a.ipynb", (first, SETTINGS, TRAINING)))
     assert result.verdict == "pass"
     assert not (tmp_path / "ran").exists()
+
+
+def test_a_fine_tune_gets_no_pass_and_no_better(tmp_path):
+    tuned = TRAINING.replace("torch.nn.Linear(4, 1)", "AutoModel.from_pretrained('bert')")
+    path = notebook(tmp_path / "a.ipynb", ("from transformers import AutoModel", SETTINGS, tuned))
+    result = validate(path, "set-lr", {"lr": "3e-3"}, length=25)
+    assert (result.verdict, result.reference.comparison.outcome) == ("inconclusive", "unknown")
 
 
 def test_an_override_reaches_the_settings(tmp_path):
