@@ -7,7 +7,7 @@ steps:
   - unwrap:
       at: $at
       cause: [softmax-before-cross-entropy, sigmoid-before-bce-with-logits, relu-on-output]
-      of: [softmax, sigmoid, relu, relu6, tanh]
+      of: [softmax, sigmoid, relu, relu6, leaky_relu, tanh, softplus, clamp, clamp_min, abs]
 examples:
   - before: |
       import torch

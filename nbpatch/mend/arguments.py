@@ -23,6 +23,7 @@ POSITIONS = {
     "transformer": "d_model nhead num_encoder_layers num_decoder_layers dim_feedforward dropout "
     "activation custom_encoder custom_decoder layer_norm_eps batch_first",
     **dict.fromkeys(("adam", "adamw", "radam", "nadam", "adamax"), _ADAM),
+    "clipgradvalue": "clip_value",
     "rmsprop": "params lr alpha eps weight_decay momentum",
     "dataloader": "dataset batch_size shuffle sampler batch_sampler num_workers collate_fn",
 }

@@ -1,10 +1,8 @@
-"""Mends for attention: a mask that hides the future, and one that leaves no row empty."""
+"""The mend for attention that sees the later positions."""
 
 from __future__ import annotations
 
 import ast
-import math
-import re
 
 from nbpatch.analysis.values import as_call
 from nbpatch.faults.flow import COPIES, RESHAPES, Flow, canonical
@@ -22,18 +20,29 @@ LAYERS = {
     "transformerdecoderlayer": (("tgt", 0), ("tgt_mask", 2)),
     "transformer": (("tgt", 1), ("tgt_mask", 3)),
 }
-_PADDING_MASKS = ("key_padding_mask", "src_key_padding_mask", "tgt_key_padding_mask")
+_ENCODERS = tuple(f"transformers.{name}" for name in ("Bert", "Roberta", "XLMRoberta", "Electra"))
 _BOOLEAN = ("Eq", "NotEq", "Gt", "Lt", "Invert", "bool", "ne", "eq", "gt")
-_MINUS_INFINITY = re.compile(
-    r"""(?i)float\(["']-inf\w*["']\)|-float\(["']inf\w*["']\)|-(\w+\.)?inf"""
-)
 
 
 def is_attention(flow: Flow, call: Fragment) -> bool:
     if not isinstance(call.node, ast.Call) or flow.is_construction(call):
         return False
     name = flow.name_of(call)
-    return name == FUSED or name in LAYERS or (name == "softmax" and _weighs_values(flow, call))
+    return (
+        _is_encoders_config(flow, call)
+        or name == FUSED
+        or name in LAYERS
+        or (name == "softmax" and _weighs_values(flow, call))
+    )
+
+
+def _is_encoders_config(flow: Flow, call: Fragment) -> bool:
+    """transformers' encoders attend both ways, also under a causal head, unless they are told."""
+    is_encoder = (
+        flow.code.dotted(call.callee).startswith(_ENCODERS) and "Config" in call.called_name
+    )
+    heads = ("LMHeadModel", "ForCausalLM")
+    return is_encoder and any(each.called_name.endswith(heads) for each in flow.code.written_calls)
 
 
 def attentions(flow: Flow) -> list[Fragment]:
@@ -58,6 +67,8 @@ def _weighs_values(flow: Flow, softmax: Fragment) -> bool:
 
 
 def add_causal_mask(patch: Patch, at: Fragment, options: Options) -> None:
+    if _is_encoders_config(patch.flow, at):
+        return patch.set_argument(at, "is_decoder", None, "True")
     name = patch.flow.name_of(at)
     name = name if name in (FUSED, "softmax", *LAYERS) else canonical(options.word("layer"))
     if name == FUSED:
@@ -128,51 +139,3 @@ def _time_axis(patch: Patch, at: Fragment) -> int:
     if not isinstance(first, bool):
         patch.refuse(at, "cannot tell which axis is the sequence", "Give it with --set time_dim=N.")
     return int(first)
-
-
-def infinite_fills(flow: Flow, at: Fragment) -> list[Fragment]:
-    """The arguments of a call, or the value of `scores[mask] = ...`, that come to -inf."""
-    statement = at.statement.node
-    if isinstance(statement, ast.Assign) and at.node in statement.targets:
-        given = [at.beside(statement.value)] if isinstance(at.node, ast.Subscript) else []
-    elif isinstance(at.node, ast.Call) and not _MINUS_INFINITY.fullmatch(at.text):
-        is_fill = re.match(r"masked_fill|where|full|fill_|new_full", at.called_name)
-        given = (
-            [at.beside(each) for each in (*at.node.args, *(k.value for k in at.node.keywords))]
-            if is_fill
-            else []
-        )
-    else:
-        given = []
-    return [each for each in given if _is_infinite(flow, each)]
-
-
-def _is_infinite(flow: Flow, value: Fragment) -> bool:
-    number = value.literal
-    if isinstance(number, float | int):
-        return number == -math.inf or (number < -65504 and _uses_half(flow))
-    earlier = flow.code.assigned(value)
-    return bool(_MINUS_INFINITY.fullmatch(value.text) or (earlier and _is_infinite(flow, earlier)))
-
-
-def _uses_half(flow: Flow) -> bool:
-    return any(
-        re.search(r"\.half\(|\bfloat16|fp16|autocast|16-", u.source) for u in flow.code.units
-    )
-
-
-def can_empty_a_row(flow: Flow, at: Fragment) -> bool:
-    return bool(infinite_fills(flow, at)) or any(at.argument(name) for name in _PADDING_MASKS)
-
-
-def fill_finitely(patch: Patch, at: Fragment, options: Options) -> None:
-    """A row that is masked throughout then attends evenly, where it gave NaN."""
-    for fill in infinite_fills(patch.flow, at):
-        scores = at.receiver if at.called_name.startswith("masked_fill") else None
-        if scores and isinstance(scores.node, ast.Name) and patch.flow.is_method(at):
-            patch.replace(fill, f"{patch.spell('torch.finfo', at)}({scores.text}.dtype).min")
-        else:
-            patch.replace(fill, "-1e4" if _uses_half(patch.flow) else "-1e9")
-    for mask in filter(None, map(at.argument, _PADDING_MASKS)):
-        if not mask.text.endswith("keepdim=True)") and mask.text != "None":
-            patch.surround(mask, "", f" & ~{mask.atom}.all(-1, keepdim=True)")

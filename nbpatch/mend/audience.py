@@ -24,7 +24,7 @@ _ONLY_THE_ORDER = frozenset(
     | {"numel", "zeroslike", "oneslike"}
 )
 _VALUES_AND_INDICES = ("max", "min", "topk", "sort")
-_SQUASHES = ("softmax", "logsoftmax", "sigmoid")
+_SQUASHES = ("softmax", "logsoftmax", "sigmoid", "exp")
 _NEEDS_LOGITS = ("class logits", "binary logits", "log-probabilities")
 Key = int | str | None  # the output's place within a tuple or dict that is being followed
 
@@ -59,7 +59,7 @@ class Follower:
         self._open: set[tuple[Fragment, Key]] = set()
         losses = filter(None, map(as_loss, self.code.program.trace.calls))
         calls = [each.fragment for each in losses if each.expects in _NEEDS_LOGITS]
-        self._losses = set(self.code.with_lookalikes([each for each in calls if each]))
+        self.losses = set(self.code.with_lookalikes([each for each in calls if each]))
 
     def of_layer(self, construction: Fragment) -> Audience:
         """The readers of what a layer gives, where it ends the containers that hold it."""
@@ -161,7 +161,7 @@ class Follower:
         name = self.flow.name_of(call)
         if call.argument("input", 0) != value or key is not None:
             return None
-        if call in self._losses or EXPECTS.get(name) in _NEEDS_LOGITS:
+        if call in self.losses or EXPECTS.get(name) in _NEEDS_LOGITS:
             return Audience((value,))
         return self._operation(name, call, value, reshaped)
 

@@ -106,7 +106,7 @@ def remove_layer(patch: Patch, construction: Fragment) -> None:
     index, slot = slot_of(flow, container, construction)
     parent = slot.parent
     assert parent
-    moved = [each for each in _indices(patch, container) if not _is_below(each, index)]
+    moved = [each for each in indices(patch, container) if not _is_below(each, index)]
     if moved or len(flow.members(container) or ()) == 1:
         return patch.replace(slot, f"{patch.spell('torch.nn.Identity', slot)}()")
     if parent.called_name in _ADDERS and parent.parent == parent.statement:
@@ -129,7 +129,7 @@ def _cut_the_last(patch: Patch, container: Call, construction: Fragment) -> None
         return patch.surround(slot_of(flow, outer[-1], made)[1], "", f"[:-{extra}]")
     if outer and (slot := slot_of(flow, outer[-1], made)[1]) != made:
         return patch.surround(slot, "", f"[:-{extra}]")
-    if _indices(patch, container) or not (listed := _unpacked(made)):
+    if indices(patch, container) or not (listed := _unpacked(made)):
         patch.refuse(construction, "the same code makes the hidden layers' activations too")
     return patch.surround(listed, "", f"[:-{extra}]")
 
@@ -170,7 +170,7 @@ def _insert(patch: Patch, side: Side, container: Call, slot: Fragment, code: str
     parent, made = slot.parent, Fragment.of(container)
     assert parent and made
     is_looped = is_repeated(patch.flow, slot)
-    if is_looped and (side == "before" or _indices(patch, container)):
+    if is_looped and (side == "before" or indices(patch, container)):
         patch.refuse(slot, "a loop makes this layer, and others with it")
     # The loop makes the output layer too, and that one gets no activation.
     ends = (
@@ -206,7 +206,7 @@ def _insert(patch: Patch, side: Side, container: Call, slot: Fragment, code: str
 
 def _renumber(patch: Patch, container: Call, positions: list[int]) -> None:
     size = len(patch.flow.members(container) or ())
-    for index in _indices(patch, container):
+    for index in indices(patch, container):
         number = index.literal
         if not isinstance(number, int):
             patch.refuse(index, "this index into the model would point at another layer")
@@ -225,7 +225,7 @@ def _is_below(index: Fragment, limit: int) -> bool:
     return isinstance(number, int) and 0 <= number < limit
 
 
-def _indices(patch: Patch, container: Call) -> list[Fragment]:
+def indices(patch: Patch, container: Call) -> list[Fragment]:
     """The indices, and the ends of slices, with which the code picks this container's layers."""
     names = {
         target.text.rpartition(".")[2]

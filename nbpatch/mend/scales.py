@@ -1,11 +1,10 @@
-"""Mends for numbers that start too large: the inputs, and the embeddings."""
+"""The mend for inputs that are far from a mean of 0 and a deviation of 1."""
 
 from __future__ import annotations
 
 import ast
 
-from nbpatch.analysis.codegen import spell
-from nbpatch.edit.edits import RemoveArgument
+from nbpatch.edit.edits import AddArgument
 from nbpatch.faults.flow import Flow
 from nbpatch.faults.fragment import Fragment
 from nbpatch.faults.layers import LINEAR
@@ -13,10 +12,6 @@ from nbpatch.faults.losses import trained_losses
 from nbpatch.mend import containers
 from nbpatch.mend.options import Options
 from nbpatch.mend.patch import Patch
-
-EMBEDDINGS = ("embedding", "embeddingbag")
-_DRAWS = ("randn", "rand")
-_INITIALISERS = ("normal_", "uniform_", "mul_", "xavier_uniform_", "xavier_normal_", "copy_")
 
 
 def first_layers(flow: Flow) -> list[Fragment]:
@@ -103,8 +98,8 @@ def _normalise_before(patch: Patch, layer: Fragment, options: Options) -> None:
     if not size:
         patch.refuse(layer, "the number of inputs is unresolved", "Give it with --set features=N.")
     axes = options.whole("dims") or (int(name[4]) if name.startswith("conv") else 1)
-    if containers.is_repeated(flow, layer) or layer.enclosing(ast.ListComp, ast.GeneratorExp):
-        patch.refuse(layer, "the same code makes the other layers too")
+    if _is_shared(flow, layer):
+        return _normalise_the_model(patch, layer, options.whole("features"), axes)
     norm = (
         f"{patch.spell(f'torch.nn.BatchNorm{axes}d', layer)}({size}, affine=False, momentum=None)"
     )
@@ -112,14 +107,14 @@ def _normalise_before(patch: Patch, layer: Fragment, options: Options) -> None:
         previous = containers.neighbour(flow, layer, "before")
         if not getattr(previous, "short_name", "").startswith("BatchNorm"):
             containers.insert_layers(patch, "before", [layer], norm)
-        return
+        return None
     calls = containers.callers_of(flow, layer)
     operands = [flow.operand(call) for call in calls]
     if any(each and "input_norm" in each.text for each in operands):
-        return
+        return None
     if not (layer.target and layer.target.text.startswith("self.")):
         patch.surround(layer, f"{patch.spell('torch.nn.Sequential', layer)}({norm}, ", ")")
-        return
+        return None
     if not calls or None in operands:
         patch.refuse(layer, "the call of this layer is unresolved")
     patch.insert("before", layer, f"self.input_norm = {norm}")
@@ -129,77 +124,41 @@ def _normalise_before(patch: Patch, layer: Fragment, options: Options) -> None:
         else:  # a sequence, whose features are last
             patch.surround(operand, "self.input_norm(", ".mT).mT")
 
+    return None
 
-def is_embedding(flow: Flow, at: Fragment) -> bool:
-    return (
-        isinstance(at.node, ast.Call)
-        and flow.is_construction(at)
-        and flow.name_of(at) in EMBEDDINGS
+
+def _is_shared(flow: Flow, layer: Fragment) -> bool:
+    """Whether a loop or a helper makes the other layers with the same code."""
+    loop = layer.enclosing(ast.ListComp, ast.GeneratorExp, ast.For)
+    is_listed = loop and not layer.target and loop.function == layer.function
+    return containers.is_repeated(flow, layer) or bool(is_listed and layer.function)
+
+
+def _normalise_the_model(patch: Patch, layer: Fragment, size: int | None, axes: int) -> None:
+    if not size:
+        patch.refuse(layer, "the same code makes the other layers too", "Give --set features=N.")
+    norm = (
+        f"{patch.spell(f'torch.nn.BatchNorm{axes}d', layer)}({size}, affine=False, momentum=None)"
     )
-
-
-def embeddings(flow: Flow) -> list[Fragment]:
-    return [call for call in flow.code.written_calls if is_embedding(flow, call)]
-
-
-def shrink_embedding(patch: Patch, at: Fragment, options: Options) -> None:
-    deviation = options.number("std") or 0.02
-    if at.called_name == "Parameter":
-        at = at.argument("data", 0) or at
-    if at.called_name in _DRAWS:
-        return _scale_draw(patch, at, spell(deviation))
-    if not is_embedding(patch.flow, at):
-        return None
-    if not (table := _reference(at)):
-        return _from_small_weights(patch, at, spell(deviation))
-    for call in patch.code.written_calls:
-        initialises = call.called_name in _INITIALISERS and f"{table}.weight" in call.text
-        if initialises and call.enclosing(ast.ClassDef) == at.enclosing(ast.ClassDef):
-            given = call.argument("std")
-            is_wide = given and isinstance(given.literal, int | float) and given.literal > deviation
-            return patch.replace(given, spell(deviation)) if given and is_wide else None
-    if at.argument("padding_idx", 2):  # its row has to stay 0
-        return patch.insert("after", at, f"{table}.weight.data.mul_({spell(deviation)})")
-    normal = patch.spell("torch.nn.init.normal_", at)
-    return patch.insert("after", at, f"{normal}({table}.weight, std={spell(deviation)})")
-
-
-def _reference(layer: Fragment) -> str:
-    """How the statement after a layer's construction can name it."""
-    parent = layer.parent
-    if layer.target or not parent:
-        return layer.target.text if layer.target else ""
-    if (
-        isinstance(parent.node, ast.Attribute)
-        and parent.node.attr in ("to", "cuda")
-        and parent.parent
-    ):
-        return _reference(parent.parent)
-    holder = parent if parent.called_name in ("Sequential", "ModuleDict") else parent.parent
-    if not (holder and holder.called_name in ("Sequential", "ModuleDict", "ModuleList")):
-        return ""
-    listed = getattr(parent.node, "args", getattr(parent.node, "elts", []))
-    named = [each.arg for each in getattr(parent.node, "keywords", ()) if each.value is layer.node]
-    owner = _reference(holder)
-    if owner and layer.node in listed and not any(isinstance(e, ast.Starred) for e in listed):
-        return f"{owner}[{listed.index(layer.node)}]"
-    return f"{owner}.{named[0]}" if owner and named else ""
-
-
-def _from_small_weights(patch: Patch, at: Fragment, deviation: str) -> None:
-    rows, width = at.argument("num_embeddings", 0), at.argument("embedding_dim", 1)
-    assert isinstance(at.node, ast.Call) and at.callee
-    if not (rows and width) or len(at.node.args) + len(at.node.keywords) > 2:
-        patch.refuse(at, "this embedding has no name to initialise it by")
-    weights = f"{deviation} * {patch.spell('torch.randn', at)}({rows.text}, {width.text})"
-    patch.replace(at, f"{at.callee.text}.from_pretrained({weights}, freeze=False)")
-
-
-def _scale_draw(patch: Patch, draw: Fragment, deviation: str) -> None:
-    if draw.parent and isinstance(draw.parent.node, ast.BinOp):
+    outermost = layer
+    while held := containers.containers_of(patch.flow, outermost):
+        outermost = Fragment.of(held[0]) or patch.refuse(layer, "its model is unresolved")
+    if any("affine=False" in each.text for each in patch.code.written_calls):
         return
-    if flag := draw.argument("requires_grad"):  # the product has to be the leaf
-        patch.add(draw, RemoveArgument(flag.span))
-        patch.surround(draw, f"({deviation} * ", f").requires_grad_({flag.text})")
-    else:
-        patch.surround(draw, f"{deviation} * ", "")
+    if outermost != layer and not containers.indices(
+        patch, containers.containers_of(patch.flow, layer)[0]
+    ):
+        patch.add(outermost, AddArgument(outermost.span, "", norm))
+        return
+    cls = layer.enclosing(ast.ClassDef)
+    methods = [each for each in cls.walk() if each.parent == cls] if cls else []
+    forward = next((each for each in methods if getattr(each.node, "name", "") == "forward"), None)
+    match forward and forward.node, layer.function and layer.function.node:
+        case ast.FunctionDef(args=ast.arguments(args=[_, given])) as method, ast.FunctionDef(
+            name="__init__"
+        ) as start:
+            patch.insert("after", layer.beside(start.body[-1]), f"self.input_norm = {norm}")
+            first = layer.beside(method.body[bool(ast.get_docstring(method))])
+            patch.insert("before", first, f"{given.arg} = self.input_norm({given.arg})")
+        case _:
+            patch.refuse(layer, "the same code makes the other layers too")

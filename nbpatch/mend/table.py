@@ -12,12 +12,17 @@ from nbpatch.faults.losses import trained_losses
 from nbpatch.mend import (
     arguments,
     attention,
+    embeddings,
     labels,
     loops,
     losses,
+    masks,
+    modes,
     optimizers,
+    rows,
     scales,
     schedulers,
+    updates,
     wrapping,
 )
 from nbpatch.mend.options import Options
@@ -143,6 +148,12 @@ MENDS = {
         fits=_is_whole,
         default=scales.first_layers,
     ),
+    "pair-rows": Mend(
+        "keep each input with its label",
+        rows.parts_the_rows,
+        _each(rows.pair_rows),
+        everywhere=True,
+    ),
     "shift-labels": Mend(
         "shift the labels", losses.is_loss, _each(labels.shift_labels), default=_training_losses
     ),
@@ -158,16 +169,16 @@ MENDS = {
     ),
     "finite-fill": Mend(
         "keep masked rows finite",
-        attention.can_empty_a_row,
-        _each(attention.fill_finitely),
+        masks.can_empty_a_row,
+        _each(masks.fill_finitely),
         everywhere=True,
     ),
     "shrink-embeddings": Mend(
         "start the embeddings small",
-        _named("Embedding", "EmbeddingBag", "Parameter", "randn", "rand"),
-        _each(scales.shrink_embedding),
+        _either(embeddings.is_table, _named("Parameter", "randn", "rand")),
+        _each(embeddings.shrink_embedding),
         fits=lambda flow, at: at.called_name != "Parameter",
-        default=scales.embeddings,
+        default=embeddings.all_tables,
         everywhere=True,
     ),
     "register-layers": Mend(
@@ -179,11 +190,11 @@ MENDS = {
         optimizers.rebuild_optimizer,
     ),
     "train-mode": Mend(
-        "switch back to training mode", _named(), _each(loops.restore_train_mode), fits=_is_whole
+        "switch back to training mode", _named(), _each(modes.restore_train_mode), fits=_is_whole
     ),
     "clear-gradients": Mend("clear the gradients", _named("step"), _each(loops.clear_gradients)),
     "step-every-batch": Mend(
-        "step on every batch", _named("step", "backward"), _each(loops.step_every_batch)
+        "step on every batch", _named("step", "backward"), _each(updates.step_every_batch)
     ),
     "step-scheduler": Mend(
         "step the scheduler", schedulers.is_scheduler, _each(schedulers.step_scheduler)

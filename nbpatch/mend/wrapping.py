@@ -7,6 +7,7 @@ import copy
 import re
 import textwrap
 
+from nbpatch.analysis.numeric import sources
 from nbpatch.edit.edits import ReplaceStatements
 from nbpatch.faults.flow import Flow
 from nbpatch.faults.fragment import Fragment
@@ -71,9 +72,18 @@ def unwrap(patch: Patch, at: Fragment) -> None:
 def audience_of(patch: Patch, at: Fragment) -> Audience:
     follower = Follower(patch.flow)
     audience = follower.of_layer(at) if patch.flow.is_construction(at) else follower.of(at)
+    if not audience.raw and not follower.losses and _is_trained(patch.flow, at):
+        return Audience()  # a regression, whose readers want the prediction, whatever its range
     if not audience.raw:
         patch.refuse(at, "its result cannot be followed to a loss, so neither can its other uses")
     return audience
+
+
+def _is_trained(flow: Flow, at: Fragment) -> bool:
+    """Whether it is part of a model, or runs on the way to a backward pass."""
+    losses = (loss for run in flow.code.runs if run.loop for loss in run.loop.losses)
+    made = (part.node for loss in losses for part in sources(loss))
+    return bool(at.enclosing(ast.ClassDef)) or at.node in made
 
 
 def give_back(patch: Patch, at: Fragment, audience: Audience, method: str) -> None:

@@ -33,6 +33,7 @@ MENDS: dict[str, dict[str, ValueType]] = {
     "match-shapes": {"operand": _WHOLE, "dim": _WHOLE},
     "scale-targets": {"low": _NUMBER, "high": _NUMBER},
     "standardise": {"per": _WORD, "features": _WHOLE, "dims": _WHOLE},
+    "pair-rows": {},
     "shift-labels": {"targets_at": PLACE, "time_dim": _WHOLE},
     "unshift-labels": {"inputs_at": PLACE},
     "causal-mask": {"layer": _WORD, "time_dim": _WHOLE},

@@ -139,3 +139,71 @@ labels shifted twice, from windows:
     model = nn.Embedding(7, 7)
     fit(model, lambda out, y: F.cross_entropy(out[:, :-1].mT, y[:, 1:]), lr=0.5)
   holds: (model(text[:7]).argmax(1) == text[1:8]).all()
+rows that are drawn twice:
+  recipe: pair-rows
+  code: |
+    model = nn.Linear(8, 4)
+    optimizer = torch.optim.Adam(model.parameters(), lr=0.05)
+    for step in range(30):
+        x = table[torch.randint(128, (32,))]
+        y = labels[torch.randint(128, (32,))]
+        loss = F.cross_entropy(model(x), y)
+        optimizer.zero_grad()
+        loss.backward()
+        optimizer.step()
+  holds: loss < 0.3
+rows that are permuted twice:
+  recipe: pair-rows
+  code: |
+    table, labels = table[torch.randperm(len(table))], labels[torch.randperm(len(labels))]
+    loader = DataLoader(TensorDataset(table, labels), batch_size=32)
+    loss = fit(nn.Linear(8, 4), F.cross_entropy)
+  holds: loss < 0.3
+rows that numpy shuffles in place:
+  recipe: pair-rows
+  code: |
+    import numpy as np
+    X, y, rng = table.numpy(), labels.numpy(), np.random.default_rng(0)
+    rng.shuffle(X)
+    rng.shuffle(y)
+    loader = DataLoader(TensorDataset(torch.tensor(X), torch.from_numpy(y)), batch_size=32)
+    loss = fit(nn.Linear(8, 4), F.cross_entropy)
+  holds: loss < 0.3
+rows from two loaders:
+  recipe: pair-rows
+  code: |
+    xs, ys = DataLoader(table, 32, shuffle=True), DataLoader(labels, 32, shuffle=True)
+    model = nn.Linear(8, 4)
+    optimizer = torch.optim.Adam(model.parameters(), lr=0.05)
+    for epoch in range(8):
+        for x, y in zip(xs, ys):
+            loss = F.cross_entropy(model(x), y)
+            optimizer.zero_grad()
+            loss.backward()
+            optimizer.step()
+  holds: loss < 0.3
+raw columns into layers from a loop:
+  recipe: standardise-inputs
+  with: {at: "«nn.Linear(a, b)»", features: 8}
+  code: |
+    class Net(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.layers = nn.ModuleList(nn.Linear(a, b) for a, b in [(8, 8), (8, 4)])
+
+        def forward(self, x):
+            return self.layers[1](self.layers[0](x).tanh())
+
+    loader = DataLoader(TensorDataset(table + 900, labels), batch_size=32)
+    loss = fit(Net(), F.cross_entropy)
+  holds: loss < 0.3
+raw columns into blocks:
+  recipe: standardise-inputs
+  with: {at: "«nn.Linear(a, b)»", features: 8}
+  code: |
+    def block(a, b):
+        return nn.Sequential(nn.Linear(a, b), nn.Tanh())
+
+    loader = DataLoader(TensorDataset(table + 900, labels), batch_size=32)
+    loss = fit(nn.Sequential(block(8, 16), block(16, 16), nn.Linear(16, 4)), F.cross_entropy)
+  holds: loss < 0.3

@@ -135,3 +135,35 @@ gradients cleared early under accelerate:
                 optimizer.zero_grad()
                 optimizer.step()
   holds: loss < 0.2
+gradients cleared early under manual optimization:
+  recipe: clear-after-step
+  with: {at: «opt.zero_grad()»}
+  code: |
+    import lightning as L
+    class Lit(L.LightningModule):
+        def __init__(self):
+            super().__init__()
+            self.net, self.automatic_optimization = nn.Linear(8, 4), False
+
+        def training_step(self, batch, index):
+            opt = self.optimizers()
+            self.loss = F.cross_entropy(self.net(batch[0]), batch[1])
+            self.manual_backward(self.loss)
+            opt.zero_grad()
+            opt.step()
+
+        def configure_optimizers(self):
+            return torch.optim.Adam(self.parameters(), lr=0.05)
+
+    lit = Lit()
+    L.Trainer(max_epochs=8, barebones=True, accelerator="cpu").fit(lit, loader)
+  holds: lit.loss < 0.3
+an encoder under a causal head:
+  recipe: causal-mask
+  code: |
+    from transformers import BertConfig, BertLMHeadModel
+    config = BertConfig(vocab_size=7, hidden_size=8, num_hidden_layers=1, num_attention_heads=1, initializer_range=0.5)
+    model = BertLMHeadModel(config).eval()
+    loader = [(text[None, :8], text[None, :8])]
+    fit(model, lambda out, y: out.logits.mean(), 1)
+  holds: torch.allclose(model(text[None, :8]).logits[0, 0], model(text[None, :2]).logits[0, 0], atol=1e-4)

@@ -266,3 +266,29 @@ a weight that is a plain tensor:
     net = Net()
     fit(net, F.cross_entropy, 1)
   holds: (net.scale != 1).all()
+a causal mask that hides the diagonal:
+  recipe: finite-mask-fill
+  code: |
+    def criterion(out, y):
+        seen = torch.tril(torch.ones(32, 32), -1)
+        return (out @ out.T).masked_fill(seen == 0, float("-inf")).softmax(-1)[:, 0].mean()
+
+    loss = fit(nn.Linear(8, 4), criterion, 1)
+  holds: loss == loss
+  reads: ["torch.ones(32, 32), 0)", 'float("-inf")']
+an embedding that is made wider still:
+  recipe: init-embeddings
+  code: |
+    model = nn.Embedding(9, 64)
+    model.weight.data.uniform_(-3, 3)
+    loader = [(labels, labels)]
+    fit(model, F.cross_entropy, 1, 0.0)
+  holds: model.weight.std() < 0.1
+weights that start at zero:
+  recipe: random-init
+  code: |
+    model = nn.Sequential(nn.Linear(8, 16), nn.ReLU(), nn.Linear(16, 4))
+    for parameter in model.parameters():
+        nn.init.constant_(parameter, 0.0)
+    loss = fit(model, F.cross_entropy)
+  holds: loss < 0.3

@@ -271,3 +271,11 @@ softmax layer over the batch:
 
     loss = fit(Net(), F.nll_loss)
   holds: loss < 0.2
+a sigmoid on a regression:
+  recipe: drop-output-activation
+  with: {at: «nn.Sigmoid()»}
+  code: |
+    model = nn.Sequential(nn.Linear(8, 1), nn.Sigmoid())
+    fit(model, lambda out, y: F.mse_loss(out[:, 0], y.float()))
+    largest = model(table).max()
+  holds: largest > 2
