@@ -19,6 +19,7 @@ from nbpatch.analysis.values import (
     Instance,
     NewLiteral,
     Omitted,
+    Op,
     Value,
     Word,
     as_op,
@@ -238,6 +239,15 @@ class Editor:
                 return False
             self.after(moment, f"{name} = {code}")
             return True
+        if (
+            isinstance(new, Op)
+            and isinstance(statement, ast.Assign)
+            and _is_commented(statement, node, moment)
+        ):
+            # A formula has no room beside the comment, which then goes above it.
+            self.replace_statement(moment)
+            self.after(moment, f"{moment.unit.text(statement.targets[0])} = {code}")
+            return True
         self.replace(hop, code)
         place = hop.place
         slider = SLIDER.search(moment.unit.lines[place.line - 1]) if place else None
@@ -277,6 +287,14 @@ class Editor:
 
 def assignment(name: str, number: NewLiteral) -> str:
     return f"{name} = {number.text}" + (f"  # {number.remark}" if number.remark else "")
+
+
+def _is_commented(statement: ast.Assign, value: ast.AST | None, moment: Moment) -> bool:
+    """Whether this is `name = value  # comment` on one line."""
+    if statement.value is not value or statement.lineno != statement.end_lineno:
+        return False
+    line = moment.unit.lines[statement.lineno - 1].encode()
+    return line[statement.end_col_offset :].lstrip().startswith(b"#") and b"@param" not in line
 
 
 def _same_role(use: Use, mine: Use) -> bool:

@@ -106,11 +106,11 @@ class ScheduleCode:
         done = (
             f"({step} - {warmup}) / max(1, {total} - {warmup})" if warmup else f"{step} / {total}"
         )
-        lines.append(f"progress = min(1.0, {done})")
-        left = "(1 - progress)"
+        lines.append(f"progress = {done}")
+        left = "max(0.0, 1 - progress)"
         if goal.shape == "cosine":
             module = self.writer.module("math")
-            left = f"0.5 * (1 + {module}.cos({module}.pi * progress))"
+            left = f"0.5 * (1 + {module}.cos({module}.pi * min(1.0, progress)))"
             if goal.floor.number:
                 lines.append(f"cosine = {left}")
                 left = "cosine"

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from nbpatch.analysis.moments import Moment
-from nbpatch.analysis.numeric import compute
+from nbpatch.analysis.numeric import compute, walk
 from nbpatch.analysis.values import UNKNOWN, Choice, Value
 from nbpatch.change.editor import Editor
 from nbpatch.change.placement import span_of
@@ -85,16 +85,26 @@ def clear_fallbacks(curve: Curve, changes: Sequence[tuple[Knob, Value]], editor:
         dead = choice.yes if before else choice.no
         if UNKNOWN in (before, after) or bool(before) == bool(after) or not dead.place:
             continue
-        test = next((hop for hop in (choice.test, *choice.test.hops()) if hop.node), None)
+        flips = (part for part in walk([choice.test]) if _is_test_of_an_if(part))
+        test = next(
+            (each for each in flips if compute(each, late) != compute(each, late | given)), None
+        )
         if test and test.node in done:
             continue
         done.add(test.node if test else None)
-        if not (is_for_good and test and _keep_one_arm(test, bool(after), editor)):
+        if not (
+            is_for_good and test and _keep_one_arm(test, bool(compute(test, late | given)), editor)
+        ):
             editor.warn(dead.place, "this fallback no longer runs, and can be removed.")
     for moment in origins:
         for line in moment.unit.block(moment.statement) if moment.path else ():
             if isinstance(line, ast.Expr) and moment.unit.text(line).startswith("print("):
                 editor.warn(moment.unit.place(line), "this message may no longer be true.")
+
+
+def _is_test_of_an_if(value: Value) -> bool:
+    statement = value.moment.statement if value.moment else None
+    return isinstance(statement, ast.If) and statement.test is value.node
 
 
 def _is_in_handler(moment: Moment) -> bool:
@@ -104,9 +114,8 @@ def _is_in_handler(moment: Moment) -> bool:
 def _keep_one_arm(test: Value, holds: bool, editor: Editor) -> bool:
     """Replace an `if` by the arm that now always runs. False if that is not plainly right."""
     moment = test.moment
-    choice = moment.statement if moment else None
-    if not (moment and isinstance(choice, ast.If) and choice.test is test.node):
-        return False
+    assert moment and isinstance(moment.statement, ast.If)
+    choice = moment.statement
     block = moment.unit.block(choice)
     kept = choice.body if holds else choice.orelse
     ends = holds and isinstance(choice.body[-1], ast.Return)
@@ -118,5 +127,7 @@ def _keep_one_arm(test: Value, holds: bool, editor: Editor) -> bool:
     lines = moment.unit.lines[kept[0].lineno - 1 : kept[-1].end_lineno] if kept else []
     if kept and not lines[0][: kept[0].col_offset].isspace():
         return False
-    editor.add(moment, ReplaceStatements(span, textwrap.dedent("\n".join(lines))))
+    editor.replace_statement(moment, textwrap.dedent("\n".join(lines)))
+    if unreachable := block[block.index(choice) + 1 :] if ends else []:
+        editor.add(moment, ReplaceStatements(span_of(moment, unreachable)))
     return True
