@@ -10,7 +10,8 @@ from itertools import groupby
 
 from nbpatch.analysis.moments import Moment
 from nbpatch.analysis.values import Call, NewLiteral, Value
-from nbpatch.change.editor import Editor, assignment
+from nbpatch.change.constants import assignment
+from nbpatch.change.editor import Editor
 from nbpatch.change.insertion_points import InsertionPoint, above_all
 from nbpatch.change.placement import span_of
 from nbpatch.change.schedule.shorten import lengths_of, shorten

@@ -15,15 +15,14 @@ from nbpatch.analysis.uses import Use
 from nbpatch.analysis.values import (
     Call,
     Default,
-    Function,
-    Instance,
     NewLiteral,
     Omitted,
     Op,
     Value,
     Word,
-    as_op,
 )
+from nbpatch.change.constants import aligned_width, assignment, is_written_above, settings_line
+from nbpatch.change.origins import follows, trail, written_at
 from nbpatch.edit.edits import (
     AddArgument,
     AddEntry,
@@ -39,9 +38,7 @@ from nbpatch.model.place import Place
 from nbpatch.model.problem import Note
 from nbpatch.notebook.bindings import is_taken
 from nbpatch.notebook.other_files import other_document
-from nbpatch.training.known.functions import only_reports
 from nbpatch.training.program import Program
-from nbpatch.training.schedule.scheduler import Scheduler
 from nbpatch.training.setting import origin, why_unknown
 
 SLIDER = re.compile(r"#\s*@param.*\bmin\W+?(-?[\d.e-]+).*\bmax\W+?(-?[\d.e-]+)")
@@ -60,7 +57,7 @@ class Editor:
         self.program, self.foreign = program, foreign
         self.edits: list[Edit] = []
         self.warnings: list[Note] = []
-        self._anchor = _settings_line(anchor)
+        self._anchor = settings_line(anchor)
         self._new_names: dict[Value, str] = {}
         self._taken: set[str] = set()
 
@@ -137,7 +134,7 @@ class Editor:
         anchor = self._anchor
         if not (anchor and number.label) or anchor.time > used_at.time:
             return None
-        if anchor.scope is not used_at.scope.module or _inside(used_at, anchor):
+        if anchor.scope is not used_at.scope.module or is_written_above(used_at, anchor):
             return None
         if number not in self._new_names:
             assert isinstance(anchor.statement, ast.Assign)
@@ -145,7 +142,7 @@ class Editor:
             labels = (number.label, f"train_{number.label}")
             name = self.fresh_name(*(each.upper() if target.isupper() else each for each in labels))
             self._new_names[number] = name
-            self.after(anchor, assignment(name.ljust(_aligned_width(anchor)), number))
+            self.after(anchor, assignment(name.ljust(aligned_width(anchor)), number))
         return self._new_names[number]
 
     def set(
@@ -196,11 +193,13 @@ class Editor:
         def is_harmless(use: Use) -> bool:
             if use.value in own:
                 return True
-            return use.value not in self.foreign and (everything_follows or self._follows(use, own))
+            return use.value not in self.foreign and (
+                everything_follows or follows(self.program, use, own)
+            )
 
-        hops, cut_off = _hops(value), None
+        hops, cut_off = trail(value), None
         for hop in reversed(hops):
-            node, moment = _written_at(hop)
+            node, moment = written_at(hop)
             if not (moment and isinstance(node, ast.expr)):
                 continue
             if not self.program.is_editable(moment.unit):
@@ -228,7 +227,7 @@ class Editor:
                 self.constant(part, moment)
         code = writer.code(new) or ""
         self.require_imports(writer)
-        node, _ = _written_at(hop)
+        node, _ = written_at(hop)
         if isinstance(hop, Default | Omitted) and isinstance(node, ast.expr):
             self._add_keyword(moment, node, hop.keyword, code)
             return True
@@ -259,35 +258,6 @@ class Editor:
             )
         return True
 
-    def _follows(self, use: Use, own: Iterable[Value]) -> bool:
-        """Whether another use of a setting should take the new value too."""
-        if not isinstance(use.by, Call):
-            return use.label in ("lr", "initial_lr")
-        if only_reports(use.by) or any(use.by is each.call for each in self._schedulers):
-            return True
-        if any(self._is_optimizers_own(frame.value) for frame in use.by.moment.path):
-            return True  # the update rule of an optimizer class that the file defines
-        twins = (mine for value in own for mine in self.program.uses.direct(value))
-        return any(_same_role(use, mine) for mine in twins)
-
-    def _is_optimizers_own(self, method: Value) -> bool:
-        made = (each.root for each in self.program.library.optimizers.values())
-        classes = (
-            cls
-            for each in made
-            if isinstance(each, Instance) and each.cls
-            for cls in each.cls.lineage
-        )
-        return isinstance(method, Function) and any(cls is method.owner for cls in classes)
-
-    @property
-    def _schedulers(self) -> Iterable[Scheduler]:
-        return self.program.library.schedulers.values()
-
-
-def assignment(name: str, number: NewLiteral) -> str:
-    return f"{name} = {number.text}" + (f"  # {number.remark}" if number.remark else "")
-
 
 def _is_commented(statement: ast.Assign, value: ast.AST | None, moment: Moment) -> bool:
     """Whether this is `name = value  # comment` on one line."""
@@ -297,63 +267,8 @@ def _is_commented(statement: ast.Assign, value: ast.AST | None, moment: Moment) 
     return line[statement.end_col_offset :].lstrip().startswith(b"#") and b"@param" not in line
 
 
-def _same_role(use: Use, mine: Use) -> bool:
-    if not (isinstance(use.by, Call) and isinstance(mine.by, Call)):
-        return False
-    is_keyword = isinstance(use.label, str)
-    return use.label == mine.label and (is_keyword or use.by.short_name == mine.by.short_name)
-
-
-def _written_at(hop: Value) -> tuple[ast.AST | None, Moment | None]:
-    """The expression behind a hop, or the call that leaves it out."""
-    if isinstance(hop, Default):
-        return hop.call.node, hop.call.moment
-    return (hop.call_node, hop.call_moment) if isinstance(hop, Omitted) else (hop.node, hop.moment)
-
-
-def _hops(value: Value) -> list[Value]:
-    """The trail, which goes on through a mere conversion of a number."""
-    hops = list(value.hops())
-    cast = as_op(value, "float", "int")
-    return (
-        hops + _hops(cast.operands[0])
-        if cast and cast.operands[0].number == cast.number is not None
-        else hops
-    )
-
-
 def _within(number: float, slider: re.Match[str]) -> bool:
     try:
         return float(slider[1]) <= number <= float(slider[2])
     except ValueError:
         return True
-
-
-def _settings_line(value: Value | None) -> Moment | None:
-    """The top-level `NAME = number` that a setting comes from."""
-    root = value.root if value else None
-    moment = root.moment if root else None
-    if not (root and moment) or moment.path or moment.unit.module or moment.scope.parent:
-        return None
-    statement = moment.statement
-    is_plain = isinstance(statement, ast.Assign) and isinstance(statement.targets[0], ast.Name)
-    return moment if is_plain and getattr(statement, "value", None) is root.node else None
-
-
-def _inside(moment: Moment, anchor: Moment) -> bool:
-    """Whether a statement runs later than the anchor, but is written above it."""
-    return (moment.unit.cell, moment.statement.lineno) <= (
-        anchor.unit.cell,
-        anchor.statement.lineno,
-    )
-
-
-def _aligned_width(anchor: Moment) -> int:
-    """The width of the names, where the settings have their `=` in one column."""
-    number = anchor.statement.lineno
-    nearby = anchor.unit.lines[max(0, number - 4) : number + 3]
-    column = anchor.unit.lines[number - 1].index("=")
-    is_aligned = any(
-        line[:column].endswith("  ") and line[column:].startswith("=") for line in nearby
-    )
-    return column - 1 - anchor.statement.col_offset if is_aligned else 0

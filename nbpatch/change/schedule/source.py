@@ -9,7 +9,8 @@ from dataclasses import dataclass, field
 from nbpatch.analysis.moments import Moment
 from nbpatch.analysis.numeric import same, walk
 from nbpatch.analysis.values import Const, Instance, NewLiteral, Value
-from nbpatch.change.editor import Editor, assignment
+from nbpatch.change.constants import assignment
+from nbpatch.change.editor import Editor
 from nbpatch.change.schedule.goal import Goal
 from nbpatch.change.schedule.stale import names_other_shape
 from nbpatch.model.errors import Refusal
