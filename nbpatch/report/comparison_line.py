@@ -17,7 +17,11 @@ def sentence(comparison: PairedComparison) -> str:
     change = f"{shown(before, yardstick)} -> {shown(after, yardstick)}"
     facts = [counted(comparison.seeds, "seed"), covered(comparison.coverage)]
     if math.isfinite(after - before):
-        margin = f" +/- {comparison.margin:.2g}" if comparison.margin else ""
+        margin = (
+            f" +/- {comparison.margin:.2g}"
+            if comparison.margin and math.isfinite(comparison.margin)
+            else ""
+        )
         facts.insert(0, f"{yardstick.shown(after - before) + 0.0:+.3g}{margin}")
     return f"{comparison.outcome}: {yardstick.name} {change} ({'; '.join(facts)})"
 

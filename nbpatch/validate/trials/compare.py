@@ -48,11 +48,39 @@ def compare(
         comparison, is_settled = _conclude(lab, groups)
         if is_settled or len(groups) < count:
             break
+    if not horizon.is_whole and comparison.outcome in ("better", "worse"):
+        comparison = _allow_for_pace(comparison, sides, first_seed, horizon)
     coverage = horizon.coverage(after, max(result.steps for _, result in groups))
     crash = next(filter(None, (_crash(*pair) for pair in groups)), None)
     doubt = crash.message if crash else _doubt(lab, comparison, groups, first_seed == 0)
     learned = all(result.learned for _, result in groups)
     return replace(comparison, coverage=coverage, doubt=doubt, crash=crash, has_learned=learned)
+
+
+def _allow_for_pace(
+    comparison: PairedComparison, sides: Sequence[Document], first_seed: int, horizon: Horizon
+) -> PairedComparison:
+    """In a short run, a side that is merely slower looks worse, though it may catch up.
+
+    So the lead counts only if the leader is still ahead when it gets half as many steps.
+    """
+    leader, yardstick = int(comparison.outcome == "better"), comparison.yardstick
+    pairs = comparison.pairs[:_ENOUGH_SEEDS]
+    seeds = range(first_seed, first_seed + len(pairs))
+    halves = horizon.lab.run(horizon.scaled(0.5).trials([sides[leader]], seeds))
+    scored = [score(half, yardstick) if yardstick and _is_usable(half) else None for half in halves]
+    against = [(p[1 - leader], s) for p, s in zip(pairs, scored, strict=True) if s is not None]
+    own = [(p[leader], s) for p, s in zip(pairs, scored, strict=True) if s is not None]
+    if not against or Difference.of(against).mean < 0:
+        return comparison
+    full, half = (Difference.of(own).scale.mean(side) for side in zip(*own, strict=True))
+    gap = abs((comparison.after or 0.0) - (comparison.before or 0.0))
+    reason = (
+        f"The {'patched notebook' if leader else 'original'} is ahead, but by less than it gains "
+        f"from doubling its steps, so the whole run may differ. {MORE_TIME}"
+    )
+    margin = max(abs(half - full), gap)
+    return replace(comparison, outcome="no measurable difference", margin=margin, reason=reason)
 
 
 def _crash(before: TrialResult, after: TrialResult) -> Note | None:
@@ -130,7 +158,8 @@ def _doubt(
         return "It learns worse."
     difference = Difference.of(comparison.pairs)
     if difference.mean > difference.scale.material:
-        return "It scored worse on average, though the seeds scatter too widely to be sure."
+        scatter = "It scored worse on average, though the seeds scatter too widely to be sure."
+        return comparison.reason or scatter
     others = [of_evaluation(each) for each in lab.evaluations if not each.uses_loss]
     for yardstick in (comparison.yardstick, *others) if has_own_seed else ():
         for pair in _pairs(groups[:1], yardstick):

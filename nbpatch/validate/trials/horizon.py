@@ -49,11 +49,12 @@ class Horizon:
     def is_whole(self) -> bool:
         return not (self.share or self.samples)
 
-    def doubled(self) -> Horizon:
-        if self.is_whole or (self.share or 0) >= 0.5:
+    def scaled(self, factor: float) -> Horizon:
+        if self.is_whole or factor * (self.share or 0) >= 1:
             return Horizon(self.lab)
-        seconds, share, samples = self.seconds or 0, self.share or 0, self.samples or 0
-        return Horizon(self.lab, 2 * seconds or None, 2 * share or None, 2 * samples or None)
+        seconds = self.seconds and max(1, factor) * self.seconds
+        samples = self.samples and max(1, round(factor * self.samples))
+        return Horizon(self.lab, seconds, self.share and factor * self.share, samples)
 
     def trials(self, documents: Sequence[Document], seeds: Sequence[int]) -> list[Trial]:
         """Seed by seed, so that a budget that runs out leaves whole groups."""

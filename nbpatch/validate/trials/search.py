@@ -181,7 +181,7 @@ def _conclude(tried: _Contest, ranking: Ranking, winner: int, is_kept: bool) -> 
 
 
 def _confirm(tried: _Contest, search: Search, winner: Variant) -> Search:
-    current, horizon = tried.variants[0], tried.horizon.doubled()
+    current, horizon = tried.variants[0], tried.horizon.scaled(2)
     found = compare(tried.lab, current.document, winner.document, 1, horizon)
     search = replace(search, comparison=found)
     # Against a notebook that crashes as it is, there is nothing to measure and nothing to lose.
@@ -190,7 +190,7 @@ def _confirm(tried: _Contest, search: Search, winner: Variant) -> Search:
     if found.outcome == "unknown":
         reason = f"The best trial could not be confirmed. {found.reason}"
         return replace(search, best=winner.values, reason=reason)
-    reason = f"The best trial's lead did not hold on fresh seeds. {found.doubt}".strip()
+    reason = f"The best trial's lead did not hold on fresh seeds. {found.reason}".strip()
     return replace(search, outcome="kept", best=current.values, reason=reason)
 
 

@@ -70,6 +70,13 @@ def test_squeezing_shows_what_lies_beyond_a_long_warmup(lab, folder):
     assert vars(found.coverage) == {"steps": 100, "length": 102_400, "kind": "squeezed"}
 
 
+def test_a_side_that_is_only_a_little_slower_does_not_lose_a_short_run(lab, folder):
+    sides = [document(folder, "lr=2e-2", f"lr={rate}", evaluation="") for rate in (6e-3, 4e-3)]
+    found = compare(lab, *sides, horizon=Horizon(lab, share=0.5))
+    assert (found.outcome, "original is ahead" in found.doubt) == ("no measurable difference", True)
+    assert found.margin >= found.after - found.before > 0.05
+
+
 @pytest.mark.matrix
 def test_a_run_that_cannot_fit_the_budget_is_squeezed(folder):
     sides = [
