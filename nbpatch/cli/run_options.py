@@ -22,7 +22,7 @@ from nbpatch.validate.options import Options
 _DEFAULTS = Options()
 _FIELDS = (
     *("steps", "metric", "budget", "overrides", "stand_in", "data"),
-    *("kernel", "device", "timeout", "seed", "allow_shell"),
+    *("kernel", "device", "timeout", "seed", "allow_shell", "ranks"),
 )
 
 
@@ -118,6 +118,14 @@ _OPTIONS = (
         show_default=True,
         metavar="N",
         help="Seeds Python, NumPy and torch before the first cell.",
+    ),
+    click.option(
+        "--processes",
+        "ranks",
+        cls=RareOption,
+        type=click.IntRange(min=1),
+        metavar="N",
+        help="Run a script under torchrun with N processes.  [default: only if it needs that]",
     ),
     click.option(
         "--allow-shell", cls=RareOption, is_flag=True, help="Run shell and install lines too."

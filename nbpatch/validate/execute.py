@@ -16,7 +16,9 @@ from typing import Any, TextIO
 
 from nbpatch.model.errors import NbpatchError
 from nbpatch.model.place import SCRIPT_CELL
+from nbpatch.model.settings import LABEL_SMOOTHING, TOTAL_STEPS
 from nbpatch.notebook.document import Cell, Document
+from nbpatch.notebook.other_files import changed_files
 from nbpatch.validate.kernel import Kernel, KernelDied, how_to_install, start_kernel
 from nbpatch.validate.options import Options
 from nbpatch.validate.probe.settings import ProbeSettings
@@ -29,7 +31,6 @@ from nbpatch.validate.trial import Plugin, Trial, TrialResult
 _SECONDS_FOR_CLAIMS = 30
 _SECONDS_FOR_THE_PEAK = 2
 _BUDGET_SHARE_FOR_FORWARD = 0.15
-_ALL_STEPS = 10**12
 # The kernel and a DataLoader's workers make sockets in the scratch area, whose paths must be short.
 _MAX_TEMPORARY_PATH = 45
 START = Path(__file__).with_name("trials") / "inside" / "start.py"
@@ -91,7 +92,7 @@ def read_reports(scratch: Path, plugins: Sequence[Plugin]) -> dict[str, Any]:
 
 def probe_settings(trial: Trial, options: Options, scratch: Path) -> ProbeSettings:
     document, expected = trial.document, trial.expected
-    lengths = [expectation.settings.get("total_steps") for expectation in expected]
+    lengths = [expectation.settings.get(TOTAL_STEPS) for expectation in expected]
     forward_seconds = min(
         _SECONDS_FOR_CLAIMS if expected else _SECONDS_FOR_THE_PEAK,
         (options.budget or math.inf) * _BUDGET_SHARE_FOR_FORWARD,
@@ -99,15 +100,17 @@ def probe_settings(trial: Trial, options: Options, scratch: Path) -> ProbeSettin
     return ProbeSettings(
         scratch=str(scratch),
         folder=os.path.realpath(document.path.absolute().parent),
-        steps=trial.steps or _ALL_STEPS,
+        steps=trial.steps,
         run=None if options.run == "all" else options.run,
         device=options.device,
         synchronous=trial.synchronous,
         seed=(options.seed + trial.seed) % 2**32,
         allow_shell=options.allow_shell,
+        processes=options.ranks,
+        files={str(path): data.decode("latin-1") for path, data in changed_files(document).items()},
         horizon=max((length for length in lengths if isinstance(length, int)), default=0),
         forward_seconds=forward_seconds if trial.steps else 0,
-        watch_smoothing=any(expectation.setting == "label_smoothing" for expectation in expected),
+        watch_smoothing=any(expectation.setting == LABEL_SMOOTHING for expectation in expected),
     )
 
 

@@ -36,6 +36,7 @@ class Options:
     timeout: float = 600.0
     seed: int = 0
     allow_shell: bool = False
+    ranks: int | None = None
     stand_in: bool = False
     data: Path | None = None
     follow: bool | None = None  # None leaves it to the config

@@ -22,6 +22,12 @@ OBJECTIVE = "objective"  # what is backpropagated, with its smoothing and penalt
 
 # Training batches are scored over this last share of the run.
 TAIL = 0.2
+# A launched process that ends the record has no plug-in, so its losses are all there is.
+_FROM_ANOTHER_PROCESS: dict[str, Any] = {
+    **dict.fromkeys(("first", "training", "evaluation", "is_out_of_time")),
+    **dict.fromkeys(("steps", "last_cell", "setup_seconds", "step_seconds"), 0),
+    "values": {},
+}
 _PLUGIN = "validate.trials.inside.scoring"
 
 
@@ -49,12 +55,14 @@ def scored(
     record, reports = result.record, dict(result.reports)
     report = reports.pop(_PLUGIN, None)
     result = replace(result, reports=reports, is_out_of_time=record.ending == "timeout")
+    if report is None and record.ending in ("budget", "non-finite"):
+        report = _FROM_ANOTHER_PROCESS
     if report is None:
         return replace(result, failure=_failure(record), steps=len(record.steps))
     signs = {metric: (METRIC, 1)} if metric else {}
     signs = signs or {e.expression: (own(e), -1 if e.higher_is_better else 1) for e in evaluations}
     values = {signs[text][0]: (value, signs[text][1]) for text, value in report["values"].items()}
-    objective = _objective(record, report["maximizes"])
+    objective = _objective(record)
     scores = {
         **{key: sign * value for key, (value, sign) in values.items() if isinstance(value, float)},
         **_measured(report["evaluation"], EVALUATION_LOSS, EVALUATION_ACCURACY),
@@ -65,7 +73,7 @@ def scored(
         first[OBJECTIVE] = objective[0]
         scores[OBJECTIVE] = statistics.fmean(objective[-max(1, round(TAIL * len(objective))) :])
     # An error in a later cell, such as one that uploads the model, leaves the training whole.
-    crashed = record.error and (record.last_cell or 0) <= report["last_cell"]
+    crashed = record.error and (record.last_cell or 0) <= (report["last_cell"] or math.inf)
     failure = _failure(record) if crashed or not (record.steps or record.non_finite) else ""
     return replace(
         result,
@@ -77,7 +85,7 @@ def scored(
         setup_seconds=report["setup_seconds"],
         step_seconds=report["step_seconds"],
         is_smoothed=bool(report["first"] and report["first"]["is_smoothed"]),
-        is_out_of_time=report["is_out_of_time"],
+        is_out_of_time=bool(report["is_out_of_time"]),
     )
 
 
@@ -88,12 +96,13 @@ def _measured(measure: Mapping[str, Any] | None, loss: str, accuracy: str) -> di
     return {loss: measure["loss"], **hits}
 
 
-def _objective(record: Record, maximizes: bool) -> list[float]:
+def _objective(record: Record) -> list[float]:
     """The losses of the last optimizer to step, without the windows that an epoch cut short."""
     last = record.steps[-1].optimizer if record.steps else 0
     steps = [step for step in record.steps if step.optimizer == last and not step.skipped]
     usual = statistics.mode(step.backwards for step in steps) if steps else 0
     losses = [step.loss for step in steps if step.backwards == usual and step.loss is not None]
+    maximizes = any(o.maximize for o in record.optimizers if o.number == last)
     return [-loss if maximizes else loss for loss in losses]
 
 

@@ -4,6 +4,7 @@ import pytest
 
 from nbpatch.notebook.files import document_from_sources, parse_document
 from nbpatch.validate.options import Options
+from nbpatch.validate.trial import Trial
 from nbpatch.validate.trials.compare import compare
 from nbpatch.validate.trials.horizon import Horizon
 from nbpatch.validate.trials.lab import Lab
@@ -76,3 +77,12 @@ def test_a_script_is_cut_and_scored_by_the_metric(tmp_path):
     ]
     found = squeezed(sides, metric="F.cross_entropy(model(x), y)")
     assert (found.outcome, found.coverage.steps) == ("worse", 128)
+
+
+def test_training_in_a_child_process_gets_its_seeds_and_a_score(tmp_path):
+    (tmp_path / "train.py").write_text(f"{DATA}\n{TRAINING}\n")
+    launching = document_from_sources(["!python train.py"], tmp_path / "a.ipynb")
+    with Lab(launching, Options(device="cpu")) as lab:
+        pilot, other = lab.run([Trial(launching, steps=60), Trial(launching, seed=1)])
+    assert (pilot.failure, pilot.steps, other.steps, other.learned) == ("", 60, 80, True)
+    assert pilot.first_scores["objective"] != other.first_scores["objective"]

@@ -28,7 +28,8 @@ def begin(shell: Any, request: dict[str, Any]) -> None:
     session = vars(probe)["running"] = Session(shell, settings)
     _silence_own_magics(shell)
     if request.get("seed"):
-        offset_seeds(request["seed"])
+        offset_seeds(session, request["seed"])
+        session.children.add_call("validate.trials.inside.seeds", "offset_seeds", request["seed"])
     for module, arguments in request["plugins"]:
         report = importlib.import_module(f"{_ROOT}.{module}").install(session, **arguments)
         session.at_end.append(_saving(report, Path(settings.scratch, f"{module}.json")))

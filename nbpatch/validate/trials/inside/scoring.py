@@ -43,7 +43,6 @@ class Scorer:
         self._started = time.monotonic()
         self._stepped_at: list[float] = []
         self._last_cell = 0
-        self._maximizes = False
         self._stepping: Any = None
         self._pending: list[Measure] = []
         self._training: list[Measure] = []
@@ -94,7 +93,6 @@ class Scorer:
         if self._stepping is not optimizer:  # another run's, or one that wraps the last to step
             return
         self._stepping = None
-        self._maximizes |= any(group.get("maximize") for group in optimizer.param_groups)
         if trained := [measure for measure in self._pending if measure.has_gradient]:
             self._training.append(_pooled(trained))
         evaluated = [measure for measure in self._pending if not measure.has_gradient]
@@ -117,7 +115,6 @@ class Scorer:
             "step_seconds": _step_seconds(times),
             "is_out_of_time": self._was_too_slow,
             "last_cell": self._last_cell,
-            "maximizes": self._maximizes,
             "first": vars(training[0]) if training else None,
             "training": vars(_pooled(tail)) if tail else None,
             "evaluation": vars(_pooled(evaluated)) if at >= _LATE * len(times) > 0 else None,

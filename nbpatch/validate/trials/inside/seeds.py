@@ -22,7 +22,8 @@ _SEEDERS = (
 _STRIDE = 7919
 
 
-def offset_seeds(offset: int) -> None:
+def offset_seeds(_process: object, offset: int) -> None:
+    """Takes the probed process first, as whatever a child process is asked to call does."""
     for target in _SEEDERS:
         wrap_on_import(target, functools.partial(_shifted, offset * _STRIDE))
 
