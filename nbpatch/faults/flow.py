@@ -74,6 +74,7 @@ class Flow:
     def __init__(self, code: Code) -> None:
         self.code = code
         self._outputs: dict[Instance, Value] = {}
+        self._running: set[Instance] = set()
 
     def makers(self, value: Value | None) -> list[Operation]:
         """The operation that gave a value: one for each branch that the code may take."""
@@ -121,7 +122,7 @@ class Flow:
     ) -> list[Operation]:
         """The last operation of a module that `call` runs on what `source` gives."""
         if isinstance(module, Instance) and function_of(module):
-            return self.makers(self.output(module))
+            return self._run_own(module, call)
         if not isinstance(module, Call):
             return [Operation("", call)]
         if not module.name.startswith("torch.nn."):
@@ -134,6 +135,15 @@ class Flow:
         for member in self.members(module) or [Unknown("")]:
             source = partial(self._run_member, member, call, source, module)
         return source()
+
+    def _run_own(self, module: Instance, call: Call) -> list[Operation]:
+        if module in self._running:  # its `forward` ends in a call of the module itself
+            return [Operation("", call)]
+        self._running.add(module)
+        try:
+            return self.makers(self.output(module))
+        finally:
+            self._running.discard(module)
 
     def _run_member(
         self, member: Value, call: Call, source: Source, container: Call

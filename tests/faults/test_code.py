@@ -93,6 +93,8 @@ def test_causes_in_settings_and_in_a_librarys_model(cause, code):
         f"{SCHEDULER}StepLR(optimizer, 3 * len(loader)){LOOP}        scheduler.step()",
         f"{SCHEDULER}ExponentialLR(optimizer, 0.999){LOOP}        scheduler.step()",
         f"{SCHEDULER}StepLR(optimizer, 3){LOOP}",
+        "class Own(nn.Module):\n    def forward(self, x):\n        return self(x)\n"
+        "fit(Own(), F.nll_loss)",
         """
         class Net(nn.Module):
             def __init__(self):
