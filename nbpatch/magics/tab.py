@@ -32,7 +32,7 @@ const timer = setInterval(() => {
 }, 100);
 """
 # The file keeps this text, so it is what the cell shows after a reload.
-_SAVED = "nbpatch saves the notebook before it patches. `%nbpatch last` shows its report again."
+_SAVED = "nbpatch saves the notebook before it patches. %nbpatch last shows its report again."
 _FRESH_START = "To train from new weights, first run the cell that builds the model."
 _COPY = "navigator.clipboard.writeText(this.parentNode.nextElementSibling.textContent)"
 
@@ -73,7 +73,7 @@ def warn_of_unsaved(output: Output, cells: Sequence[Execution], *, refused: bool
 
 def offer_reload(output: Output, again: Sequence[tuple[int, str]]) -> None:
     """`again` holds the number and source of each cell to run again."""
-    lead = "The file has changed, and this tab has not. Reload it before you save."
+    lead = "The file has changed, and this tab has not. Reload it, and do not overwrite it."
     elsewhere = "It drops what was typed since the last save. In VS Code: File > Revert File."
     titles = [f"cell {number}: {_title(source)}" for number, source in again]
     numbers = ", ".join(str(number) for number, _ in again)
@@ -130,7 +130,7 @@ def _button(label: str, command: str, also: str = "") -> str:
 
 
 def _title(source: str) -> str:
-    line = one_line(readable(source).strip().partition("\n")[0])
+    line = one_line(readable(source).strip().removeprefix("%%nbpatch watch\n").partition("\n")[0])
     return line if len(line) <= _LONGEST_TITLE else f"{line[:_LONGEST_TITLE]}..."
 
 

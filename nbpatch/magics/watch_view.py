@@ -15,7 +15,7 @@ from nbpatch.report.safe import readable
 from nbpatch.validate.record import Record
 from nbpatch.validate.results import Validation
 
-_NEXT = "`%nbpatch diagnose --fix` tries a mend, and writes it if it helps."
+_NEXT = "Next: %nbpatch diagnose --fix tries a mend, and writes it if it helps."
 
 
 def watch_view(live: LiveRecord, causes: Sequence[Cause], count: int) -> tuple[str, str]:
