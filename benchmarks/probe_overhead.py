@@ -4,7 +4,8 @@
 
 Two processes run the same cell in IPython, one with the probe and one without. They take turns,
 a step each, so that whatever else the machine does weighs on both alike. The figures are means
-over all steps, the probe's surveys included. Equal losses show that the probe changed nothing.
+over all steps, the probe's surveys included, and on the CPU they are processor time. Equal losses
+show that the probe changed nothing.
 """
 
 from __future__ import annotations
@@ -49,8 +50,9 @@ LOOP = """
 model, x, y = model.to(device), x.to(device), y.to(device)
 optimizer = kind(model.parameters(), lr=1e-4)
 scheduler = torch.optim.lr_scheduler.LinearLR(optimizer) if clip else None
+clock = time.process_time if device == "cpu" else time.perf_counter
 while turns.recv():
-    started = time.perf_counter()
+    started = clock()
     optimizer.zero_grad()
     loss = nn.functional.cross_entropy(model(x), y)
     loss.backward()
@@ -60,7 +62,7 @@ while turns.recv():
     if scheduler:
         scheduler.step()
     value = loss.item()
-    turns.send((time.perf_counter() - started, value))
+    turns.send((clock() - started, value))
 """
 
 

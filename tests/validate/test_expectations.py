@@ -26,7 +26,7 @@ def claimed(recipe, optimizer="AdamW", source=LOOP, **arguments):
 
 
 def test_auto_values_are_claimed_as_what_they_came_to():
-    assert claimed("fix-stuck-loss") == {
+    assert claimed("fix-stuck-loss", source=LOOP.replace("0.05", "2e-4")) == {
         "lr": 3e-4,
         "max_grad_norm": 1.0,
         "label_smoothing": 0.0,

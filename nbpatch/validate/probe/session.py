@@ -37,7 +37,7 @@ class Session(ProbedProcess):
         """Build it before the process has a second thread, or it cannot enter an overlay."""
         scratch, log = Path(settings.scratch), Log(settings.record)
         files = ProtectedFiles(scratch, Path(settings.folder), log)
-        files.protect()
+        files.protect(may_install=settings.allow_shell)
         for name, content in settings.files.items():
             files.provide(Path(name), content.encode("latin-1"), name.endswith(".py"))
         if settings.synchronous:  # so that a device's error is raised by the line that caused it

@@ -84,7 +84,7 @@ def test_torchrun_from_a_cell_is_followed_and_leaves_nothing(loopback, tmp_path,
     found = record(loopback, script, launch, folder=tmp_path, protection=protection)
     assert verdict_of(found) == ("pass", set())
     assert (found.ranks, found.skipped, found.schedules[0].length) == (2, [], 100)
-    assert found.optimizers[0].place == Place(2, 11)
+    assert found.optimizers[0].place == Place(2, 12)
     assert list(tmp_path.iterdir()) == []
     commands = (process.info["cmdline"] or () for process in psutil.process_iter(["cmdline"]))
     assert not any(str(tmp_path) in command for command in commands)

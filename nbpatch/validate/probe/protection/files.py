@@ -41,7 +41,7 @@ class ProtectedFiles:
         self.folders: tuple[Path, ...] = (folder,)
         self.hidden = ""
 
-    def protect(self) -> None:
+    def protect(self, may_install: bool) -> None:
         """Before the process has a second thread, if it was not started inside an overlay."""
         scratch, choice = self._scratch, os.environ.get(overlay.CHOICE) or KINDS[0]
         if choice not in KINDS:
@@ -57,7 +57,9 @@ class ProtectedFiles:
             Mirror(scratch / "root", self._folder, self._kept).prepare()
             with suppress(OSError):  # a rule cannot name a folder that is not there
                 (Path.home() / ".cache").mkdir(exist_ok=True)
-            is_enforced = choice != "mirror" and landlock.restrict(self._kept)
+            installs = may_install and not self._folder.is_relative_to(sys.prefix)
+            writable = [*self._kept, Path(sys.prefix)] if installs else self._kept
+            is_enforced = choice != "mirror" and landlock.restrict(writable)
             kind = "landlock" if is_enforced else "mirror"
         self.follow()
         os.chdir(self.folders[0])
