@@ -12,7 +12,8 @@ from pathlib import Path
 
 from nbpatch.diagnose.examination.evidence import Evidence, Output, Task
 from nbpatch.validate.judge.verdict import judge
-from nbpatch.validate.record import ObservedStep, Record
+from nbpatch.validate.observations import ObservedStep
+from nbpatch.validate.record import Record
 from nbpatch.validate.results import Finding, Validation
 
 _TAIL = 0.15  # the share of a run's batches by which its end is judged

@@ -3,7 +3,8 @@
 from pathlib import Path
 
 from nbpatch.validate.judge.verdict import judge
-from nbpatch.validate.record import ObservedOptimizer, ObservedStep, Record
+from nbpatch.validate.observations import ObservedOptimizer, ObservedStep
+from nbpatch.validate.record import Record
 
 
 def record_of(losses, rates=None, ending="budget", **fields):

@@ -12,7 +12,8 @@ from nbpatch.validate.expectations import EMA, TF32, Expectation
 from nbpatch.validate.judge import curve, effects
 from nbpatch.validate.judge.curve import Answer, RateCurve, curve_of
 from nbpatch.validate.judge.gradients import clips_scaled
-from nbpatch.validate.record import ObservedOptimizer, ObservedStep, Record
+from nbpatch.validate.observations import ObservedOptimizer, ObservedStep
+from nbpatch.validate.record import Record
 from nbpatch.validate.results import Claim
 
 # Half-precision gradients are clipped to three digits or so.

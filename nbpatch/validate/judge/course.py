@@ -12,7 +12,8 @@ from typing import TypeVar
 from nbpatch.validate.judge.epochs import across_epochs
 from nbpatch.validate.judge.rates import peak_rate
 from nbpatch.validate.judge.trend import Trend, judge_trend
-from nbpatch.validate.record import ObservedOptimizer, ObservedStep, Record
+from nbpatch.validate.observations import ObservedOptimizer, ObservedStep
+from nbpatch.validate.record import Record
 
 NEAR_PEAK = 0.5
 # Weights that move by less than this share of their size leave the loss flat, however noisy it is.

@@ -10,7 +10,8 @@ from typing import Literal
 
 from nbpatch.model.settings import AUTO_WARMUP_SHARE, LONGEST_AUTO_WARMUP, MIN_LR_RATIO, SCHEDULE
 from nbpatch.validate.expectations import AUTO, Expectation
-from nbpatch.validate.record import ObservedOptimizer, Record
+from nbpatch.validate.observations import ObservedOptimizer
+from nbpatch.validate.record import Record
 
 Answer = tuple[Literal["confirmed", "failed", "unchecked"], str]
 

@@ -7,7 +7,8 @@ import math
 from nbpatch.model.wording import counted
 from nbpatch.validate.expectations import Expectation
 from nbpatch.validate.judge.curve import Answer
-from nbpatch.validate.record import ObservedOptimizer, Record
+from nbpatch.validate.observations import ObservedOptimizer
+from nbpatch.validate.record import Record
 
 _FORMATS = {"bf16": "bfloat16", "fp16": "float16"}
 # Of the share of the weights that an update takes in, which is measured in single precision.

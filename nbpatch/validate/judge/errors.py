@@ -6,7 +6,8 @@ import re
 from collections.abc import Iterator
 
 from nbpatch.validate import stand_in
-from nbpatch.validate.record import CellError, Record
+from nbpatch.validate.observations import CellError
+from nbpatch.validate.record import Record
 from nbpatch.validate.results import Finding
 
 # What a machine may lack: the classes and the words of the errors that say so, and the remedy.

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 
 from nbpatch.model.wording import counted
 from nbpatch.validate.judge.phrases import listed
-from nbpatch.validate.record import ObservedClip, Record
+from nbpatch.validate.observations import ObservedClip
+from nbpatch.validate.record import Record
 from nbpatch.validate.results import Finding
 
 # In fewer steps than this, a parameter may simply not have had its turn.

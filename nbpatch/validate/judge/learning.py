@@ -10,7 +10,8 @@ from nbpatch.model.wording import counted
 from nbpatch.validate.judge.course import BARELY_MOVED, Course
 from nbpatch.validate.judge.rates import stays_at_zero
 from nbpatch.validate.judge.trend import FEWEST_TO_BE_FLAT, HIDDEN_FALL
-from nbpatch.validate.record import ObservedOptimizer, Record
+from nbpatch.validate.observations import ObservedOptimizer
+from nbpatch.validate.record import Record
 from nbpatch.validate.results import Finding
 
 _FEWEST_NEAR_PEAK = 15

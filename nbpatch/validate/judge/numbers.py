@@ -6,7 +6,8 @@ import math
 from collections.abc import Iterator
 
 from nbpatch.validate.judge.phrases import listed
-from nbpatch.validate.record import NonFinite, Record
+from nbpatch.validate.observations import NonFinite
+from nbpatch.validate.record import Record
 from nbpatch.validate.results import Finding
 
 # A gradient norm that has grown this many times over has exploded, and no single batch is to blame.

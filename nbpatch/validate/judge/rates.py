@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from nbpatch.model.wording import counted
-from nbpatch.validate.record import ObservedOptimizer, ObservedScheduler, ObservedStep, Record
+from nbpatch.validate.observations import ObservedOptimizer, ObservedScheduler, ObservedStep
+from nbpatch.validate.record import Record
 from nbpatch.validate.results import Finding
 
 # A warmup may start at 0, and a scheduler's turn may come just after an epoch's first batches.

@@ -7,7 +7,8 @@ from collections.abc import Iterator, Sequence
 
 from nbpatch.model.wording import counted
 from nbpatch.validate.judge.phrases import listed
-from nbpatch.validate.record import Fingerprint, Record
+from nbpatch.validate.observations import Fingerprint
+from nbpatch.validate.record import Record
 from nbpatch.validate.results import Finding
 
 # Ranks that average their gradients agree to the last bit. This leaves room for other hardware.

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import time
 from collections import deque
 from collections.abc import Sequence
 
@@ -21,6 +22,8 @@ from .tensors import current_batch, local
 
 SURVEYED_BACKWARDS = 4
 STEPS_BETWEEN_GUESSES = 4
+# For a loop that updates its weights by hand, after which one with an optimizer may still come.
+SECONDS_BY_HAND = 30
 
 
 class Backwards:
@@ -30,7 +33,7 @@ class Backwards:
         self._survey, self._scaling, self._code = survey, scaling, code
         self.smoothing = Smoothing()
         self.window: deque[Backward] = deque(maxlen=MAX_BACKWARDS_A_STEP)
-        self._window_number = 1
+        self._window_number, self._window_began = 1, 0.0
         self._is_window_used = self._has_bad_call = False
         self._stamps: dict[Watched, Stamp] = {}
 
@@ -38,6 +41,8 @@ class Backwards:
         if self._is_window_used:
             self.window.clear()
             self._window_number, self._is_window_used = self._window_number + 1, False
+        if not self.window:
+            self._window_began = time.monotonic()
         return Backward(self._survey.backwards + 1, self._window_number)
 
     def look_before(self, call: Backward, losses: Sequence[Tensor], scaled: Scaled | None) -> None:
@@ -47,7 +52,8 @@ class Backwards:
         for watched in alive:
             gradients = watched.gradients()
             watched.ledger.before_backward(gradients, survey.is_exact(watched))
-            if len(alive) > 1 or not watched.steps:
+            # The usual case needs no stamp: one optimizer, whose gradients were set to None.
+            if len(alive) > 1 or watched.ledger.backwards or not watched.steps:
                 self._stamps[watched] = stamp_of(gradients)
         if survey.is_due and len(self.window) < SURVEYED_BACKWARDS:
             graph = survey_graph(losses)
@@ -72,7 +78,7 @@ class Backwards:
             ledger = watched.ledger
             ledger.stamp = stamp_of(watched.gradients()) if watched in stamps else None
             ledger.is_norm_known = False
-            if ledger.stamp is None or ledger.stamp != stamps[watched]:
+            if ledger.stamp != stamps[watched] if watched in stamps else watched.has_gradient():
                 ledger.backwards.append(call)
                 reached.append(watched.number)
         call.reached = frozenset(reached)
@@ -81,6 +87,12 @@ class Backwards:
         if is_first_bad and not all(math.isfinite(local(loss).item()) for loss in readable):
             call.bad_batch, call.bad_place = current_batch(self._code), self._code.here()
             self._has_bad_call = True
+
+    def shows_no_step_is_coming(self) -> bool:
+        if len(self.window) < MAX_BACKWARDS_A_STEP:
+            return False
+        is_by_hand = not self.window[-1].reached
+        return not is_by_hand or time.monotonic() > self._window_began + SECONDS_BY_HAND
 
     def feeding(self, watched: Watched) -> list[Backward]:
         """The calls that an optimizer steps on. If none reached it, those that were meant to."""

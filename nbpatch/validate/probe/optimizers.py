@@ -54,6 +54,9 @@ class Watched:
     def gradients(self) -> Gradients:
         return [parameter.grad for parameter in self.parameters()]
 
+    def has_gradient(self) -> bool:
+        return any(parameter.grad is not None for parameter in self.parameters())
+
     def norms(self, known: Parameters, scale: Fetched | None, exact: bool) -> Norms:
         pairs = zip(self._refreshed(known), self.histories, strict=True)
         present = [(grad, history) for p, history in pairs if (grad := p.grad) is not None]

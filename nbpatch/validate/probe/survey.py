@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import weakref
 from collections.abc import Callable
 from typing import Any
 
@@ -18,8 +17,9 @@ from .log import Log
 from .movement import fingerprint
 from .non_finite import bad_weights, describe_non_finite
 from .optimizers import OptimizerRegistry, Watched
-from .parameters import History, Parameters
-from .schedulers import Schedulers, turn_of
+from .outsiders import Outsiders
+from .parameters import Parameters
+from .schedulers import Schedulers
 from .settings import ProbeSettings
 from .source import UserCode
 from .steps import MeasuredStep
@@ -45,8 +45,7 @@ class Survey:
         self._usage = Usage()
         self._will_fast_forward = settings.steps is not None and settings.forward_seconds > 0
         self._forwards: dict[Watched, Forward] = {}
-        self._reached: dict[int, tuple[History, weakref.ref[Tensor]]] = {}
-        self._outside: dict[int, dict[str, Any]] = {}
+        self._outsiders = Outsiders(self.optimizers, self.parameters, code)
         self._formats: set[str] = set()
         self._loaded_weights = False
         self._last_grad_norm: float | None = None
@@ -88,11 +87,7 @@ class Survey:
 
     def note_graph(self, graph: GraphSurvey) -> None:
         self._formats |= graph.formats
-        reached = graph.parameters
-        for parameter, history in zip(reached, self.parameters.histories(reached), strict=True):
-            if not history.in_graph:
-                history.in_graph = True
-                self._reached[id(history)] = (history, weakref.ref(parameter))
+        self._outsiders.note_reached(graph.parameters)
 
     def count_step(self, watched: Watched) -> None:
         self.optimizers.count_step(watched)
@@ -139,7 +134,8 @@ class Survey:
         if not self.saw_non_finite and bad_weights(watched, self.parameters):
             self._note_non_finite(step.number + 1, watched, None, is_late=False)
         self._watch_usage()
-        self._look_around()
+        self.schedulers.look_for_turns()
+        self._outsiders.look()
         self.write()
 
     def _note_non_finite(
@@ -189,30 +185,6 @@ class Survey:
             or not trained.isdisjoint(map(id, watched.histories)),
         )
 
-    def _look_around(self) -> None:
-        """Read what needs the loop to be running: who holds what, and whose turn is to come."""
-        self.schedulers.look_for_turns()
-        alive = self.optimizers.alive()
-        idle = [w for w in alive if not (w.steps or w.is_inner)]
-        idle = [w for w in idle if turn_of(w.reference(), self._code) == "absent"]
-        held = {id(p) for w in alive if w not in idle for p in w.parameters()}
-        idle_places = {id(p): w.place for w in idle if not w.is_adopted for p in w.parameters()}
-        trained_models = {history.model for w in alive for history in w.histories}
-        for key, (history, reference) in self._reached.items():
-            parameter = reference()
-            if parameter is None:
-                continue
-            if id(parameter) in held or history.got_gradient:
-                self._outside.pop(key, None)
-            elif parameter.grad is not None or key in self._outside:
-                self.parameters.note_movement([parameter])
-                self._outside[key] = {
-                    "name": history.name,
-                    "moved": history.moved,
-                    "fixed": history.in_eval_model and history.model not in trained_models,
-                    "idle_optimizer": idle_places.get(id(parameter)),
-                }
-
     def write(self, is_final: bool = False) -> None:
         starved = []
         for watched in self._forwards:
@@ -235,7 +207,7 @@ class Survey:
         self._log.write(
             "survey",
             starved=starved,
-            outside=list(self._outside.values()),
+            outside=self._outsiders.survey(),
             schedulers=self.schedulers.survey(),
             backwards=self.backwards,
             movement=[(w.number, w.movement.share) for w in self._forwards if is_final],

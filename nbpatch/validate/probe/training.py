@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import gc
 import weakref
-from collections import deque
 from collections.abc import Callable
 from typing import Any
 
@@ -16,11 +15,11 @@ from .backwards import Backwards
 from .clipping import ClipWatcher
 from .cuda_graphs import CudaGraphs
 from .epochs import Epochs
-from .gradients import MAX_BACKWARDS_A_STEP, Ledger, stamp_of
+from .gradients import Ledger
 from .hooks import Observation, observe, untraced, wrap_eagerly
 from .log import Log
+from .measuring import StepMeter
 from .optimizers import Watched
-from .readback import fetch
 from .scaling import Scaled, Scaling
 from .settings import ProbeSettings
 from .source import UserCode
@@ -44,8 +43,16 @@ class Recorder:
         self._clips = ClipWatcher(self.survey, self._scaling, code, log)
         self._backwards = Backwards(self.survey, self._scaling, code)
         self._graphs = CudaGraphs(self._on_capture)
-        self._unsettled: deque[MeasuredStep] = deque()
-        self._steps = 0
+        self._meter = StepMeter(
+            settings,
+            code,
+            log,
+            self.survey,
+            self._scaling,
+            self._clips,
+            self._backwards,
+            self._epochs,
+        )
         self._stepping: Watched | None = None
         self._is_measured = self._in_backward = False
         self._wrapped_steps: weakref.WeakSet[Any] = weakref.WeakSet()
@@ -81,13 +88,13 @@ class Recorder:
 
     def continue_from(self, steps: int, optimizers: int, runs: int) -> None:
         """Count on from what other processes have put on record."""
-        self._steps = max(self._steps, steps)
+        self._meter.steps = max(self._meter.steps, steps)
         self._optimizers.continue_from(optimizers, runs)
 
     def flush(self) -> None:
         """Write the steps whose numbers were still on their way."""
         with self._log.guard():
-            self._write_settled(wait=True)
+            self._meter.write_settled(wait=True)
 
     def finish(self) -> None:
         if self._log.in_kernel:
@@ -137,7 +144,7 @@ class Recorder:
             self._in_backward = False
         with self._log.guard():
             self._backwards.finish(call, losses, scaled)
-        if len(self._backwards.window) >= MAX_BACKWARDS_A_STEP and self._optimizers.alive():
+        if self._backwards.shows_no_step_is_coming():
             self._stop("no-steps")
 
     def _replay_backward(self, losses: list[Tensor], scaled: Scaled | None) -> None:
@@ -177,7 +184,7 @@ class Recorder:
             if not self._is_measured:
                 self._is_measured = True
                 with self._log.guard():
-                    measured.extend(self._measure(watched, has_scaler))
+                    measured.extend(self._meter.measure(watched, has_scaler))
 
         closure = args[0] if args else kwargs.get("closure")
         self._stepping = watched
@@ -203,75 +210,20 @@ class Recorder:
     def _replay_step(self, watched: Watched, has_scaler: bool) -> None:
         measured = []
         with self._log.guard():
-            measured = self._measure(watched, has_scaler, is_replayed=True)
+            measured = self._meter.measure(watched, has_scaler, is_replayed=True)
         watched.ledger = Ledger()
         for step in measured:
             self._finish_step(step)
 
-    def _measure(
-        self, watched: Watched, has_scaler: bool, is_replayed: bool = False
-    ) -> list[MeasuredStep]:
-        """Empty for a step of a run that was not chosen."""
-        survey, optimizer, ledger = self.survey, watched.reference(), watched.ledger
-        assert optimizer is not None
-        self._clips.note_those_in_graphs()
-        survey.count_step(watched)
-        backwards = self._backwards.feeding(watched)
-        gradients = watched.note_gradients(survey.parameters, survey.is_due)
-        if self._settings.run not in (None, watched.run):
-            return []
-        exact, norms = survey.is_exact(watched), None
-        if survey.is_due or not ledger.is_norm_known or ledger.stamp != stamp_of(gradients):
-            norms = watched.norms(survey.parameters, self._scaling.factor_of(optimizer), exact)
-        survey.note_step(watched, len(self._backwards.window))
-        rates = [group.get("lr") for group in optimizer.param_groups]  # Adafactor may have none
-        step = MeasuredStep(
-            self._steps + 1,
-            watched,
-            ledger,
-            backwards,
-            norms,
-            [fetch(rate) for rate in rates if rate is not None],
-            self._scaling.factor if has_scaler else None,
-            {index: watched.histories[index].name for index in ledger.suspects(gradients)},
-            survey.backwards,
-            {
-                "window": backwards[0].number if backwards else survey.backwards,
-                "replayed": is_replayed,
-                "epoch": self._epochs.finished,
-                "batch_size": self._epochs.batch_size,
-                "place": self._code.here(),
-            },
-        )
-        if exact:
-            self._write_settled(wait=True)
-            step.settle()
-            survey.note_settled(step, is_late=is_replayed)
-        return [step]
-
     def _finish_step(self, step: MeasuredStep) -> None:
-        self._steps += 1
-        is_last = self._steps == self._settings.steps
         with self._log.guard():
-            self._write_settled(wait=False)
-            self._unsettled.append(step)
-            if step.entry or is_last:
-                self._write_settled(wait=True)
-            self.survey.after_step(step, is_last)
+            self._meter.note_taken(step)
         if self.survey.saw_non_finite:
             self._stop("non-finite")
-        if self._settings.steps is not None and self._steps >= self._settings.steps:
+        if self._settings.steps is not None and self._meter.steps >= self._settings.steps:
             with self._log.guard():
                 self.survey.fast_forward()
             self._stop("budget")
-
-    def _write_settled(self, wait: bool) -> None:
-        while self._unsettled and (wait or self._unsettled[0].fence.has_passed()):
-            step = self._unsettled.popleft()
-            if not step.entry:
-                step.settle()
-                self.survey.note_settled(step, is_late=True)
-            self._log.write("step", **step.entry)
 
 
 def _call_then(closure: Callable[[], Any], then: Callable[[], None]) -> Any:

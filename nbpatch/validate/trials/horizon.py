@@ -11,8 +11,9 @@ from nbpatch.engine.inspect import inspect_document
 from nbpatch.model.outcomes import RunSummary
 from nbpatch.model.settings import AUTO_WARMUP_SHARE, LR, TOTAL_STEPS
 from nbpatch.notebook.document import Document
+from nbpatch.validate.observations import PlayedSchedule
 from nbpatch.validate.overrides import apply_overrides
-from nbpatch.validate.record import PlayedSchedule, Record
+from nbpatch.validate.record import Record
 from nbpatch.validate.trial import Curve, Squeeze, Trial, TrialResult
 from nbpatch.validate.trial_results import Coverage
 from nbpatch.validate.trials.lab import Lab

@@ -8,7 +8,8 @@ import pytest
 from nbpatch.validate.judge.epochs import across_epochs
 from nbpatch.validate.judge.trend import judge_trend
 from nbpatch.validate.judge.verdict import judge
-from nbpatch.validate.record import PlayedSchedule, Record
+from nbpatch.validate.observations import PlayedSchedule
+from nbpatch.validate.record import Record
 from nbpatch.validate.results import Claim
 from tests.validate.forked import SETUP, codes, record, validate
 from tests.validate.records import record_of
@@ -128,6 +129,18 @@ def test_each_optimizer_gets_the_losses_that_it_steps_on():
             second.step()
     """
     assert [step.loss for step in record(SETUP, cell).steps] == [10, 2] * 12
+
+
+def test_a_loss_that_reaches_no_optimizer_is_not_added_to_its_own():
+    cell = """
+        by_hand = torch.zeros(1, requires_grad=True)
+        for step in range(12):
+            opt.zero_grad()
+            for other in (True, False, True):
+                (by_hand.sum() + 1000 if other else batch_loss()).backward()
+            opt.step()
+    """
+    assert all(step.loss < 2 and step.backwards == 1 for step in record(SETUP, cell).steps)
 
 
 @pytest.mark.parametrize("shuffled", [False, True])

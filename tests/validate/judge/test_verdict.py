@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from nbpatch.validate.judge.verdict import judge
-from nbpatch.validate.record import (
+from nbpatch.validate.observations import (
     CellError,
     ObservedOptimizer,
     ObservedScheduler,

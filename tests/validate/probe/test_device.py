@@ -7,12 +7,13 @@ import pytest
 import torch
 
 from nbpatch.validate.judge.verdict import judge
+from nbpatch.validate.observations import CellError
 from nbpatch.validate.probe.hooks import removable
 from nbpatch.validate.probe.log import Log
 from nbpatch.validate.probe.settings import ProbeSettings
 from nbpatch.validate.probe.source import UserCode
 from nbpatch.validate.probe.training import Recorder
-from nbpatch.validate.record import CellError, Record
+from nbpatch.validate.record import Record
 from tests.validate.forked import SETUP, record
 from tests.validate.records import record_of, verdict_of
 

@@ -75,3 +75,15 @@ def test_nothing_is_pushed_to_the_hub(hub):
     )
     assert (found.ending, requests) == ("finished", [])
     assert [skipped.text for skipped in found.skipped] == ["create_repo", "HfApi.upload_file"]
+
+
+def test_a_tracker_is_off_whatever_the_notebook_asks_for(tmp_path):
+    (tmp_path / "wandb.py").write_text("def init(mode=None): return mode\ndef sweep(_): 1 / 0")
+    (tmp_path / "neptune.py").write_text("class Run:\n def __init__(s, mode=None): s.mode = mode")
+    cell = """
+        import neptune, wandb
+        assert (wandb.init(mode="online"), neptune.Run(mode="sync").mode) == ("disabled", "debug")
+        wandb.sweep({})
+    """
+    found = record(cell, folder=tmp_path)
+    assert (found.error, [skipped.text for skipped in found.skipped]) == (None, ["sweep"])
