@@ -54,7 +54,7 @@ def _stale(old: list[str], new: list[str]) -> Iterator[tuple[int, str]]:
                 continue
             subject = f"the comment `{shorten(comment, 60, placeholder='...')}`"
             new_code = code_beside.get(comment, "")
-            gone = _terms(code) - _terms(new_code) if code and new_code else all_gone
+            gone = all_gone & _terms(code) if code else all_gone
             if code and not new_code:
                 yield at, f"{subject} is left from code that is gone. Remove it if it is stale."
             elif (code and gone & _OFF) or (gone & _terms(comment) and not _is_code(comment)):

@@ -34,12 +34,20 @@ def edit_items(draft: Draft, holder: Any, targets: list[Target]) -> Holder:
             else:
                 # In a dict the later entry wins, so there the new one goes after `**other` too.
                 unpacks = bool(items.nodes) and getattr(items.nodes[-1], "star", "") == "**"
-                index = len(items.nodes) - unpacks
+                index = len(items.nodes) - (unpacks or _is_last_commented(draft, target, items))
             _add(draft, target.path, items, index, edit)
     for target in targets:
         if isinstance(target.edit, RemoveArgument):
             items.remove(items.nodes.index(original[target.index]))
     return items.build()
+
+
+def _is_last_commented(draft: Draft, target: Target, items: Items) -> bool:
+    """Whether the last keyword has a comment beyond the closing bracket, and has to stay last."""
+    if not (isinstance(target.edit, AddArgument) and items.nodes and items.nodes[-1].keyword):
+        return False
+    is_alone = is_break(items.gaps[-2]) and not is_break(items.gaps[-1])
+    return is_alone and draft.after(draft.end(target.path[-1])).lstrip().startswith("#")
 
 
 def _add(draft: Draft, path: list[Any], items: Items, index: int, edit: Addition) -> None:

@@ -9,6 +9,7 @@ from typing import Any
 import libcst as cst
 
 Line = cst.EmptyLine | cst.BaseStatement
+BLANK = cst.EmptyLine(indent=False)
 
 # Comments that speak to a tool about the cell or file, not to a reader about the next statement.
 _DIRECTIVE = re.compile(

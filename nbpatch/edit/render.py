@@ -4,19 +4,23 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from typing import Any
 
 import libcst as cst
 
 from nbpatch.edit.brackets import code_of
 from nbpatch.edit.folding import Room, fold, fold_part
-from nbpatch.edit.lines import Line, lines_of
+from nbpatch.edit.lines import BLANK, Line, is_blank, lines_of
 from nbpatch.edit.style import SHORTEST_WIDTH, Style
 from nbpatch.model.errors import Refusal
 from nbpatch.notebook.lexer import is_safe_for_libcst
 from nbpatch.notebook.syntax import try_parse
 
 LIBCST_ERRORS = (cst.ParserSyntaxError, cst.CSTValidationError, UnicodeError, RecursionError)
+
+# A recipe writes the same code into many files, and libcst's nodes are immutable.
+_parse_module = lru_cache(maxsize=256)(cst.parse_module)
 
 
 def parse_expression(code: str) -> cst.BaseExpression:
@@ -30,7 +34,8 @@ def expression(
 ) -> cst.BaseExpression:
     """`margin` goes before each further line. Strings taken from `replaces` keep their quotes."""
     code = code.strip()
-    with _checked(code, f"({code})", f"_[{code}]"):
+    _check(code, f"({code})", f"_[{code}]")
+    with _readable(code):
         node = cst.parse_expression(f"({code})")
         if '"' in code or "\n" in code:
             node = cst.ensure_type(
@@ -54,35 +59,53 @@ def statements(code: str, style: Style, indent: str, replaces: str = "") -> list
     """The lines of new code for a block at `indent`, with no blank one at either end."""
     # After a first statement, libcst holds leading comments as part of the block.
     anchored = "pass\n" + code.strip("\n").rstrip() + "\n"
-    with _checked(code, anchored):
-        module = cst.parse_module(anchored)
+    _check(code, anchored)
+    with _readable(code):
+        module = _parse_module(anchored)
         if '"' in code or "\n" in code.strip():
-            module = module.visit(_Restyle(style, "", replaces, ""))
+            is_styled = '"' not in code or style.quote == '"'
+            is_styled &= "\n " not in code or style.indent == "    "
+            module = module.visit(_Restyle(style, "", replaces, "", blocks_only=is_styled))
         if len(indent) + max(map(len, code.split("\n"))) > SHORTEST_WIDTH:
             module = module.visit(_Fold(style.width - len(indent), style.indent))
-        return lines_of(module.body[1:], module.footer)
+        lines = lines_of(module.body[1:], module.footer)
+        return [BLANK if is_blank(line) else line for line in lines]
+
+
+@lru_cache(maxsize=256)
+def _check(code: str, *forms: str) -> None:
+    for form in forms:
+        if isinstance(error := try_parse(form), SyntaxError):
+            raise _refusal(code, f"does not parse ({error.msg})", "Mend the recipe.")
+    if not is_safe_for_libcst(forms[0]):
+        raise _refusal(code, "is too long or too deeply nested", "Split it up.")
 
 
 @contextmanager
-def _checked(code: str, *forms: str) -> Iterator[None]:
-    subject = f"the new code `{' '.join(code.split())[:60]}`"
-    for form in forms:
-        if isinstance(error := try_parse(form), SyntaxError):
-            raise Refusal(f"{subject} does not parse ({error.msg})", advice="Mend the recipe.")
-    if not is_safe_for_libcst(forms[0]):
-        raise Refusal(f"{subject} is too long or too deeply nested", advice="Split it up.")
+def _readable(code: str) -> Iterator[None]:
     try:
         yield
     except LIBCST_ERRORS:
-        raise Refusal(f"libcst cannot read {subject}", advice="Write it another way.") from None
+        raise _refusal(code, "is more than libcst can read", "Write it another way.") from None
+
+
+def _refusal(code: str, fault: str, advice: str) -> Refusal:
+    return Refusal(f"the new code `{' '.join(code.split())[:60]}` {fault}", advice=advice)
 
 
 class _Restyle(cst.CSTTransformer):
-    def __init__(self, style: Style, margin: str, replaces: str, quote: str) -> None:
+    def __init__(
+        self, style: Style, margin: str, replaces: str, quote: str, blocks_only: bool = False
+    ) -> None:
+        self._skipped = (
+            cst.BaseExpression | cst.BaseSmallStatement
+            if blocks_only
+            else cst.FormattedString | cst.Name
+        )
         self._style, self._margin, self._replaces, self._quote = style, margin, replaces, quote
 
     def on_visit(self, node: cst.CSTNode) -> bool:
-        return not isinstance(node, cst.FormattedString | cst.Name)
+        return not isinstance(node, self._skipped)
 
     def on_leave(self, original_node: Any, updated_node: Any) -> Any:
         match node := updated_node:
@@ -93,9 +116,7 @@ class _Restyle(cst.CSTTransformer):
                 return node.with_changes(start=node.start[:-1] + quote, end=quote)
             case cst.IndentedBlock() | cst.Match():
                 return node.with_changes(indent=self._style.indent)
-            case cst.EmptyLine(comment=None):
-                return cst.EmptyLine(indent=False)
-            case cst.EmptyLine():
+            case cst.EmptyLine(comment=cst.Comment()):
                 return node.with_changes(whitespace=self._hang(node.whitespace))
             case cst.ParenthesizedWhitespace():
                 return node.with_changes(last_line=self._hang(node.last_line))

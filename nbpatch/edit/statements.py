@@ -15,6 +15,7 @@ from nbpatch.edit.comments import comments_in
 from nbpatch.edit.draft import OVERLAP, Draft
 from nbpatch.edit.edits import Move, Wrap
 from nbpatch.edit.lines import (
+    BLANK,
     Line,
     Shift,
     comment_line,
@@ -187,7 +188,7 @@ class _Editor(cst.CSTTransformer):
                 blanks = max(blanks, line)
                 continue
             if result and not is_blank(result[-1]) and not is_blank(line):
-                result += [cst.EmptyLine(indent=False)] * blanks
+                result += [BLANK] * blanks
             result += self._moved.get(line, []) if isinstance(line, Move) else [line]
             blanks = 0
         return result

@@ -38,6 +38,8 @@ class Target:
     edit: ExpressionEdit
     path: list[Any]  # from the statement down to the node that changes
     index: int = 0  # of the item that the edit names, among those between the node's brackets
+    # The node touches a word, as in `not"a"`, or has its call's brackets, as in `f(a for a in b)`.
+    is_attached: bool = False
 
 
 def find_target(draft: Draft, edit: ExpressionEdit) -> Target:
@@ -47,8 +49,18 @@ def find_target(draft: Draft, edit: ExpressionEdit) -> Target:
             named = _values(node) if isinstance(edit, AddItem | RemoveArgument) else [node]
             ranges = sorted((draft.start(each), draft.end(each)) for each in named)
             if wanted in ranges or isinstance(edit, AddParameter):
-                return Target(edit, path[:depth], ranges.index(wanted) if wanted in ranges else 0)
+                index = ranges.index(wanted) if wanted in ranges else 0
+                return Target(edit, path[:depth], index, _is_attached(draft, path[:depth]))
     raise draft.refusal(wanted[0], "the code to edit is not here")
+
+
+def _is_attached(draft: Draft, path: list[Any]) -> bool:
+    if not isinstance(path[-1], ast.expr):
+        return False
+    start, end = draft.start(path[-1]), draft.end(path[-1])
+    is_lone_generator = isinstance(path[-2], ast.Call) and draft.end(path[-2]) == end
+    neighbours = draft.text[start - 1 : start] + draft.text[end]
+    return is_lone_generator or any(f"_{each}".isidentifier() for each in neighbours)
 
 
 def _values(holder: Any) -> list[ast.expr]:

@@ -20,7 +20,7 @@ _NOT_ITEMS = cst.Tuple | cst.NamedExpr | cst.Yield | cst.GeneratorExp
 _HOLE = "_surrounded_"
 
 
-def edit_value(draft: Draft, old: cst.BaseExpression, target: Target) -> cst.BaseExpression:
+def edit_value(draft: Draft, old: Any, target: Target) -> cst.BaseExpression:
     edit, path = target.edit, target.path
     start, end = draft.start(path[-1]), draft.end(path[-1])
     quote = quote_within(draft, path)
@@ -37,7 +37,7 @@ def edit_value(draft: Draft, old: cst.BaseExpression, target: Target) -> cst.Bas
         inner = code_of(old)
         inner = inner if _means_the_same(f"({head}", inner, f"{tail})") else f"({inner})"
         new = render.parse_expression(head + inner + tail)
-    if isinstance(path[-2], ast.Call) and draft.end(path[-2]) == end:  # a lone generator
+    if target.is_attached:  # It gets brackets in any case.
         return as_item(new)
     return new if _fits(draft, path, new) else bracketed(new)
 
@@ -56,9 +56,8 @@ def as_item(node: cst.BaseExpression) -> cst.BaseExpression:
 def _fits(draft: Draft, path: list[Any], new: cst.BaseExpression) -> bool:
     """Whether the expression means the same at the end of `path` without further brackets."""
     start, end, code = draft.start(path[-1]), draft.end(path[-1]), code_of(new)
-    for pair in (draft.text[start - 1 : start] + code[0], code[-1] + draft.text[end]):
-        if len(pair) == 2 and (f"_{pair}".isidentifier() or pair == "{{"):  # as in `not"a"`
-            return False
+    if draft.text[start - 1 : start] + code[0] == "{{":  # in an f-string, where that is an escape
+        return False
     if new.lpar or (isinstance(new, _ATOMS) and "\n" not in code):
         return True
     if isinstance(new, _LITERALS) and not isinstance(path[-2], ast.Attribute):

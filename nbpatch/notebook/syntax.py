@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import re
+import string
 import warnings
 
 from nbpatch.notebook.limits import MAX_CODE_DEPTH
@@ -13,6 +14,8 @@ TOO_DEEP = f"the code is nested more than {MAX_CODE_DEPTH} levels deep"
 
 # JSON can hold half of a surrogate pair, which the parser cannot take. U+FFFD is as wide.
 _SURROGATE = re.compile("[\ud800-\udfff]")
+_WITHOUT_WORDS = str.maketrans("", "", string.ascii_letters + string.digits + "_")
+_FREE_LEVELS = 3  # such as the module, the statement and a name's context
 
 
 def try_parse(code: str, mode: str = "exec") -> ast.AST | SyntaxError:
@@ -31,18 +34,22 @@ def try_parse(code: str, mode: str = "exec") -> ast.AST | SyntaxError:
 
 
 def _is_too_deep(tree: ast.AST, code: str) -> bool:
-    if len(code) < MAX_CODE_DEPTH:
+    # Each level takes a space or a sign at least, so code with few of them needs no visit.
+    code = code.translate(_WITHOUT_WORDS)
+    if len(code) < MAX_CODE_DEPTH - _FREE_LEVELS:
         return False
-    starts = line_starts(code)
+    starts = line_starts(code + "\n")
     pending = [(tree, 0)]
     while pending:
         node, depth = pending.pop()
         if depth > MAX_CODE_DEPTH:
             return True
-        # A level takes a character at least, so short nodes need no visit.
         if isinstance(node, ast.stmt | ast.expr) and not hasattr(node, "decorator_list"):
             last = min(node.end_lineno or node.lineno, len(starts) - 1)
-            if depth + starts[last] - starts[min(node.lineno, last) - 1] < MAX_CODE_DEPTH:
+            if (
+                depth + starts[last] - starts[min(node.lineno, last) - 1]
+                < MAX_CODE_DEPTH - _FREE_LEVELS
+            ):
                 continue
         pending += [(child, depth + 1) for child in ast.iter_child_nodes(node)]
     return False

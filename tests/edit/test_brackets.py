@@ -27,6 +27,7 @@ from tests.edit.snippets import edited
         ("f(\n  a,\n  **k,\n)", "f(\n  a,\n  lr=1,\n  **k,\n)"),
         ("f([\n  a,\n])", "f([\n  a,\n], lr=1)"),
         ("f(1)(')')", "f(1)(')', lr=1)"),
+        ("f(a,\n  b=2)  # why", "f(a,\n  lr=1,\n  b=2)  # why"),
         ("%time f(a)", "%time f(a, lr=1)"),
     ],
 )
@@ -84,6 +85,7 @@ def test_add_entry(before, after):
             "def f(\n    a,\n):\n    def g(): ...",
             "def f(\n    a,\n    s=None,\n):\n    def g(): ...",
         ),
+        ("def f(a):\n  # why\n  b", "def f(a, s=None):\n  # why\n  b"),
         ("def f[T: (a, b)](a): ...", "def f[T: (a, b)](a, s=None): ..."),
     ],
 )
