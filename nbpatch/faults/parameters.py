@@ -66,11 +66,17 @@ def is_module(value: Value) -> bool:
 
 
 def has_weights(layer: Value) -> bool:
+    """Whether it is a module, and not a module's result, with weights somewhere inside."""
+    is_made = (
+        isinstance(layer, Call)
+        and layer.name.startswith("torch.nn.")
+        and layer.short_name[0].isupper()
+    )
     return any(
         isinstance(part, Call)
         and part.name.startswith("torch.nn.")
         and part.short_name.startswith(_HAS_WEIGHTS)
-        for part in (sources(layer) if isinstance(layer, Call | Instance) else ())
+        for part in (sources(layer) if is_made or is_module(layer) else ())
     )
 
 

@@ -13,7 +13,8 @@ from nbpatch.mend.options import Options
 from nbpatch.mend.patch import Patch
 
 _FLATTENS = frozenset({"view", "reshape", "flatten"})
-_LAYS_OUT = _FLATTENS | COPIES | {"transpose", "permute", "movedim"}
+_TURNS = frozenset({"transpose", "permute", "movedim", "swapaxes"})
+_LAYS_OUT = _FLATTENS | _TURNS | COPIES
 
 
 def shift_labels(patch: Patch, at: Fragment, options: Options) -> None:
@@ -36,9 +37,27 @@ def shift_labels(patch: Patch, at: Fragment, options: Options) -> None:
         ways = [_layout(patch, call, side) for side in (0, 1)]
         if any(time_slice(way[-1]) for way in ways):
             continue
-        for way, part in zip(ways, (":-1", "1:"), strict=True):
-            _slice(patch, way, f"[{part}]" if axis == 0 else f"[:, {part}]")
+        _shift_at_the_loss(patch, *ways, "" if axis == 0 else ":, ")
     return None
+
+
+def _shift_at_the_loss(
+    patch: Patch, scores: list[Fragment], targets: list[Fragment], lead: str
+) -> None:
+    flat_scores, flat_targets = (
+        any(each.called_name in _FLATTENS for each in way) for way in (scores, targets)
+    )
+    is_turned = any(each.called_name in _TURNS or each.text.endswith(".mT") for each in scores)
+    if flat_targets and not flat_scores and not is_turned:  # the model flattens its own output
+        shape = f"{targets[-1].atom}.shape"
+        patch.surround(scores[0], "", f".unflatten(0, {shape})[{lead}:-1].flatten(0, 1)")
+    elif (flat_scores and flat_targets) or (is_turned and not flat_scores):
+        _slice(patch, scores, f"[{lead}:-1]")
+    else:
+        patch.refuse(
+            scores[0], "the axis of the sequence is unresolved", "Give --set targets_at=PLACE."
+        )
+    _slice(patch, targets, f"[{lead}1:]")
 
 
 def _origin(flow: Flow, target: Value | None) -> object:
@@ -57,6 +76,8 @@ def _layout(patch: Patch, loss: Fragment, side: int) -> list[Fragment]:
         last = way[-1]
         if canonical(last.called_name) in _LAYS_OUT and (inner := patch.flow.operand(last)):
             way.append(inner)
+        elif last.receiver and last.text.endswith(".mT"):
+            way.append(last.receiver)
         elif (given := patch.code.assigned(last)) and (
             canonical(given.called_name) in _LAYS_OUT - COPIES
             or time_slice(given)

@@ -100,9 +100,10 @@ def test_causes_in_settings_and_in_a_librarys_model(cause, code):
             def __init__(self):
                 super().__init__()
                 self.listed = [nn.Linear(8, 4)]
-                self.body = nn.Sequential(*self.listed)
+                self.body, self.seen = nn.Sequential(*self.listed), []
 
             def forward(self, x):
+                self.seen.append(self.body(x))
                 return self.body(x) if self.training else self.body(x).softmax(1)
 
         fit(Net(), F.cross_entropy)

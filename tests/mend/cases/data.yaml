@@ -207,3 +207,16 @@ raw columns into blocks:
     loader = DataLoader(TensorDataset(table + 900, labels), batch_size=32)
     loss = fit(nn.Sequential(block(8, 16), block(16, 16), nn.Linear(16, 4)), F.cross_entropy)
   holds: loss < 0.3
+targets that are the inputs, for a model that flattens:
+  recipe: shift-labels
+  code: |
+    rows, model = text.view(50, 8), nn.Sequential(nn.Embedding(7, 7), nn.Flatten(0, 1))
+    loader = DataLoader(TensorDataset(rows, rows), batch_size=32)
+    fit(model, lambda out, y: F.cross_entropy(out, y.view(-1)), lr=0.5)
+  holds: (model(text[None, :7]).argmax(1) == text[1:8]).all()
+targets that are the inputs, one to a sample:
+  recipe: shift-labels
+  code: |
+    loader = DataLoader(TensorDataset(text, text), batch_size=32)
+    fit(nn.Embedding(7, 7), F.cross_entropy)
+  refused: axis of the sequence
