@@ -38,7 +38,7 @@ def _non_finite(case: Case) -> tuple[Cause, Blame | None]:
     if not first or first["source"] not in ("operation", "gradient"):
         message = "The training breaks down into NaN or infinity."
         evidence = finding.message if finding else ""
-        return Cause("non-finite", finding and finding.place, message, evidence), None
+        return Cause("non-finite", finding.place if finding else None, message, evidence), None
     name, is_overflow = name_of(first["operation"]), first["largest"] > _OVERFLOWING
     what = f"the gradient of {name}" if first["source"] == "gradient" else name
     message = f"The first NaN or infinity comes from {what}, and spreads to every weight."

@@ -84,8 +84,8 @@ class Treatment:
 
     def _with_refusal(self, cause: Cause) -> Cause:
         tried = next(attempts(self.latest.document, cause, self.lab.options.run), None)
-        if not tried:
-            return cause
+        if not tried or (cause.choices and tried.patch.status == "skipped"):
+            return replace(cause, mends=())
         why = tried.patch.reason or "it changes nothing here."
         return replace(cause, attempt=f"{tried.mend.recipe} cannot make the edit: {why}")
 

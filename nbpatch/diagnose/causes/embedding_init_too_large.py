@@ -9,7 +9,10 @@ from nbpatch.diagnose.results import Cause
 
 def check(case: Case) -> Cause | None:
     found, scores = case.evidence.get("embeddings"), case.evidence.get("scores")
-    if not (found and scores and scores["losses"][0] > 2 * scores["guess"] > 0):
+    if not (found and scores):
+        return None
+    starts_wild = scores["losses"][0] > 2 * scores["guess"] > 0
+    if not (starts_wild or (found["deviation"] > 2 and not case.learns_well)):
         return None
     return KIND.found(
         found["sites"][0],

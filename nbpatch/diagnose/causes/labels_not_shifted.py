@@ -26,14 +26,17 @@ def check(case: Case) -> Cause | None:
 
 def misalignment(case: Case) -> float | None:
     found = case.evidence.get("shift")
-    return abs(found["by"] - 1) if found else None
+    if found:
+        return abs(found["by"] - 1)
+    # A window's right target is none of its inputs, so only learning shows that it is right.
+    return None if case.is_stuck else 0
 
 
 KIND = Kind(
     code="labels-not-shifted",
     area="Data",
     summary=(
-        "Each target is the very token that the model is given, not the next one, so it learns to "
+        "Each target is the very value that the model is given, not the next one, so it learns to "
         "copy: the loss falls to 0 and it predicts nothing."
     ),
     test="Every target equals the input at its own position, in a model that does not look ahead.",

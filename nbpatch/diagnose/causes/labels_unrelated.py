@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from nbpatch.diagnose.case import Case
-from nbpatch.diagnose.kind import Kind
+from nbpatch.diagnose.kind import Kind, mend
 from nbpatch.diagnose.results import Cause
 
 _NO_RELATION = 2.5  # standard errors
@@ -25,6 +25,7 @@ def check(case: Case) -> Cause | None:
         found["targets_at"],
         f"A copy of the model can fit one batch, so the code works. But on {found['held_out']} "
         "held-out samples it does as well with shuffled inputs as with the right ones.",
+        mend("pair-rows"),
         choices=[
             "Shuffle, sort, split and filter the inputs and the labels with the same index.",
             "Print a few inputs beside their labels, and check them by eye.",
@@ -45,7 +46,7 @@ KIND = Kind(
         "A copy of the model fits one batch, but does no better on held-out samples than with "
         "their inputs shuffled. Named only where nothing else explains the run."
     ),
-    mend="Your choice: keep inputs and labels in one order.",
+    mend="`pair-rows` where the code draws them apart, and otherwise your choice.",
     check=check,
     of_data=True,
     is_last_resort=True,

@@ -13,7 +13,7 @@ def check(case: Case) -> Cause | None:
     found = case.evidence.get("leak")
     if not found or not future_leak(case):
         return None
-    through, masked = found["operation"], None
+    through, masked = found["operation"], mend("causal-mask")
     evidence = (
         f"Changing only the inputs after position {found['position']} moved the prediction there "
         f"by {found['size']:.2%} of its size"

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from nbpatch.diagnose.case import Case
+from nbpatch.diagnose.causes import all_labels_ignored, gradients_cleared_before_step
 from nbpatch.diagnose.kind import Kind, mend
 from nbpatch.diagnose.results import Cause
 
 
 def check(case: Case) -> Cause | None:
-    finding, loop = case.finding(KIND.code), case.evidence.get("loop")
-    if not finding or (loop and loop["cleared"]) or "ignored" in case.evidence:
+    finding = case.finding(KIND.code)
+    if not finding or gradients_cleared_before_step.check(case) or all_labels_ignored.check(case):
         return None
     if any(output["zeros"] == 1 for output in case.outputs("classes", "binary", "regression")):
         return None  # a ReLU on the output lets none through
@@ -19,7 +20,8 @@ def check(case: Case) -> Cause | None:
     return KIND.found(
         cuts[0] if cuts else finding.place,
         finding.message,
-        *(mend("remove-detach", at=cut) for cut in cuts),
+        *(mend("remove-detach", at=cut) for cut in cuts or [None]),
+        mend("random-init"),
         certain=bool(cuts) or case.is_stuck,
     )
 
@@ -34,6 +36,6 @@ KIND = Kind(
     test=(
         "A trainable weight in an optimizer never gets a gradient, and no other cause explains it."
     ),
-    mend="`remove-detach`",
+    mend="`remove-detach`, or `random-init` for weights that start at 0",
     check=check,
 )

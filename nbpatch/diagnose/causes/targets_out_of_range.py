@@ -8,6 +8,7 @@ from nbpatch.diagnose.results import Cause
 
 _BOUNDS = {"sigmoid": (0, 1), "softmax": (0, 1), "tanh": (-1, 1)}
 _SLACK = 0.1
+_HUGE = 1000.0
 
 
 def check(case: Case) -> Cause | None:
@@ -40,6 +41,14 @@ def check(case: Case) -> Cause | None:
                     choices=[f"Scale the targets to between {lowest} and {highest}."],
                     certain=False,
                 )
+        if max(-low, high) > _HUGE and case.is_stuck:
+            return KIND.found(
+                output["loss"]["at"],
+                f"The targets run from {low:.3g} to {high:.3g}, and the outputs only from "
+                f"{output['low']:.3g} to {output['high']:.3g}.",
+                choices=["Standardise the targets, and scale the predictions back afterwards."],
+                certain=False,
+            )
     return None
 
 

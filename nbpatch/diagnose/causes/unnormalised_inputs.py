@@ -9,7 +9,7 @@ from nbpatch.diagnose.case import Case
 from nbpatch.diagnose.kind import Kind, mend
 from nbpatch.diagnose.results import Cause
 
-_LARGE, _SMALL, _OFF_CENTRE = 8.0, 0.02, 8.0
+_HUGE, _LARGE, _SMALL, _OFF_CENTRE = 100.0, 8.0, 0.02, 8.0
 
 
 def check(case: Case) -> Cause | None:
@@ -32,9 +32,9 @@ def check(case: Case) -> Cause | None:
         found["source_at"] or layer_at,
         f"{evidence}. Layers are made for inputs of mean 0 and spread 1.",
         mend("standardise-inputs", at=made_at, per=found["per"]) if made_at else None,
-        mend("standardise-inputs", at=layer_at, **size) if layer_at else None,
+        mend("standardise-inputs", at=layer_at, **size),
         choices=["Subtract the training set's mean from each feature, and divide by its spread."],
-        certain=False,
+        certain=max(sizes) > _HUGE and case.is_stuck,
     )
 
 

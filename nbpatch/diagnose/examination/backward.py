@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import warnings
-from collections import Counter
-from collections.abc import Callable
-from contextlib import AbstractContextManager
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from functools import partial
 from typing import Any
 
 import torch
@@ -19,7 +20,7 @@ from .findings import Findings
 from .graph import Graph
 from .layers import Call, Layers
 from .loop import LoopWatch
-from .non_finite import trace_gradients, trace_loss
+from .non_finite import trace_gradients, trace_loss, trace_rejection
 from .outputs import rejected_targets
 from .replay import random_state_kept
 from .scores import Scorecard
@@ -29,7 +30,7 @@ from .terms import Term, library_term, terms_of
 
 # Later ones too, since some faults show only once weights that start at 0 have moved.
 _CLOSE_LOOKS = (1, 4, 24, 128)
-_GRADIENT_TRACES = 3  # a scaler's overflows are non-finite too, and have no cause to find
+_MOST_TRACES = 3  # of non-finite values that a replay does not reproduce
 
 
 class Backwards:
@@ -55,7 +56,9 @@ class Backwards:
 
     def _start_run(self) -> None:
         self._passes: Counter[Instruction | None] = Counter()
-        self._scorecard, self._bench = Scorecard(), Bench()
+        # By the place of the backward call: a trial pass before the loop must not count for it.
+        self._scorecards: dict[Instruction | None, Scorecard] = defaultdict(Scorecard)
+        self._benches: dict[Instruction | None, Bench] = defaultdict(Bench)
 
     def expect_new_run(self) -> None:
         self._new_run = True
@@ -83,6 +86,9 @@ class Backwards:
             if term := library_term(operation):
                 graph = Graph(Value("computed", (), None, operation), self._sites, self._layers)
                 self._findings.keep_first("rejected", lambda: rejected_targets(term, graph))
+                with self._replaying():
+                    trace = partial(trace_rejection, operation, graph, self._loop.steps + 1)
+                    self._findings.keep_first("non_finite", trace)
                 self.revision += 1
 
     def before(self, loss: Tensor) -> Graph:
@@ -96,8 +102,7 @@ class Backwards:
         graph = Graph(self._tape.value(loss), self._sites, self._layers)
         self._loop.note_backward(graph)
         try:
-            with random_state_kept(self._device):
-                self._look(graph, bool(loss.isfinite().all()), here)
+            self._look(graph, bool(loss.isfinite().all()), here)
         finally:
             graph.release()
             self._tape.cuts.clear()
@@ -113,12 +118,14 @@ class Backwards:
             findings.count_targets(labels[:, 1:], lambda: self._sites.spell(call.at))
         elif classes := [term for term in terms if term.task == "classes"]:
             findings.count_targets(classes[0].labels(), lambda: self._targets_at(classes[0]))
-        if terms and here == next(iter(self._passes)):
+        if terms:
             with self._guard():
-                self._scorecard.add(terms[0])
+                self._scorecards[here].add(terms[0])
                 if not self._passive:
-                    self._bench.add(terms[0], graph)
-        if "eval_mode" not in findings and (layers := structure.layers_in_eval_mode(graph)):
+                    self._benches[here].add(terms[0], graph)
+        optimizers = self._loop.optimizers
+        layers = [] if "eval_mode" in findings else structure.layers_in_eval_mode(graph, optimizers)
+        if layers:
             call_at, eval_at = map(self._sites.spell, (graph.models[0].at, self._eval_at))
             found = EvalMode(layers=layers, call_at=call_at, eval_at=eval_at, step=step)
             findings.keep_first("eval_mode", lambda: found)
@@ -127,7 +134,7 @@ class Backwards:
         if number not in _CLOSE_LOOKS and not traces:
             return
         self.revision += 1
-        with warnings.catch_warnings(action="ignore"):
+        with self._replaying():
             if traces:
                 findings.keep_first("non_finite", lambda: trace_loss(graph, step))
             if is_finite or number == 1:
@@ -137,7 +144,6 @@ class Backwards:
         if number == 1:
             drawn = self._tape.drawn
             findings.keep_latest("embeddings", lambda: structure.examine_embeddings(graph, drawn))
-        optimizers = self._loop.optimizers
         findings.keep_first("outsiders", lambda: structure.find_outsiders(graph, optimizers))
         findings.keep_first(
             "cuts", lambda: [*filter(None, map(self._sites.spell, self._tape.cuts))]
@@ -147,26 +153,36 @@ class Backwards:
         """Where the labels were masked, or else made."""
         trail = list(term.targets.origin.trail()) if term.targets.origin else []
         masked = [origin for origin in trail if origin.name in operations.FILLING]
-        return self._sites.spell((masked[-1:] or trail[-1:] or [term.operation])[0].at)
+        return self._sites.spell((masked or trail)[-1].at if trail else term.operation.at)
 
     def _may_trace(self) -> bool:
         self._traces += 1
-        return self._traces <= _GRADIENT_TRACES
+        return self._traces <= _MOST_TRACES
 
     def after(self, graph: Graph) -> None:
-        if "non_finite" in self._findings or self._traces >= _GRADIENT_TRACES:
+        if "non_finite" in self._findings or self._traces >= _MOST_TRACES:
             return
+        if any(operation.autocast == torch.float16 for operation in graph.operations):
+            return  # a scaler's overflows are routine
         gradients = [w.grad for w in graph.weights if w.grad is not None and not w.grad.is_sparse]
         total = sum(gradient.sum(dtype=torch.float32).to(self._device) for gradient in gradients)
         if gradients and not torch.as_tensor(total).isfinite() and self._may_trace():
             step = self._loop.steps + 1
-            with random_state_kept(self._device), warnings.catch_warnings(action="ignore"):
+            with self._replaying():
                 self._findings.keep_first("non_finite", lambda: trace_gradients(graph, step))
             self.revision += 1
 
     def evidence(self) -> Evidence:
-        self._findings.keep_latest("scores", self._scorecard.evidence)
-        if not self._passive and "non_finite" not in self._findings:
-            with random_state_kept(self._device), warnings.catch_warnings(action="ignore"):
-                self._findings.keep_latest("experiments", lambda: self._bench.run(self._loop.steps))
+        for site, _ in self._passes.most_common(1):
+            self._findings.keep_latest("scores", self._scorecards[site].evidence)
+            if not self._passive and "non_finite" not in self._findings:
+                with self._replaying():
+                    run = partial(self._benches[site].run, self._loop.steps)
+                    self._findings.keep_latest("experiments", run)
         return self._findings.evidence()
+
+    @contextmanager
+    def _replaying(self) -> Iterator[None]:
+        """The notebook has shown its warnings once already."""
+        with random_state_kept(self._device), warnings.catch_warnings(action="ignore"):
+            yield

@@ -77,7 +77,7 @@ class Shift(TypedDict):
 
     by: int
     compared: int
-    example: list[list[int]]
+    example: list[list[float]]
     loss_at: str | None
     call_at: str | None
     inputs_at: str | None

@@ -142,7 +142,7 @@ class _Learner:
 
     def step(self, batch: _Batch) -> float:
         weights = list(self._weights.values())
-        with torch.enable_grad():  # type: ignore[no-untyped-call]
+        with torch.enable_grad():
             rows = batch.term.rows(replayed(batch.term.prediction, self._weights))
             loss = batch.term.errors(rows[batch.trained], batch.labels[batch.trained]).mean()
             gradients = torch.autograd.grad(loss, weights, materialize_grads=True)

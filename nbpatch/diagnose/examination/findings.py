@@ -8,7 +8,7 @@ from typing import Any
 
 from torch import Tensor
 
-from . import structure
+from . import attention, structure
 from .dependence import find_leak, find_mixing
 from .evidence import Evidence, Ignored, Output
 from .graph import Graph
@@ -52,8 +52,8 @@ class Findings:
 
     def examine(self, graph: Graph, terms: list[Term], is_first: bool) -> None:
         self.keep_first("broadcast", lambda: find_broadcast(graph))
-        self.keep_first("attention_axis", lambda: structure.attention_axis(graph))
-        self.keep_first("masked_rows", lambda: structure.masked_rows(graph))
+        self.keep_first("attention_axis", lambda: attention.attention_axis(graph))
+        self.keep_first("masked_rows", lambda: attention.masked_rows(graph))
         for term in terms[:_MOST_TERMS]:
             with self._guard():
                 output = examine_output(term, graph)
@@ -79,7 +79,9 @@ class Findings:
         self.keep_first("mixing", lambda: find_mixing(term, graph, alignment))
         if alignment is None:
             return
-        if term.task == "classes" and self._found.get("shift", {}).get("by") != 1:
+        # Real values that are given back position by position are an autoencoder's.
+        is_prediction = term.task == "classes" or alignment.inputs.shape[1] == 1
+        if is_prediction and self._found.get("shift", {}).get("by") != 1:
             self.keep_latest("shift", lambda: describe_shift(alignment, term, graph))
         predicts_next = alignment.by == 1 or (alignment.by == 0 and term.task == "classes")
         if predicts_next and not self._found.get("leak", {}).get("size"):

@@ -50,7 +50,7 @@ class Layers:
     def __init__(self, sites: Sites) -> None:
         self._sites = sites
         self._numbers = itertools.count()
-        self._built: Any = WeakIdKeyDictionary()  # type: ignore[no-untyped-call]
+        self._built: Any = WeakIdKeyDictionary()
         self._latest: dict[type, Construction] = {}
         self.current: Call | None = None
         self.on_enter: Callable[[Call, tuple[Any, ...]], None] = lambda *_: None

@@ -29,10 +29,23 @@ class _Health:
         return cls(nan, infinite, float(tensor.nan_to_num(0, 0, 0).abs().max()))
 
 
-def trace_loss(graph: Graph, step: int) -> NonFinite | None:
+def trace_rejection(loss: Operation, graph: Graph, step: int) -> NonFinite | None:
+    """For a loss function that raised, as a binary cross-entropy does for a NaN."""
+    prediction, targets = loss.inputs[:2]
+    if targets.tensor is not None and (share := _Health.of(targets.tensor).nan):
+        return _found("targets", loss, graph, step, share, 0.0, _source_at(targets, graph))
+    return trace_loss(graph, step, prediction) if prediction.operation else None
+
+
+def _source_at(value: Value, graph: Graph) -> str | None:
+    return graph.sites.spell(value.origin.source.at) if value.origin else None
+
+
+def trace_loss(graph: Graph, step: int, start: Value | None = None) -> NonFinite | None:
+    value = start or graph.loss
     computed = {
         operation: [_Health.of(output) for output in outputs]
-        for operation, (outputs,) in replay(graph.loss, {})
+        for operation, (outputs,) in replay(value, {})
     }
 
     def health(value: Value) -> _Health:
@@ -41,7 +54,6 @@ def trace_loss(graph: Graph, step: int) -> NonFinite | None:
         assert value.tensor is not None
         return _Health.of(value.tensor)
 
-    value = graph.loss
     if not (health(value).nan or health(value).infinite):
         return None  # it hung on a random draw
     while operation := value.operation:
@@ -61,7 +73,7 @@ def trace_loss(graph: Graph, step: int) -> NonFinite | None:
         value = bad[0]
         if value.operation is None:
             share = health(value).nan + health(value).infinite
-            source_at = graph.sites.spell(value.origin.source.at) if value.origin else None
+            source_at = _source_at(value, graph)
             source: Source = "targets" if operation in graph.loss_operations else "inputs"
             if value.kind != "data":
                 source = "weights" if value.kind == "weight" else "operation"
@@ -106,7 +118,7 @@ def trace_gradients(graph: Graph, step: int) -> NonFinite | None:
         if any(gradient is not None and not gradient.isfinite().all() for gradient in made):
             culprits.append(operation)
 
-    with torch.enable_grad():  # type: ignore[no-untyped-call]
+    with torch.enable_grad():
         watched = set()
         for operation, (outputs,) in replay(graph.loss, copies):
             waiting = [output.grad_fn for output in outputs]

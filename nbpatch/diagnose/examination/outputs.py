@@ -12,7 +12,7 @@ from .evidence import Broadcast, Normalised, Output, Rejected
 from .graph import Graph, behind, producer
 from .replay import replayed
 from .tape import Operation, Value
-from .terms import IGNORED, Term
+from .terms import Term
 
 _MOST_ROWS = 2048
 _TOLERANCE = 0.02  # of a sum of half-precision probabilities
@@ -138,7 +138,7 @@ def rejected_targets(term: Term, graph: Graph) -> Rejected | None:
     if term.task == "regression" or not term.is_aligned:
         return None
     labels = term.labels()
-    labels = labels[labels != IGNORED]
+    labels = labels[term.counted(labels)]
     low, high = float(labels.min()), float(labels.max())
     if low >= 0 and high <= (term.classes - 1 if term.classes else 1):
         return None

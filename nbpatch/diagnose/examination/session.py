@@ -123,7 +123,7 @@ class Examination:
 
         @functools.wraps(original)
         def wrapper(*args: Any, **kwargs: Any) -> Any:
-            if torch.compiler.is_compiling() or self._depth[key] or not self._is_installed:
+            if _is_being_recorded() or self._depth[key] or not self._is_installed:
                 return original(*args, **kwargs)
             self._depth[key] += 1
             try:
@@ -176,11 +176,21 @@ class Examination:
         return result
 
     def _before_step(self, optimizer: Optimizer, *_: Any) -> None:
-        with self._guard():
-            self._loop.before_step(optimizer)
+        if not _is_being_recorded():
+            with self._guard():
+                self._loop.before_step(optimizer)
 
     def _after_step(self, optimizer: Optimizer, *_: Any) -> None:
+        if _is_being_recorded():
+            return
         with self._guard():
             self._loop.after_step(optimizer)
         if self._passive and self._loop.steps == _PASSIVE_STEPS:
             self._taping.close()
+
+
+def _is_being_recorded() -> bool:
+    """By torch.compile or for a CUDA graph. Reading a value from the device would break either."""
+    if torch.compiler.is_compiling():
+        return True
+    return torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing()

@@ -37,7 +37,7 @@ class Alignment:
 def align(term: Term, graph: Graph) -> Alignment | None:
     found = [
         alignment
-        for _, batch in graph.entries
+        for _, batch in reversed(graph.entries)  # a decoder's inputs before an encoder's
         for time_dim in (1, 0)
         for alignment in _alignments(term, batch, time_dim)
     ]
@@ -54,7 +54,7 @@ def _alignments(term: Term, batch: Value, time_dim: int) -> Iterator[Alignment]:
     if term.task != "classes":
         labels = labels.reshape(-1, batch.shape[2] if len(batch.shape) == 3 else 1)[:, 0]
     positions = len(labels) // samples
-    if len(labels) == samples and term.task == "classes" and time_dim == 1:
+    if len(labels) == samples and length > 1 and time_dim == 1:
         # One target for a whole window, whose place is that of the last input.
         inputs, length = inputs[:, -1:], 1
     if positions * samples != len(labels) or positions not in (length, length - 1) or not positions:
@@ -72,9 +72,11 @@ def _as_symbols(term: Term, batch: Value) -> Tensor | None:
     if inputs is None or inputs.dim() not in (2, 3):
         return None
     if term.task != "classes":
-        features = inputs.shape[2] if inputs.dim() == 3 else 1
-        fits = inputs.dim() == 3 and term.labels().numel() % features == 0
-        return inputs[:, :, 0].float() if fits and inputs.is_floating_point() else None
+        if not inputs.is_floating_point():
+            return None
+        if inputs.dim() == 2:  # a window of a series, if it has one target
+            return inputs.float() if term.labels().numel() == len(inputs) else None
+        return inputs[:, :, 0].float() if term.labels().numel() % inputs.shape[2] == 0 else None
     if inputs.dim() == 2:
         return None if inputs.is_floating_point() else inputs.long()
     is_one_hot = inputs.shape[2] == term.classes and bool((inputs.sum(2) == 1).all())
@@ -92,15 +94,15 @@ def matches(inputs: Tensor, targets: Tensor, by: int) -> int:
         return 0
     # The commonest input may be padding, which matches at any shift, or stands where a text ended.
     counted &= given != inputs.flatten().cpu().mode().values
-    varied = len(wanted[counted].unique()) > 1
+    varied = bool((wanted[counted] != wanted[counted][:1]).any())
     agree = torch.equal(given[counted], wanted[counted].to(given.dtype))
     return int(counted.sum()) if agree and varied and counted.sum() >= _FEWEST else 0
 
 
-def example(inputs: Tensor, targets: Tensor) -> list[list[int]]:
+def example(inputs: Tensor, targets: Tensor) -> list[list[float]]:
     """A few inputs and their targets, from the first place that is trained on."""
     if inputs.shape[1] == 1:
-        return [inputs[:6, 0].tolist(), targets[:6, 0].tolist()]
+        return [[round(n, 3) for n in part[:6, 0].tolist()] for part in (inputs, targets)]
     row, start = (int(index) for index in (targets != IGNORED).nonzero()[0])
     return [part[row, start : start + 6].tolist() for part in (inputs, targets)]
 

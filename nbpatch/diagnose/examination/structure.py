@@ -8,10 +8,8 @@ import torch
 from torch.optim import Optimizer
 
 from . import operations
-from .evidence import Embeddings, Inputs, Located, Normalised, Outsiders
-from .graph import Graph, behind, producer
-from .non_finite import is_fully_masked
-from .outputs import softmax_dim
+from .evidence import Embeddings, Inputs, Located, Outsiders
+from .graph import Graph, behind
 from .replay import replay
 from .sites import Instruction
 from .tape import Operation, Value
@@ -92,40 +90,23 @@ def examine_embeddings(graph: Graph, drawn: Mapping[int, Instruction | None]) ->
     return Embeddings(sites=[*tables], deviation=max(tables.values())) if tables else None
 
 
-def layers_in_eval_mode(graph: Graph) -> list[str]:
+def layers_in_eval_mode(graph: Graph, optimizers: Sequence[Optimizer]) -> list[str]:
     """The dropout and normalisation that are off, in a model that is in eval mode as a whole."""
+    if all(model.layer.training for model in graph.models):
+        return []
+    held = _held(optimizers)
+    trained = {used.call.root for w, used in graph.weights.items() if used.call and w in held}
+    resting = [model for model in trained if not model.layer.training]
     names = []
-    for model in graph.models:
-        for layer in () if model.layer.training else model.layer.modules():
-            dropout = getattr(layer, "p", None) or getattr(layer, "dropout", None)
-            tracks = getattr(layer, "running_mean", None) is not None
-            if not layer.training and (tracks or (isinstance(dropout, float) and dropout > 0)):
-                names.append(type(layer).__name__)
-    switched = [
-        o for o in graph.named(operations.DROPOUT) if o.call and o.call.root in graph.models
-    ]
-    if not names and any(o.call and not o.call.root.layer.training for o in switched):
-        names.append("dropout")
+    for layer in (layer for model in resting for layer in model.layer.modules()):
+        dropout = getattr(layer, "p", None) or getattr(layer, "dropout", None)
+        tracks = getattr(layer, "running_mean", None) is not None
+        if not layer.training and (tracks or (isinstance(dropout, float) and dropout > 0)):
+            names.append(type(layer).__name__)
+    for called in () if names else graph.named(operations.DROPOUT):
+        is_off = called.kwargs.get("p") and called.kwargs.get("training") is False
+        names += ["dropout"] if is_off and called.call and called.call.root in resting else []
     return sorted(set(names))
-
-
-def attention_axis(graph: Graph) -> Normalised | None:
-    """A softmax whose result weights a sum over another axis than the one that it normalised."""
-    for product in graph.named(frozenset({"matmul", "bmm"})):
-        weights = product.inputs[0]
-        softmax = producer(weights)
-        if not softmax or softmax.name != "softmax" or softmax.inputs[0].shape != weights.shape:
-            continue
-        turned = any(o.name in operations.TRANSPOSING for o in graph.consumers[softmax])
-        if not turned and (dim := softmax_dim(softmax)) != len(weights.shape) - 1:
-            located = graph.locate(softmax)
-            return Normalised(operation=located, shape=[*weights.shape], dim=dim, right_dim=-1)
-    return None
-
-
-def masked_rows(graph: Graph) -> Located | None:
-    found = [o for o in graph.named(operations.FUSED_ATTENTION) if is_fully_masked(o)]
-    return graph.locate(found[0], as_called=True) if found else None
 
 
 def dead_units(graph: Graph) -> float | None:
@@ -141,7 +122,7 @@ def dead_units(graph: Graph) -> float | None:
 
 
 def find_outsiders(graph: Graph, optimizers: Sequence[Optimizer]) -> Outsiders | None:
-    held = {weight for o in optimizers for group in o.param_groups for weight in group["params"]}
+    held = _held(optimizers)
     calls = [o.call for weight, o in graph.weights.items() if weight not in held and o.call]
     if not calls or not optimizers:
         return None
@@ -167,3 +148,7 @@ def find_outsiders(graph: Graph, optimizers: Sequence[Optimizer]) -> Outsiders |
         later_at=later_at,
         left_out=[site for site in dict.fromkeys(roots) if site],
     )
+
+
+def _held(optimizers: Sequence[Optimizer]) -> set[torch.Tensor]:
+    return {weight for o in optimizers for group in o.param_groups for weight in group["params"]}

@@ -23,6 +23,7 @@ from .sites import Instruction, Sites
 _KEPT_ELEMENTS = 1 << 18  # larger results are replayed when needed, to spare the device's memory
 _LONGEST_TRAIL = 12
 _MOST_DRAWS = 1000
+_MOST_ARGUMENTS = 16
 
 
 @dataclass(eq=False, slots=True)
@@ -85,9 +86,14 @@ def found_in(items: Any, kind: type) -> list[Any]:
     """The instances of `kind` among nested lists and tuples."""
     if isinstance(items, kind):
         return [items]
-    if not isinstance(items, list | tuple) or (items and isinstance(items[0], float | str)):
+    if not isinstance(items, list | tuple) or _is_plain_list(items):
         return []
     return [found for item in items for found in found_in(item, kind)]
+
+
+def _is_plain_list(items: list[Any] | tuple[Any, ...]) -> bool:
+    """As a data set's numbers are, which it would take long to look through."""
+    return len(items) > _MOST_ARGUMENTS and isinstance(items[0], int | float)
 
 
 def substitute(item: Any, kind: type, replacement: Callable[[Any], Any]) -> Any:
@@ -103,7 +109,7 @@ class Tape(TorchFunctionMode):
         super().__init__()
         self._sites, self._layers, self._on_error = sites, layers, on_error
         self._numbers = itertools.count()
-        self._known: Any = WeakIdKeyDictionary()  # type: ignore[no-untyped-call]
+        self._known: Any = WeakIdKeyDictionary()
         self.recording = True
         self.cuts: dict[Instruction, None] = {}
         # By address, since a Parameter made of a random table is another tensor on its memory.
