@@ -103,7 +103,7 @@ class Case:
     def learns_well(self) -> bool:
         if self.record.non_finite or not self.standing:
             return False
-        return self.standing.progress >= (0.95 if self.standing.accuracy is None else 0.8)
+        return self.standing.progress >= (0.9 if self.standing.accuracy is None else 0.8)
 
     @property
     def is_stuck(self) -> bool:

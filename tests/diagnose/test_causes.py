@@ -33,12 +33,13 @@ def case_of(value, name):
 def test_a_fault_is_named_at_its_line_and_its_mend_removes_it(sample, document, examine):
     faulty = document(sample.faulty)
     cause = placed(candidates(examine(faulty))[0], faulty, faulty)
-    assert (cause.code, cause.recipe) == (sample.code, sample.mend or cause.recipe)
+    assert cause.code == sample.code
     assert sample.line in sample.text_at(cause.place)
     if not sample.mend:
         assert cause.choices
         return
     mended = next(each for each in attempts(faulty, cause, None) if each.is_changed)
+    assert mended.mend.recipe == sample.mend
     after = examine(mended.document)
     assert after.is_whole and not after.is_stuck
     assert sample.code not in [left.code for left in candidates(after)]

@@ -16,7 +16,7 @@ def check(case: Case) -> Cause | None:
     is_per_epoch = each > 3 and loop["loader_passes"] >= loop["steps"] and not case.learns_well
     if not (is_wasteful or is_per_epoch):
         return None
-    fate = "at most half of which reach it" if is_wasteful else "a whole pass over the data"
+    fate = "most of which are never trained on" if is_wasteful else "a whole pass over the data"
     return KIND.found(
         loop["step_at"],
         f"Each of the {loop['steps']} steps follows {each} forward passes, {fate}.",
@@ -33,7 +33,7 @@ KIND = Kind(
         "update an epoch and most batches teach it nothing."
     ),
     test=(
-        "Before most steps, at least half of the forward passes are never trained on. One step "
+        "Before most steps, most of the forward passes are never trained on. One step "
         "for each pass over the data loader is tried too."
     ),
     mend="`step-every-batch`",

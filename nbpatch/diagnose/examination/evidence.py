@@ -168,7 +168,7 @@ class Ignored(TypedDict):
 
 
 class Loop(TypedDict):
-    """`wasteful` steps trained on at most half of the `forwards` before them."""
+    """`wasteful` steps trained on less than half of the `forwards` before them."""
 
     steps: int
     wasteful: int

@@ -83,7 +83,8 @@ class Graph:
     @cached_property
     def models(self) -> list[Call]:
         """The outermost calls of layers that have weights."""
-        return list({used.call.root: None for used in self.weights.values() if used.call})
+        users = (o for o in self.operations if any(v.tensor in self.weights for v in o.inputs))
+        return list({used.call.root: None for used in users if used.call})
 
     @cached_property
     def entries(self) -> list[tuple[Operation, Value]]:

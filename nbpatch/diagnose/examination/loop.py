@@ -37,6 +37,7 @@ class LoopWatch:
 
     def restart(self) -> None:
         self.steps = 0
+        self._is_stepping = False
         self._counts: Counter[str] = Counter()
         self._updates: list[float] = []
         self._half_eps: float | None = None
@@ -63,6 +64,8 @@ class LoopWatch:
         self._at["backward"] = self._sites.here()
 
     def note_cleared(self) -> None:
+        if self._is_stepping:  # a closure may be evaluated many times for one step
+            return
         if self._pending and not any(_has_gradient(weight) for weight in self._pending):
             self._trained.clear()
             self._pending, self._cleared_at = [], self._sites.here()
@@ -74,16 +77,18 @@ class LoopWatch:
             self._scheduler = (type(scheduler).__name__, self._sites.here(), made_at)
 
     def before_step(self, optimizer: Optimizer) -> None:
+        self._is_stepping = True
         self._before = _sample(optimizer) if self.steps + 1 in _MEASURED_STEPS else None
 
     def after_step(self, optimizer: Optimizer) -> None:
         self.steps += 1
+        self._is_stepping = False
         self._at["step"] = self._sites.here()
         if self._cleared_at:
             self._counts["cleared"] += 1
             self._at["clear"] = self._cleared_at
         for stack, trained in Counter(call.stack for call in self._trained).most_common(1):
-            if self._forwards[stack] >= 2 * trained:
+            if self._forwards[stack] > 2 * trained:
                 self._counts["wasteful"] += 1
             self._counts["forwards"] += self._forwards[stack]
         if self._before is not None and (after := _sample(optimizer)) is not None:
