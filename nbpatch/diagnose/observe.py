@@ -30,7 +30,7 @@ def observe(lab: Lab, document: Document) -> Observation:
     lab.make_room(_PILOTS_OF_ROOM * pilot.seconds)
     plugins = (Plugin(EXAMINATION, {"passive": False}),)
     seconds = max(_SHARE_OF_BUDGET * lab.budget, 2 * pilot.seconds)
-    (result,) = lab.run([Trial(document, plugins=plugins, seconds=seconds)])
+    (result,) = lab.run([Trial(document, plugins=plugins, seconds=seconds, synchronous=True)])
     if EXAMINATION not in result.reports:  # the budget is spent, and a short trial is exempt
         (result,) = lab.run([Trial(document, steps=lab.options.steps, plugins=plugins)])
     record = result.record

@@ -67,7 +67,9 @@ def _conclude(first: Observation, treatment: Treatment) -> Diagnosis:
     found = [*treatment.proven, *(Found(cause, latest.document) for cause in treatment.remaining)]
     causes = [placed(each.cause, each.document, original, lab.options.run) for each in found]
     causes.sort(key=lambda cause: not cause.certain)
-    if first.failure and not causes:
+    # Weights that are updated by hand give a trial no score, but can still be examined.
+    is_by_hand = first.case.record.ending == "finished" and "scores" in first.case.evidence
+    if first.failure and not (causes or is_by_hand):
         return _without_a_run(first)
     notes = [*lab.notes(), *(moved(note, latest.document, original) for note in treatment.notes)]
     notes += _limits(first.case)
@@ -78,7 +80,7 @@ def _conclude(first: Observation, treatment: Treatment) -> Diagnosis:
             notes.append(Note(f"After the mends: {left.message} {left.evidence}", left.place))
         else:
             causes, blame = [left], seen[1]
-    if not first.case.is_whole:  # the code may show what the run did not reach
+    if _is_cut_short(first.case):  # the code may show what the run did not reach
         shown = diagnose_static(original.path).causes
         known = {cause.code for cause in causes}
         causes += [cause for cause in shown if cause.code in KINDS and cause.code not in known]
@@ -108,7 +110,7 @@ def _verdict(causes: list[Cause], case: Case) -> tuple[Verdict, str]:
         return "mended" if all(cause.proof for cause in causes) else "cause-found", ""
     standing = case.standing
     if standing and "scores" in case.evidence and standing.loss < 0.97 * standing.guess:
-        steps = counted(len(case.steps), "step")
+        steps = counted(len(case.steps) or len(_losses(case)), "step")
         return "healthy", (
             f"In {steps} the loss fell to {standing.loss:.3g}, where guessing scores "
             f"{standing.guess:.3g}."
@@ -121,14 +123,20 @@ def _without_a_run(first: Observation) -> Diagnosis:
     static = diagnose_static(first.document.path)
     validation = first.case.validation
     why = validation.reason or " ".join(str(Note(f.message, f.place)) for f in validation.findings)
-    reason = f"The notebook did not train, so only its code and saved outputs were read. {why}"
+    reason = (
+        f"The training did not run through, so only its code and saved outputs were read. {why}"
+    )
     verdict: Verdict = "cause-found" if static.causes else "inconclusive"
     return replace(static, verdict=verdict, reason=reason)
 
 
+def _is_cut_short(case: Case) -> bool:
+    return bool(case.steps) and not (case.is_whole or case.record.non_finite or case.record.error)
+
+
 def _limits(case: Case) -> list[Note]:
     notes = []
-    if not case.is_whole and case.steps and not case.record.non_finite:
+    if _is_cut_short(case):
         seen = counted(len(case.steps), "step")
         notes.append(Note(f"Only the first {seen} were examined. --budget buys more."))
     if case.record.error and case.is_whole:

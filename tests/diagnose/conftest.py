@@ -12,7 +12,7 @@ from nbpatch.validate.trials.lab import Lab
 from tests.diagnose.samples import write
 
 FRAMEWORKS = (
-    "import accelerate, lightning, peft\nfrom transformers import LlamaForCausalLM, Trainer"
+    "import accelerate, lightning, peft, trl\nfrom transformers import LlamaForCausalLM, Trainer"
 )
 
 

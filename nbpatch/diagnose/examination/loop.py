@@ -26,7 +26,7 @@ class LoopWatch:
     def __init__(self, sites: Sites, layers: Layers) -> None:
         self._sites, self._layers = sites, layers
         self._optimizers: list[weakref.ref[Optimizer]] = []
-        self._forwards: Counter[tuple[Instruction, ...]] = Counter()
+        self._forwards: Counter[object] = Counter()
         self._trained: set[Call] = set()
         self._pending: list[Tensor] = []
         self._before: Tensor | None = None
@@ -53,7 +53,7 @@ class LoopWatch:
 
     def note_forward(self, call: Call) -> None:
         if torch.is_grad_enabled() and call.layer.training:
-            self._forwards[call.stack] += 1
+            self._forwards[_key(call)] += 1
 
     def note_loader_pass(self) -> None:
         self._counts["passes"] += torch.is_grad_enabled()
@@ -87,10 +87,10 @@ class LoopWatch:
         if self._cleared_at:
             self._counts["cleared"] += 1
             self._at["clear"] = self._cleared_at
-        for stack, trained in Counter(call.stack for call in self._trained).most_common(1):
-            if self._forwards[stack] > 2 * trained:
+        for key, trained in Counter(map(_key, self._trained)).most_common(1):
+            if self._forwards[key] > 2 * trained:
                 self._counts["wasteful"] += 1
-            self._counts["forwards"] += self._forwards[stack]
+            self._counts["forwards"] += self._forwards[key]
         if self._before is not None and (after := _sample(optimizer)) is not None:
             size = float(self._before.norm()) or math.nan
             self._updates.append(float((after - self._before).norm()) / size)
@@ -123,6 +123,11 @@ class LoopWatch:
         name, at, made_at = self._scheduler
         calls = self._counts["scheduler"]
         return Scheduled(name=name, calls=calls, at=self._sites.spell(at), made_at=made_at)
+
+
+def _key(call: Call) -> object:
+    """Calls of one model from one place. Those from elsewhere evaluate, or act in a game."""
+    return call.stack, id(call.layer)
 
 
 def _has_gradient(weight: Tensor) -> bool:

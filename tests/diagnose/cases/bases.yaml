@@ -1,4 +1,4 @@
-# Healthy programs in different styles. Each ends by setting `quality`, where higher is better.
+# Healthy programs in different styles. Most end by setting `quality`, where higher is better.
 # `# %%` starts a cell.
 sequential: |
   import torch
@@ -283,3 +283,43 @@ trainer: |
   Trainer(model=model, args=args, train_dataset=rows).train()
   held = torch.stack([line() for _ in range(50)])
   quality = (model(held[:, :-1]).logits.argmax(-1) == held[:, 1:]).float().mean().item()
+sft: |
+  import torch
+  from datasets import Dataset
+  from peft import LoraConfig
+  from tokenizers import Tokenizer, models
+  from transformers import LlamaConfig, LlamaForCausalLM, PreTrainedTokenizerFast
+  from trl import SFTConfig, SFTTrainer
+  torch.manual_seed(11)
+  words = Tokenizer(models.WordLevel({f"w{n}": n for n in range(16)}, unk_token="w0"))
+  tokenizer = PreTrainedTokenizerFast(tokenizer_object=words, pad_token="w0", eos_token="w1")
+  def encode(start):
+      ids = [2 + (start + n) % 14 for n in range(8)]
+      return {"input_ids": ids, "labels": ids}
+  rows = Dataset.from_list([encode(start) for start in range(160)])
+  sizes = dict(hidden_size=16, intermediate_size=32, num_hidden_layers=1, num_attention_heads=2)
+  model = LlamaForCausalLM(LlamaConfig(vocab_size=16, **sizes))
+  args = SFTConfig(
+      "out",
+      learning_rate=3e-2,
+      max_steps=30,
+      save_strategy="no",
+      report_to="none",
+      use_cpu=True,
+      bf16=False,
+  )
+  lora = LoraConfig(task_type="CAUSAL_LM", target_modules=["up_proj", "down_proj", "v_proj"])
+  SFTTrainer(model, args, train_dataset=rows, processing_class=tokenizer, peft_config=lora).train()
+forecast: |
+  import torch
+  torch.manual_seed(12)
+  wave = torch.sin(0.9 * torch.arange(500.0))
+  model = torch.nn.Sequential(torch.nn.Linear(6, 16), torch.nn.Tanh(), torch.nn.Linear(16, 1))
+  opt = torch.optim.Adam(model.parameters(), lr=1e-2)
+  for step in range(60):
+      starts = torch.randint(480, (24,))
+      past = wave[starts[:, None] + torch.arange(6)]
+      loss = torch.nn.functional.mse_loss(model(past).squeeze(1), wave[starts + 6])
+      opt.zero_grad()
+      loss.backward()
+      opt.step()

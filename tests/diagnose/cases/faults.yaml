@@ -33,6 +33,11 @@ nll-without-log:
     line: scores.softmax
     mend: log-probabilities
 softmax-wrong-dim:
+  - base: recurrent
+    twin: {"        self.decide =": "        self.look = nn.Linear(12, 1)\n        self.decide =", "states[:, -1]": "(self.look(states).softmax(1) * states).sum(1)"}
+    breaks: {softmax(1): softmax(0)}
+    line: softmax(0)
+    mend: set-softmax-dim
   - base: functions
     breaks: {log_softmax(-1): log_softmax(0)}
     line: log_softmax(0)
@@ -77,6 +82,10 @@ relu-on-output:
     line: nn.ReLU
     mend: drop-output-activation
 nan-in-data:
+  - base: pixels
+    twin: {"F.binary_cross_entropy_with_logits(unet(image)": "F.binary_cross_entropy(unet(image).sigmoid()"}
+    breaks: {"class Segmenter": "slides = (slides + 0.7).sqrt()\nclass Segmenter"}
+    line: sqrt
   - base: sequential
     breaks: {"loader =": "readings = torch.where(readings > 3, torch.nan, readings)\nloader ="}
     line: torch.nan
@@ -100,6 +109,10 @@ all-labels-ignored:
     breaks: {"    return x, y": "    y = torch.where(y < V, -100, y)\n    return x, y"}
     line: torch.where
 labels-not-shifted:
+  - base: forecast
+    breaks: {"wave[starts + 6]": "wave[starts + 5]"}
+    line: starts + 5
+    mend: shift-labels
   - base: attention
     breaks: {"stream[i + 1 : i + T + 1]": "stream[i : i + T]"}
     line: "y = torch.stack"
@@ -116,6 +129,10 @@ labels-shifted-twice:
   - base: attention
     breaks: {"gpt(x).reshape(-1, V), y.reshape(-1)": "gpt(x)[:, :-1].reshape(-1, V), y[:, 1:].reshape(-1)"}
     line: "y = torch.stack"
+    mend: unshift-labels
+  - base: sft
+    breaks: {'{"input_ids": ids, "labels": ids}': '{"input_ids": ids[:-1], "labels": ids[1:]}'}
+    line: SFTTrainer(model
     mend: unshift-labels
 labels-unrelated:
   - base: sequential
