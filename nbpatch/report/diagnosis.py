@@ -73,7 +73,7 @@ def loss_panel(diagnosis: Diagnosis) -> Panel | None:
     values = [value for line in lines for _, value in line.points]
     guess = f" (guessing: {diagnosis.guess:.3g})" if diagnosis.guess else ""
     is_wide = min(values) > 0 and max(values) > LOGARITHMIC_RATIO * min(values)
-    return Panel("loss", f"Training loss{guess}", tuple(lines), is_wide, x_label="batch")
+    return Panel("loss", f"Training loss{guess}", tuple(lines), is_wide)
 
 
 def _thinned(losses: Sequence[float]) -> tuple[tuple[float, float], ...]:
