@@ -113,8 +113,7 @@ def _blurred(machine: Machine, given: Arguments, reason: str) -> Arguments:
 def _enter(
     machine: Machine, function: Function, arguments: Arguments, node: ast.AST | None
 ) -> Returned:
-    is_lazy = isinstance(function.node, ast.AsyncFunctionDef)
-    if not (is_lazy or function.node in function.moment.unit.generators):
+    if not function.is_resumed:
         return _run(machine, function, arguments, node)
     reason = f"{getattr(function.node, 'name', 'a generator')} may change it whenever it is resumed"
     with effects.deferred(machine, node or function.node, reason) as region:

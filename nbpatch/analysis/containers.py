@@ -181,7 +181,7 @@ def deep_copy(
         if depth > DEEPEST_COPY:
             return machine.unknown("it is nested too deeply to copy")
         if isinstance(root, Choice):
-            if not any(map(members.is_own, root.leaves)):
+            if not any(leaf.is_own for leaf in root.leaves):
                 return value
             return Choice(root.test, visit(root.yes, depth + 1), visit(root.no, depth + 1), None)
         if depth and getattr(root, "base", None):  # a model's layers

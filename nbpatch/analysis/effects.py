@@ -45,16 +45,17 @@ def aliased(machine: Machine, values: Iterable[Value]) -> list[Value]:
     queue, seen = list(values), set()
     for value in queue:
         root = value.root
-        if root.constant is not UNKNOWN or root in seen:
+        is_plain_data = root.is_data and not (root.holds or root.is_config)
+        if is_plain_data or root.constant is not UNKNOWN or root in seen:
             continue
         seen.add(root)
-        if isinstance(root, Call):
+        if root.is_data:
             found += [root] * root.is_config
             queue += root.holds
-        elif isinstance(root, Holder | Function):
-            found.append(root)
-        elif isinstance(root, Op):
+        elif type(root) is Op:
             queue += _exposed_by(machine, root)
+        elif isinstance(root, (Holder, Function)):
+            found.append(root)
         elif isinstance(root, Choice):
             queue += (root.yes, root.no)
         elif isinstance(root, Partial):
@@ -69,7 +70,7 @@ def aliased(machine: Machine, values: Iterable[Value]) -> list[Value]:
 
 
 def _exposed_by(machine: Machine, op: Op) -> Iterable[Value]:
-    if op.is_data or op.name in ("text", "len", "slice", "range") or not op.operands:
+    if op.name in ("text", "len", "slice", "range") or not op.operands:
         return ()
     owner = op.operands[0].root
     if op.name == "attr":

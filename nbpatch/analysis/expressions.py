@@ -149,6 +149,7 @@ def _boolean(machine: Machine, node: ast.BoolOp) -> Value:
 
 def _conditional(machine: Machine, node: ast.IfExp) -> Value:
     test = evaluate(machine, node.test)
+    hooks.escape(machine, test.root)
     decided, yes, no = machine.fork(
         test, lambda: evaluate(machine, node.body), lambda: evaluate(machine, node.orelse)
     )

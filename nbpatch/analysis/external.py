@@ -6,7 +6,7 @@ import ast
 import builtins
 from functools import partial
 
-from nbpatch.analysis import calls, effects, files, hooks
+from nbpatch.analysis import calls, containers, effects, files, hooks
 from nbpatch.analysis.machine import Machine
 from nbpatch.analysis.moments import Frame
 from nbpatch.analysis.values import (
@@ -37,6 +37,7 @@ READING_METHODS = frozenset(
 )
 # These take a function, and are done with it when they return.
 CALLS_BACK_AT_ONCE = frozenset(("sorted", "min", "max", "sort", "reduce", "run", "timeit"))
+STARTERS = ("Thread", "Process", "spawn")
 PASSES_ARGUMENTS = ("args", "kwargs", "fn_kwargs")
 
 
@@ -49,16 +50,21 @@ def record(machine: Machine, callee: Value, arguments: Arguments, node: ast.AST 
 
 def call(machine: Machine, callee: Value, arguments: Arguments, node: ast.AST | None) -> Value:
     made = record(machine, callee, arguments, node)
-    files.note_write(machine, made)
+    if made.short_name in files.WRITERS or machine.modules.files.written.current:
+        files.note_write(machine, made)
     if result := machine.library.call(machine, made):
         return result if result is made else Alias(result, node, machine.moment)
     given = effects.aliased(machine, [made.receiver or callee, *made.arguments])
+    has_state = machine.external.current or made.package in (*machine.retained, "sys")
+    if not (given or has_state):
+        return made
     is_known = machine.library.only_reads(made.package, made.short_name)
     if not is_known:
         made.holds = tuple(given)  # the result may be one of them, or keep them
-    if not (is_known or only_reads(made)):
-        given = _invalidate(machine, made, given)
     callbacks = [each for each in made.arguments if isinstance(each.root, Function | Partial)]
+    is_starter = made.short_name in STARTERS and callbacks  # whose own effects are traced
+    if not (is_known or only_reads(made) or is_starter):
+        given = _invalidate(machine, made, given)
     for callback in callbacks:
         _call_back(machine, made, callback, is_known)
     handled = {_function_of(each) for each in callbacks}
@@ -71,12 +77,10 @@ def call(machine: Machine, callee: Value, arguments: Arguments, node: ast.AST | 
 
 
 def only_reads(made: Call) -> bool:
-    if made.receiver:
-        return made.short_name in READING_METHODS or (
-            made.package in READING_MODULES and not getattr(made.receiver.root, "holds", ())
-        )
-    if made.name in READING_BUILTINS:
+    if made.name in READING_BUILTINS or made.short_name in READING_METHODS:
         return True
+    if made.receiver:
+        return made.package in READING_MODULES and not made.receiver.root.holds
     return made.package in READING_MODULES and made.short_name not in ("shuffle", "reduce")
 
 
@@ -84,10 +88,9 @@ def _invalidate(machine: Machine, made: Call, given: list[Value]) -> list[Value]
     reason = f"{_name(made)} may change it"
     if made.name and not made.name.startswith(effects.MAIN_HANDLES):
         # A package may have kept what it was given before, and may change its own attributes.
-        kept = machine.retained.setdefault(made.package, {})
-        given = [*given, *kept]
-        if machine.possible:
-            kept.update(dict.fromkeys(given))
+        given = list(dict.fromkeys([*given, *machine.retained.get(made.package, ())]))
+        if given and machine.possible:
+            machine.retained[made.package] = given
         owners = [made.callee, *made.arguments]
         packages = {each.root.name.partition(".")[0] for each in owners if type(each.root) is Ref}
         for name, value in machine.external.items():
@@ -109,8 +112,7 @@ def _function_of(callback: Value) -> Value:
 
 def _call_back(machine: Machine, made: Call, callback: Value, is_known: bool) -> None:
     """Trace a function that is handed over, since the training itself may be in it."""
-    passes_more = any(name in made.keywords for name in PASSES_ARGUMENTS)
-    arguments = Arguments([], {}, open=True, keeps_defaults=is_known and not passes_more)
+    arguments = _arguments_for(machine, made, is_known)
     at_once = made.short_name in CALLS_BACK_AT_ONCE or machine.library.calls_back_at_once(made)
     reason = f"{_name(made)} may call code that changes it"
     is_called = Frame(
@@ -120,6 +122,22 @@ def _call_back(machine: Machine, made: Call, callback: Value, is_known: bool) ->
         result = calls.call(machine, callback, arguments)
     if not is_known:
         made.holds += (callback, *effects.aliased(machine, [result]))
+
+
+def _arguments_for(machine: Machine, made: Call, is_known: bool) -> Arguments:
+    """What a callback is given. Threads and processes pass on their `args` and `kwargs`."""
+    args = made.argument_or("args", 1 if made.short_name == "spawn" else None, ()).root
+    keywords = made.keywords.get("kwargs")
+    table = machine.table("dict", ())
+    if keywords:
+        containers.merge_into(machine, table, keywords)
+    if made.short_name in STARTERS and (isinstance(args, Table) or args.known == ()):
+        rank = [machine.unknown("it is the process's rank")] * (made.short_name == "spawn")
+        given = {str(key): value for key, value in table.store.items()}
+        listed = args.values() if isinstance(args, Table) else []
+        return Arguments([*rank, *listed], given, table.open or getattr(args, "open", False))
+    passes_more = any(name in made.keywords for name in PASSES_ARGUMENTS)
+    return Arguments([], {}, open=True, keeps_defaults=is_known and not passes_more)
 
 
 def may_run_later(machine: Machine, function: Function | Instance, reason: str) -> None:

@@ -18,6 +18,8 @@ from nbpatch.notebook.code import Magic
 from nbpatch.notebook.document import Document
 from nbpatch.notebook.other_files import other_document, project_root
 
+WRITERS = {"open", "write_text", "chdir", "system", "run", "copy", "copy2", "copyfile", "move"}
+WRITERS |= {"rename", "replace"}
 CHANGES_FILES = re.compile(r">|\b(?:sed|cp|mv|wget|curl|tee|yq|jq|gdown|rm|patch|perl)\b")
 
 

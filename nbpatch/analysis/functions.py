@@ -29,6 +29,8 @@ TRANSPARENT = frozenset(
 def define(machine: Machine, node: ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda) -> Value:
     function = Function(node, machine.moment, machine.scope)
     name = getattr(node, "name", "")
+    may_yield = "yield" in machine.unit.source and "yield" in machine.unit.source_of(node)
+    function.is_resumed = isinstance(node, ast.AsyncFunctionDef) or (may_yield and _yields(node))
     function.is_generic = machine.decorating or name in hooks.ACCESS_HOOKS
     if name == "__getitem__":  # of a container, that is, and not of a data set
         function.is_generic = not (machine.scope.owner and machine.scope.owner.has_library_base)
@@ -46,6 +48,14 @@ def define(machine: Machine, node: ast.FunctionDef | ast.AsyncFunctionDef | ast.
         function
         if isinstance(node, ast.Lambda)
         else decorate(machine, function, node.decorator_list)
+    )
+
+
+def _yields(node: ast.AST) -> bool:
+    return any(
+        isinstance(part, ast.Yield | ast.YieldFrom)
+        or (not isinstance(part, ast.FunctionDef | ast.Lambda) and _yields(part))
+        for part in ast.iter_child_nodes(node)
     )
 
 

@@ -30,7 +30,7 @@ FOLLOWED = {*ACCESS_HOOKS, "__init__", "__post_init__", "__call__", "__enter__",
 OPERATORS = {ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "truediv", ast.BitOr: "or"}
 # A method that may write to more than its own object, and the variable that it writes through.
 WRITES_OUTSIDE = re.compile(
-    r"(?m)^\s*(?:global|nonlocal) |^\s*(\w+)[.\[][^=\n(]*[^=!<>\n(]=[^=]|\b(\w+)\.update\("
+    r"(?m)(?:^|: )\s*(?:global |nonlocal |(\w+)[.\[][^=\n(]*[^=!<>\n(]=[^=])|\b(\w+)\.update\("
 )
 
 
@@ -143,7 +143,7 @@ def operate(
 def escape(machine: Machine, *roots: Value) -> None:
     """Objects are used in a way that is not modelled, so their methods may be run from now on."""
     for root in roots:
-        if isinstance(root, Instance) and root.cls and root not in machine.rehearsed:
+        if type(root) is Instance and root.cls and root not in machine.rehearsed:
             if machine.possible:
                 machine.rehearsed.add(root)
             for name, method in _called_implicitly(root.cls):
@@ -175,6 +175,6 @@ def _writes_outside(method: Function) -> bool:
     for match in WRITES_OUTSIDE.finditer(source):
         name = match[1] or match[2]
         held = method.scope.lookup(name) if name else None
-        if not name or (held and members.is_own(held.root)):
+        if not name or (held and held.root.is_own):
             return True
     return False

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable, Hashable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal, TypeVar
 
@@ -83,7 +82,7 @@ class Machine:
         self.journal: list[tuple[Store, Hashable, Value | None]] = []
         self.counters: dict[tuple[Store, Hashable], Counter] = {}
         self.external = Store(0)  # attributes assigned on external things, by dotted name
-        self.retained: dict[str, dict[Value, None]] = {}  # what each unknown package was given
+        self.retained: dict[str, list[Value]] = {}  # what each unknown package was given
         self.rehearsed: set[Value] = set()
         self.risks = 0  # how many things that may raise have been done
         self.raising = False
@@ -161,28 +160,17 @@ class Machine:
     def unknown(self, reason: str, node: ast.AST | None = None) -> Unknown:
         return Unknown(reason, node, self.moment)
 
-    @contextmanager
-    def inside(self, frame: Frame) -> Iterator[None]:
-        path, moment = self.path, self.moment
-        self.path = (*path, frame)
+    def inside(self, frame: Frame) -> _Restore:
+        """Enter a frame, until the end of the `with` that this begins."""
+        restore, self.path = _Restore(self, ends_moment=True), (*self.path, frame)
         # What an expression does in one of its arms belongs to that arm's path.
-        self.moment = Moment(
-            self.unit, moment.statement, self.scope, self.path, self.time, self.live
-        )
-        try:
-            yield
-        finally:
-            self.moment.end = self.time
-            self.path, self.moment = path, moment
+        statement = self.moment.statement
+        self.moment = Moment(self.unit, statement, self.scope, self.path, self.time, self.live)
+        return restore
 
-    @contextmanager
-    def within(self, unit: Unit, scope: Scope) -> Iterator[None]:
-        saved = self.unit, self.scope, self.moment
-        self.unit, self.scope = unit, scope
-        try:
-            yield
-        finally:
-            self.unit, self.scope, self.moment = saved
+    def within(self, unit: Unit, scope: Scope) -> _Restore:
+        restore, self.unit, self.scope = _Restore(self, ends_moment=False), unit, scope
+        return restore
 
     def fork(
         self, test: Value, yes: Callable[[], Result], no: Callable[[], Result]
@@ -220,6 +208,23 @@ class Machine:
                 store.put(key, old, self.time)
         del self.journal[mark:]
         return result, dict(reversed(changes.items()))
+
+
+class _Restore:
+    """Puts the machine back where it was. It is much quicker than a `contextmanager`."""
+
+    def __init__(self, machine: Machine, ends_moment: bool) -> None:
+        self.machine, self.ends_moment = machine, ends_moment
+        self.saved = machine.unit, machine.scope, machine.path, machine.moment
+
+    def __enter__(self) -> None:
+        return None
+
+    def __exit__(self, *_: object) -> None:
+        machine = self.machine
+        if self.ends_moment:
+            machine.moment.end = machine.time
+        machine.unit, machine.scope, machine.path, machine.moment = self.saved
 
 
 @dataclass

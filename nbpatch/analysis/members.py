@@ -6,6 +6,7 @@ import ast
 import builtins
 import math
 from collections.abc import Callable, Hashable
+from typing import cast
 
 from nbpatch.analysis import calls, effects, files, hooks
 from nbpatch.analysis.machine import Machine, is_resolved
@@ -35,6 +36,7 @@ from nbpatch.analysis.values import (
 )
 
 BUILTIN_NAMES = frozenset(dir(builtins)) | {"display", "get_ipython", "__file__"}
+STEADY = {Ref, Class, Counter}
 CHANGES_LATER = "it is changed after it is handed to code that may read it later"
 
 
@@ -55,12 +57,17 @@ def read(machine: Machine, store: Store, key: Hashable) -> Value | None:
     if store.volatile and key in store.volatile:
         other, reason = store.volatile[key]
         return effects.maybe(store, value, other, reason)
-    if value and isinstance(value.root, Lazy) and not any(hop.barrier for hop in value.hops()):
-        value = value.root.resolve(machine)
-    if isinstance(value, Choice) and type(store) is Store:
+    if value and value.root.is_lazy and not any(hop.barrier for hop in value.hops()):
+        value = cast(Lazy, value.root).resolve(machine)
+    if type(value) is Choice and type(store) is Store:
         value = _narrowed(machine, value)
-    if not machine.regions or (value and isinstance(value.root, Ref | Class | Counter)):
+    if not machine.regions or store.born > machine.regions[-1].start:
         return value
+    return value if value and type(value.root) in STEADY else _watch(machine, store, key, value)
+
+
+def _watch(machine: Machine, store: Store, key: Hashable, value: Value | None) -> Value | None:
+    """A reading by code that may run again, and then find something else."""
     reading = None
     for region in machine.regions:
         if store.born > region.start:
@@ -69,8 +76,8 @@ def read(machine: Machine, store: Store, key: Hashable) -> Value | None:
         if (before and before.root) is not (now and now.root):
             continue  # the region has written it by now
         why = machine.unstable.get((region.node, key))
-        is_number = value and is_scalar(value.root) and not why
-        if region.loop and is_number and (why == "" or _is_counted(machine, store, key)):
+        varies = why == "" or (not why and value and _is_counted(machine, store, key))
+        if varies and region.loop and value and is_scalar(value.root):
             return vary(machine, store, key, region.loop)
         if why is not None:
             reason = why or ("it changes as a loop runs" if region.loop else CHANGES_LATER)
@@ -107,8 +114,9 @@ def _unsettled(machine: Machine, value: Value | None, reason: str) -> Value:
 def _is_counted(machine: Machine, store: Store, key: Hashable) -> bool:
     """A guess from the text, which spares most counters a second trace."""
     modules = machine.modules
-    is_shared = key in modules.declared or not isinstance(store, Scope) or store.is_class
-    return key in modules.counted and is_shared and store.current[key].number is not None
+    if key not in modules.counted or store.current[key].number is None:
+        return False
+    return key in modules.declared or not isinstance(store, Scope) or store.is_class
 
 
 def vary(machine: Machine, store: Store, key: Hashable, loop: Frame) -> Value:
@@ -152,7 +160,7 @@ def attribute(machine: Machine, owner: Value, name: str, node: ast.AST | None = 
         dotted = f"{root.name}.{name}"
         found = read(machine, machine.external, dotted) if machine.external.current else None
         found = found or machine.library.member(machine, owner, name)
-        if not found and name == "pi":
+        if not found and name == "pi" and machine.library.only_reads(root.name, name):
             return Const(math.pi, node, machine.moment)
         return Alias(found, node, machine.moment) if found else Ref(dotted, node, machine.moment)
     found = (
@@ -161,7 +169,9 @@ def attribute(machine: Machine, owner: Value, name: str, node: ast.AST | None = 
         else own_attribute(machine, owner, name)
     )
     found = found or machine.library.member(machine, owner, name)
-    if found := found or hooks.missing_attribute(machine, owner, name) or files.part(owner, name):
+    if not (found or root.is_data):
+        found = hooks.missing_attribute(machine, owner, name) or files.part(owner, name)
+    if found:
         return Alias(found, node, machine.moment)
     machine.risks += 1
     return Op("attr", (owner, Const(name)), node, machine.moment)
@@ -170,18 +180,22 @@ def attribute(machine: Machine, owner: Value, name: str, node: ast.AST | None = 
 def own_attribute(machine: Machine, owner: Value, name: str) -> Value | None:
     """An attribute that the program itself has given an object or its class."""
     root = owner.root
-    if not isinstance(root, Holder) or isinstance(root, Table):
+    if not isinstance(root, Holder) or type(root) is Table:
         return None
     if name == "__dict__":
         return machine.view(root.store)
+    if not root.is_own:
+        return read(machine, root.store, name) if name in root.store.current else None
     cls = root.cls if isinstance(root, Instance) else root
     if not isinstance(cls, Class):
-        is_there = name in root.store.current or isinstance(root, Instance)
-        return read(machine, root.store, name) if is_there else None
+        return read(machine, root.store, name)
     if name == "__class__" and cls is not root:
         return cls
-    definer = next((older for older in cls.lineage if name in older.store.current), None)
-    found = definer and read(machine, definer.store, name)
+    found = None
+    for older in cls.lineage:
+        if name in older.store.current:
+            found = read(machine, older.store, name)
+            break
     is_method = found and isinstance(found.root, Function)
     own = None
     if cls is not root and (name in root.store.current or not is_method):
@@ -214,15 +228,18 @@ def bind(machine: Machine, member: Value, owner: Value, name: str = "") -> Value
 
 
 def item(machine: Machine, owner: Value, index: Value, node: ast.AST | None = None) -> Value:
-    root, key = owner.root, key_of(machine, owner.root, index.known)
-    found = _each(root, lambda arm: item(machine, arm, index))
-    found = found or hooks.item(machine, owner, index) or _slice(machine, root, index)
+    root, key, found = owner.root, index.known, None
+    if root.is_own:
+        key = key_of(machine, root, key)
+        found = hooks.item(machine, owner, index) or _slice(machine, root, index)
+    elif type(root) is Choice:
+        found = _each(root, lambda arm: item(machine, arm, index))
     if not found and key is not UNKNOWN:
         if isinstance(root, Table) or (isinstance(root, Holder) and key in root.store.current):
             found = read(machine, root.store, key)
         found = found or machine.library.member(machine, owner, key)
         found = found or hooks.run(machine, owner, "__missing__", index)
-    machine.risks += not is_set(found)
+    machine.risks += not (found and is_set(found))
     if found:
         return Alias(found, node, machine.moment)
     return Op("item", (owner, index), node, machine.moment)
@@ -251,7 +268,7 @@ def _slice(machine: Machine, root: Value, index: Value) -> Value | None:
 
 def _each(root: Value, get: Callable[[Value], Value]) -> Value | None:
     """Read from both arms of an undecided choice between the program's own objects."""
-    if not isinstance(root, Choice) or not any(map(is_own, root.leaves)):
+    if not isinstance(root, Choice) or not any(leaf.is_own for leaf in root.leaves):
         return None
     if root.yes.known is None or root.no.known is None:
         return get(root.no if root.yes.known is None else root.yes)
@@ -266,14 +283,10 @@ def _on(choice: Choice, value: Value, taken: bool) -> Value:
     return value
 
 
-def is_own(root: Value) -> bool:
-    return isinstance(root, Instance | Class | Table)
-
-
 def set_member(machine: Machine, owner: Value, key: Hashable, value: Value) -> None:
     """Assign an attribute or entry, past any hook."""
     _store(machine, owner, key, value)
-    if not all(map(is_own, owner.alternatives)):
+    if not all(leaf.is_own for leaf in owner.alternatives):
         machine.trace.writes.append(Write(owner, key, value, machine.moment))
 
 
@@ -281,7 +294,7 @@ def _store(machine: Machine, owner: Value, key: Hashable, value: Value) -> None:
     root = owner.root
     key = key_of(machine, root, key)
     reason = "it may be what an assignment to an unresolved target changes"
-    if isinstance(root, Choice) and any(map(is_own, root.leaves)):
+    if isinstance(root, Choice) and any(leaf.is_own for leaf in root.leaves):
         yes, no = root.yes, root.no
         machine.fork(
             root.test,
@@ -291,7 +304,7 @@ def _store(machine: Machine, owner: Value, key: Hashable, value: Value) -> None:
     elif isinstance(root, Choice):
         for leaf in root.leaves:
             _store(machine, leaf, key, value)
-    elif key is UNKNOWN and (is_own(root) or getattr(root, "is_config", False)):
+    elif key is UNKNOWN and (root.is_own or root.is_config):
         assert isinstance(root, Holder)
         effects.invalidate(machine, [root], reason)
         root.holds += (value,)
@@ -302,6 +315,6 @@ def _store(machine: Machine, owner: Value, key: Hashable, value: Value) -> None:
         machine.write(machine.external, name, new or Op("changed", (owner,)))
     elif isinstance(root, Function):  # such as its `__defaults__`
         root.defaults = {} if str(key).endswith("defaults__") else root.defaults
-    if not (is_own(root) or isinstance(root, Choice) or getattr(root, "is_config", False)):
+    if not (root.is_own or isinstance(root, Choice) or root.is_config):
         is_cell = key == "cell_contents"
         effects.invalidate(machine, [owner], reason, UNKNOWN if is_cell else key)

@@ -38,6 +38,7 @@ class Modules:
         self.counted: set[object] = set()
         self.declared: set[object] = set()  # as global or nonlocal
         self.argv: list[Value] = []
+        self._listed: dict[tuple[str, ...], dict[str, set[str]]] = {}
 
     def new_scope(self, module: str, file: str = "") -> Scope:
         scope, path = Scope(0), self.files.document.path
@@ -108,35 +109,35 @@ class Modules:
                     0 if name.endswith("insert") else len(self.search_path), folder
                 )
 
-    def _folders(self) -> list[str]:
-        beside, root = [posixpath.dirname(name) for name in self.running[:1]], self.files.root
-        folders = (*self.search_path, *beside, self.files.cwd or ".", ".", root, f"{root}/src")
-        return list(dict.fromkeys(map(posixpath.normpath, folders)))
+    def _folders(self, top: str) -> list[str]:
+        """The folders on the module search path that may hold a top-level name."""
+        files = self.files
+        key = (*self.search_path, *map(posixpath.dirname, self.running[:1]), files.cwd or ".")
+        if key not in self._listed:
+            folders = dict.fromkeys((*key, ".", files.root, f"{files.root}/src"))
+            listings = {each: files.document.disk.listing(files.folder / each) for each in folders}
+            self._listed[key] = {each: set(names) for each, names in listings.items()}
+        listed = self._listed[key].items()
+        return [
+            each for each, names in listed if self.written or top in names or f"{top}.py" in names
+        ]
 
     def load(self, machine: Machine, dotted: str, folder: str | None = None) -> Instance | None:
-        """One of the project's modules, or a folder of them."""
-        top, listing = dotted.partition(".")[0], self.files.document.disk.listing
-        for start in [folder] if folder else self._folders():
-            if not (
-                self.written
-                or folder
-                or {top, f"{top}.py"} & set(listing(self.files.folder / start))
-            ):
-                continue
+        """One of the project's modules."""
+        for start in [folder] if folder else self._folders(dotted.partition(".")[0]):
             stem = posixpath.join(start, dotted.replace(".", "/"))
             for name in map(posixpath.normpath, (f"{stem}/__init__.py", f"{stem}.py")):
+                if name == self.files.document.path.name:  # a script may import itself
+                    self.loaded[name] = machine.namespace(())
+                    self.loaded[name].store = machine.main
                 if name not in self.loaded and (units := self.find(machine, name)):
                     self.loaded[name] = module = machine.namespace(())
                     module.store = scope = self.new_scope(dotted, name)
-                    self._import(machine, name, units, scope)
+                    scope.born = machine.tick()  # no branch around the import takes it back
+                    self.run(machine, name, units, scope)
                 if name in self.loaded:
                     return self.loaded[name]
         return None
-
-    def _import(self, machine: Machine, name: str, units: list[Unit], scope: Scope) -> None:
-        """A module is run once, so no branch around its first import may take that back."""
-        scope.born = machine.tick()
-        self.run(machine, name, units, scope)
 
     def reload(self, machine: Machine, module: Instance) -> None:
         for name, loaded in list(self.loaded.items()):

@@ -16,8 +16,6 @@ if TYPE_CHECKING:
     from nbpatch.analysis.values import Value
 
 Located = ast.expr | ast.stmt
-FUNCTION_NODES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
-YIELDS = re.compile(r"yield\b")
 
 
 @dataclass(eq=False)
@@ -57,17 +55,6 @@ class Unit:
             for parent in ast.walk(self.tree)
             for child in ast.iter_child_nodes(parent)
         }
-
-    @cached_property
-    def generators(self) -> set[ast.AST]:
-        """The functions that yield."""
-        found = set()
-        for node in self.parents if YIELDS.search(self.source) else ():
-            if isinstance(node, ast.Yield | ast.YieldFrom):
-                while node in self.parents and not isinstance(node, FUNCTION_NODES):
-                    node = self.parents[node]
-                found.add(node)
-        return found
 
     def source_of(self, node: Located) -> str:
         """The whole lines that a node stands on."""

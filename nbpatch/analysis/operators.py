@@ -134,9 +134,9 @@ def is_scalar(root: Value) -> bool:
 
 def is_set(entry: Value | None) -> bool | None:
     """Whether an entry or attribute is there. None if that depends on the path."""
-    return bool(entry) and (
-        None if entry and any(isinstance(root, Missing) for root in entry.alternatives) else True
-    )
+    if entry and type(entry.root) in (Choice, Missing):
+        return None if any(type(root) is Missing for root in entry.alternatives) else True
+    return bool(entry)
 
 
 def truth(value: Value, depth: int = 0) -> bool | None:

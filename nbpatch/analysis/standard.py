@@ -30,6 +30,7 @@ from nbpatch.analysis.values import (
     Function,
     Holder,
     Instance,
+    Op,
     Partial,
     Ref,
     Table,
@@ -48,6 +49,8 @@ def call(
 ) -> Value | None:
     """The result of a call that is understood, or None."""
     root = callee.root
+    if type(root) is not Ref and not _may_be_modelled(root):
+        return None
     invocation = Invocation(
         machine, arguments.args, arguments.keywords, node, arguments.open, arguments.unpacked
     )
@@ -92,6 +95,14 @@ def call(
     return files.call_method(invocation, owner, name) or dynamic.call_method(
         invocation, owner, name
     )
+
+
+def _may_be_modelled(callee: Value) -> bool:
+    """False for most calls, which are of tensors' methods and of layers."""
+    if type(callee) is Op and callee.name == "attr":
+        owner = callee.operands[0].root
+        return not (type(owner) is Op and owner.is_data)
+    return type(callee) is not Call
 
 
 def _text_method(invocation: Invocation, text: Value, name: str) -> Value:

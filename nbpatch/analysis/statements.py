@@ -24,7 +24,7 @@ from nbpatch.analysis import (
 from nbpatch.analysis.machine import Machine
 from nbpatch.analysis.operators import operate, truth
 from nbpatch.analysis.trace import Exit
-from nbpatch.analysis.values import Arguments, Const, Op, Table, Value
+from nbpatch.analysis.values import Arguments, Class, Const, Op, Table, Value
 
 # How a block is certain to end, or None if it may run on.
 Flow = Literal["return", "break", "continue", "raise"] | None
@@ -62,6 +62,7 @@ def _guards_the_rest(machine: Machine, node: ast.If) -> bool:
 
 def _if(machine: Machine, node: ast.If, rest: Sequence[ast.stmt]) -> Flow:
     test = expressions.evaluate(machine, node.test)
+    hooks.escape(machine, test.root)
     return branch(
         machine,
         test,
@@ -89,7 +90,7 @@ def assign(machine: Machine, target: ast.expr, value: Value) -> None:
     elif isinstance(target, ast.Tuple | ast.List):
         count, root = len(target.elts), value.root
         star = next((i for i, part in enumerate(target.elts) if type(part) is ast.Starred), count)
-        if members.is_own(root) and not (isinstance(root, Table) and root.kind == "list"):
+        if root.is_own and not (isinstance(root, Table) and root.kind == "list"):
             hooks.escape(machine, root)
             value = Op("iter", (value,))
         positions = (Const(index - count * (index >= star)) for index in range(count))
@@ -132,7 +133,7 @@ def _augment(machine: Machine, node: ast.AugAssign) -> None:
         )
     change, root = expressions.evaluate(machine, node.value), old.root
     new = hooks.operate(machine, node.op, old, change, in_place=True)
-    is_mutable = members.is_own(root) and not getattr(root, "is_tuple", False)
+    is_mutable = root.is_own and not getattr(root, "is_tuple", False)
     if not new and is_mutable and isinstance(node.op, ast.Add | ast.BitOr):
         method = "extend" if isinstance(node.op, ast.Add) else "update"
         calls.call(machine, members.attribute(machine, old, method), Arguments([change]))
@@ -200,8 +201,14 @@ def _assert(machine: Machine, node: ast.Assert) -> Flow:
 def _raise(machine: Machine, node: ast.Raise) -> Flow:
     machine.risks += 1
     if node.exc and any(frame.kind in ("try", "with") for frame in machine.path):
-        effects.rehearse(machine, partial(expressions.evaluate, machine, node.exc), RAISED, False)
+        effects.rehearse(machine, partial(_make_exception, machine, node.exc), RAISED, False)
     return "raise"
+
+
+def _make_exception(machine: Machine, node: ast.expr) -> None:
+    made = expressions.evaluate(machine, node)
+    if isinstance(made.root, Class):
+        calls.call(machine, made, Arguments([]))
 
 
 def _match(machine: Machine, node: ast.Match) -> Flow:

@@ -28,6 +28,9 @@ class Value:
     constant: Any = UNKNOWN
     source: Value | None = None
     is_data = False  # made by a library, like a tensor, and no mere number
+    is_own = False  # a container, class or object that the program itself has made
+    is_config = False  # a library's object of settings, which whoever is given it can change
+    is_lazy = False
     barrier = False  # an edit at an earlier hop might not reach this one
     failure = ""  # why the config file that it should have come from cannot be read
     holds: tuple[Value, ...] = ()  # of an unresolved value: what it may be, or give access to
@@ -76,8 +79,7 @@ class Const(Value):
     def __init__(
         self, constant: object, node: ast.AST | None = None, moment: Moment | None = None
     ) -> None:
-        super().__init__(node, moment)
-        self.constant = constant
+        self.node, self.moment, self.root, self.constant = node, moment, self, constant
 
 
 class Default(Const):
@@ -119,6 +121,8 @@ class Missing(Unknown):
 
 class Lazy(Unknown):
     """An entry that is worked out each time that it is read."""
+
+    is_lazy = True
 
     def resolve(self, machine: Machine) -> Value:
         raise NotImplementedError
@@ -178,9 +182,8 @@ class Op(Value):
         node: ast.AST | None = None,
         moment: Moment | None = None,
     ) -> None:
-        super().__init__(node, moment)
-        self.name = name
-        self.operands = operands
+        self.node, self.moment, self.root = node, moment, self
+        self.name, self.operands = name, operands
 
 
 class Choice(Value):
@@ -236,6 +239,7 @@ class Holder(Value):
 class Table(Holder):
     """A dict, or a list or tuple keyed by index."""
 
+    is_own = True
     is_tuple = False
     is_set = False
 
@@ -271,7 +275,6 @@ class Call(Holder):
 
     moment: Moment
     is_data = True
-    is_config = False  # settings, which whoever is given them can change
 
     def __init__(
         self, callee: Value, arguments: Arguments, node: ast.AST | None, moment: Moment, time: int
@@ -286,7 +289,7 @@ class Call(Holder):
         if isinstance(target, Op) and target.name == "attr":
             self.receiver, self.short_name = target.operands[0], target.operands[1].known
         self.defaults: dict[str, Value] = {}
-        self.package: str = package_of(callee)
+        self.package: str = self.name.partition(".")[0] or package_of(callee)
         self.is_object = self.short_name[:1].isupper()  # and so not None
 
     def argument(self, keyword: str, position: int | None = None) -> Value | None:
@@ -340,6 +343,7 @@ class Function(Value):
         self.accessors: dict[str, Value] = {}  # a property's `setter` and `deleter`
         self.is_generic = False  # see `Scope`
         self.wrapper = ""  # an unmodelled decorator
+        self.is_resumed = False  # a generator or coroutine function
 
     @property
     def owner(self) -> Class | None:
@@ -355,6 +359,8 @@ class Partial(Value):
 
 
 class Class(Holder):
+    is_own = True
+
     def __init__(self, node: ast.ClassDef, moment: Moment, body: Scope, bases: list[Value]) -> None:
         super().__init__(node, moment, body.born)
         self.store, self.name = body, node.name
@@ -397,6 +403,7 @@ class Instance(Holder):
     """
 
     moment: Moment
+    is_own = True
 
     def __init__(self, cls: Class | None, node: ast.AST | None, moment: Moment, born: int) -> None:
         super().__init__(node, moment, born)
@@ -432,15 +439,15 @@ def signature(value: Value) -> Hashable:
 def package_of(value: Value) -> str:
     """The top-level package that an external value comes from, or "" if that is not known."""
     root = value.root
-    while isinstance(root, Op) and root.name in ("attr", "item", "element"):
+    while type(root) is Op and root.name in ("attr", "item", "element"):
         root = root.operands[0].root
+    if type(root) is Call:
+        return root.package
     if isinstance(root, Instance) and root.cls and root.cls.foreign_bases:
         root = root.cls.foreign_bases[0]
     if isinstance(root, Choice):
         return next((each.package for each in root.leaves if isinstance(each, Call)), "")
-    if isinstance(root, Ref):
-        return root.name.partition(".")[0]
-    return root.package if isinstance(root, Call) else ""
+    return root.name.partition(".")[0] if isinstance(root, Ref) else ""
 
 
 def as_call(value: Value | None) -> Call | None:

@@ -122,11 +122,13 @@ class ConfigLibrary(Library):
         return calls.call(machine, main.function, Arguments([config]), invocation.node)
 
     def call(self, machine: Machine, call: Call) -> Value | None:
+        if not call.name:
+            return None
         if call.name == "deepspeed.initialize":
             deepspeed.add_optimizer(machine, call)
-        elif call.short_name.endswith(("Arguments", "Config")):
+        elif "deepspeed" in call.keywords and call.short_name.endswith(("Arguments", "Config")):
             deepspeed.override_arguments(machine, call)
-        return loading.note_dump(machine, call)
+        return loading.note_dump(machine, call) if call.package in loading.FORMATS else None
 
     def decorate(self, machine: Machine, node: ast.expr, by: Value, target: Value) -> Value | None:
         root = by.root

@@ -105,7 +105,7 @@ def _load_toml(invocation: Invocation) -> Value | None:
 
 def note_dump(machine: Machine, call: Call) -> Value | None:
     """Keep what `json.dump` and its like write, for the code that reads it again."""
-    if not (call.args and isinstance(call.args[0].root, Table) and call.package in FORMATS):
+    if not (call.args and isinstance(call.args[0].root, Table)):
         return None
     target = call.argument("fp", 1) or call.keywords.get("stream")
     if call.short_name not in ("dump", "safe_dump", "dumps") or call.args[0].root.kind != "dict":

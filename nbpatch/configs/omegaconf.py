@@ -114,7 +114,7 @@ def adopt(machine: Machine, value: Value, parent: Node | None) -> Value:
 def merge(machine: Machine, target: Node, other: Value) -> None:
     """Merge in place. Mappings are merged in turn, and anything else is replaced."""
     source = other.root if isinstance(other.root, Node) else adopt(machine, other, None)
-    if isinstance(source.root, Choice) and all(map(members.is_own, source.alternatives)):
+    if isinstance(source.root, Choice) and all(leaf.is_own for leaf in source.alternatives):
         yes, no = source.root.yes, source.root.no
         machine.fork(
             source.root.test,

@@ -13,6 +13,7 @@ from nbpatch.analysis.values import (
     Function,
     Instance,
     Op,
+    Ref,
     Table,
     Value,
     as_call,
@@ -155,6 +156,8 @@ class TorchLibrary(ConfigLibrary):
                 instance.store.put(name, method, machine.time)
 
     def member(self, machine: Machine, owner: Value, key: Hashable) -> Value | None:
+        if type(owner.root) is Ref:
+            return None
         if isinstance(key, str) and (optimizers := self.group_owners(owner)):
             own = [group.store.get(key) for group in optimizers[0].groups if group]
             is_rate = key in ("lr", "initial_lr")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from functools import lru_cache
 
 from nbpatch.analysis.values import Call, Ref, as_call
 
@@ -39,7 +40,7 @@ REPORTING = re.compile(
     r"(?i)(print|display|format|repr|open|info|debug|warn(ing)?|write\w*|append|update|type|id"
     r"|log(_\w+|ger)?|add_(scalars?|text|hparams)|set_(postfix|description|x?title|[xy]\w+)\w*"
     r"|\w*plot\w*|ax[hv]line|summary\w*|\w*(save|load|checkpoint|ckpt|resume)\w*"
-    r"|get_(current_|last_)?(lr|learning_rate))"
+    r"|get_(current_|last_)?(lr|learning_rate)|hasattr|isinstance|_found_inf_per_device)"
 )
 
 
@@ -64,6 +65,7 @@ CALLS_BACK_AT_ONCE = ("apply", "filter", "fork", "launch", "map", "optimize", "s
 BASE_CLASSES = ("Module", "Optimizer", "LRScheduler", "Tensor")
 
 
+@lru_cache(maxsize=4096)
 def only_reads(package: str, name: str) -> bool:
     return package in READERS or bool(READING.fullmatch(name))
 
