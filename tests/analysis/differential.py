@@ -4,6 +4,7 @@ python -m tests.analysis.differential FIRST_SEED COUNT
 """
 
 import builtins
+import gc
 import sys
 import types
 from collections import Counter
@@ -12,8 +13,8 @@ from math import isclose
 from pathlib import Path
 from unittest import mock
 
-from nbpatch.engine.inspect import inspect_document
 from nbpatch.engine.patch import patch_document
+from nbpatch.frameworks.discovery import analyse
 from nbpatch.notebook.files import document_from_sources
 from nbpatch.recipe.bind import bind
 from nbpatch.recipe.find import find_recipe
@@ -85,16 +86,16 @@ def _set_rate():
     return bind(find_recipe("set-lr"), {"lr": str(NEW_RATE)})
 
 
-def compare(source):
+def compare(source, actual=None):
     """How the rate is read and how it is patched. Raises AssertionError if either is wrong."""
-    actual = rates_of(source)
+    actual = actual or rates_of(source)
     document = document_from_sources([source], NOTEBOOK)
-    readings = [run.settings["lr"] for run in inspect_document(document).runs]
+    readings = [run.setting("lr") for run in analyse(document)[1]]
     assert readings, "no run is found"
     is_known = all(reading.status == "found" for reading in readings)
-    if is_known:
-        (value,) = {reading.value for reading in readings}
-        assert all(isclose(value, rate) for rate in actual), f"read {value}, but ran at {actual}"
+    read = [reading.value for reading in readings]
+    for rate in actual if is_known else ():
+        assert any(isclose(value, rate) for value in read), f"read {read}, but ran at {actual}"
     outcome, patched = patch_document(document, _set_rate(), "all")
     if outcome.status != "refused":
         after = rates_of(patched.cells[0].source)
@@ -112,7 +113,7 @@ def try_seeds(seeds):
         except Exception:
             runs = []
         try:
-            results[compare(source) if runs else "does not train"] += 1
+            results[compare(source, runs) if runs else "does not train"] += 1
         except Exception as error:
             failures[seed] = repr(error)
     return results, failures
@@ -120,6 +121,7 @@ def try_seeds(seeds):
 
 if __name__ == "__main__":
     first, count = map(int, sys.argv[1:])
+    gc.set_threshold(100_000)
     results, failures = try_seeds(range(first, first + count))
     for seed, error in sorted(failures.items(), key=lambda each: len(program(each[0])))[:5]:
         print(f"--- seed {seed}: {error}\n{program(seed)}")

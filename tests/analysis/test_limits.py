@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.harness.snippets import apply, inspect, read
+from tests.harness.snippets import apply, read, refused
 
 RUN = "\noptimizer = optim.Adam(model.parameters(), lr=rate)\nEACH_BATCH"
 
@@ -47,18 +47,29 @@ SOURCES = {
 }
 
 
-@pytest.mark.parametrize("name", SOURCES)
-def test_extreme_code_is_patched_rightly_or_refused(name):
+UNKNOWN = {"doubling unknown", "many branches", "deep calls", "recursion", "mutual recursion"}
+REFUSED = {
+    "long chain of names": "too deeply derived",
+    "long chain of sums": "too deeply derived",
+    "doubling list": "too long to trace",
+    "many elifs": "nested too deeply",
+    "deep loops": "no one place",
+    "long sum": "cannot be read",
+    "exponential calls": "too long to trace",
+    "exponential lambdas": "too long to trace",
+}
+
+
+@pytest.mark.parametrize("name", [name for name in SOURCES if name not in REFUSED])
+def test_extreme_code_is_patched(name):
     code = SOURCES[name] + RUN
-    found = inspect(code)
-    assert found.error or found.runs or found.warnings
-    assert all(run.settings["lr"].value in (0.5, None) for run in found.runs)
-    outcome, result = apply("set-lr", code, lr=0.25)
-    if outcome.status == "changed":
-        assert read(result) == 0.25
-    else:
-        assert outcome.status in ("refused", "error")
-        assert "\n" in outcome.reason, "a refusal says what to do next"
+    assert read(code) == ("unknown" if name in UNKNOWN else 0.5)
+    assert read(apply("set-lr", code, lr=0.25)[1]) == 0.25
+
+
+@pytest.mark.parametrize("name", REFUSED)
+def test_code_past_a_limit_is_refused_with_advice(name):
+    assert refused("set-lr", SOURCES[name] + RUN, REFUSED[name], lr=0.25).problem.advice
 
 
 def test_modules_that_import_each_other_are_read_once():

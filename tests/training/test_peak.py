@@ -4,7 +4,7 @@ import pytest
 from pytest import approx
 
 from tests.harness.running import train
-from tests.harness.snippets import patched
+from tests.harness.snippets import becomes, patched, read
 
 FLOORS = {
     "scheduler": """
@@ -65,3 +65,29 @@ def test_a_second_phase_at_a_lower_rate_is_not_left_above_the_peak():
     """
     result = patched("set-lr", code, run="all", lr=1e-4)
     assert max(train(result).run.rates) == approx(1e-4)
+
+
+def test_groups_that_are_each_assigned_a_rate_keep_their_ratio():
+    code = """
+    FAST, SLOW = 0.01, 0.001
+    groups = [{"params": model[0].parameters()}, {"params": model[1].parameters()}]
+    optimizer = optim.Adam(groups)
+    for step, (x, y) in enumerate(loader):
+        optimizer.param_groups[0]["lr"] = FAST * (1 - step / 20)
+        optimizer.param_groups[1]["lr"] = SLOW * (1 - step / 20)
+        UPDATE"""
+    assert read(code) == [0.01, 0.001]
+    becomes("set-lr", code, code.replace("0.01, 0.001", "0.5, 0.05"), lr=0.5)
+
+
+def test_the_peak_is_read_where_each_epoch_makes_its_own_loader():
+    code = """
+    PEAK = 0.01
+    optimizer = optim.Adam(model.parameters())
+    for epoch in range(3):
+        batches = DataLoader(dataset, 4)
+        for index, (x, y) in enumerate(batches):
+            done = (epoch * len(batches) + index) / (3 * len(batches))
+            optimizer.param_groups[0]["lr"] = PEAK * (1 - done)
+            UPDATE"""
+    becomes("set-lr", code, code.replace("0.01", "0.5"), lr=0.5)

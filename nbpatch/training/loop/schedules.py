@@ -152,6 +152,8 @@ def _by_hand(use: OptimizerUse, writes: list[Write], schedule: Schedule) -> Part
         counters(rate) and not step
     ):
         part.stated_shape = "unknown"
+        lengths_only = all(isinstance(each, Counter) or as_op(each, "len") for each in leaves)
+        part.outlines = [Curve(rate, step)] if step and lengths_only else []
     elif step:
         counter = max(counters(step), key=lambda each: each.loop.moment.time)
         first = initial_value(counter.start).number if step is counter else 0
@@ -163,6 +165,9 @@ def _by_hand(use: OptimizerUse, writes: list[Write], schedule: Schedule) -> Part
         part.lockstep = part.pace == "step" and in_time and each_step
     else:
         part.curve = Curve(rate, Unknown(""))
+    if len(indices - {UNKNOWN}) > 1 and len({write.value.root for write in writes}) > 1:
+        # Each group has a formula of its own.
+        part.outlines = [Curve(each.value, _step_of(each.value) or Unknown("")) for each in writes]
     return part
 
 

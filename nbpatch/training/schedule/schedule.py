@@ -40,6 +40,8 @@ class Part:
     scheduler: Scheduler | None = None
     writes: list[Write] = field(default_factory=list)
     starts: list[Value] | None = None  # if each rate is made from the last: where else it begins
+    # Curves that are good only for their peaks: one for each group, or one of varying length.
+    outlines: list[Curve] = field(default_factory=list)
 
     @classmethod
     def of(cls, scheduler: Scheduler, pace: Pace, lockstep: bool) -> Part:
@@ -149,7 +151,16 @@ class Schedule:
         return peak
 
     def _written_peak(self, part: Part) -> Peak | None:
-        curve, base = part.readable, self.base_rates
+        if not part.outlines:
+            return self._peak_of(part.readable)
+        peaks = [self._peak_of(each) if each.is_readable else None for each in part.outlines]
+        whole = [peak for peak in peaks if peak and peak.scale == 1]
+        values = list(dict.fromkeys(value for peak in whole for value in peak.values))
+        lower = [value for peak in whole for value in peak.lower]
+        return Peak(values, 1.0, lower) if len(whole) == len(peaks) else None
+
+    def _peak_of(self, curve: Curve | None) -> Peak | None:
+        base = self.base_rates
         knob = curve.scale_knob if curve else None
         if not (curve and knob):
             return None

@@ -1,0 +1,37 @@
+"""What is said of a file whose training is not where, or what, nbpatch expects."""
+
+import pytest
+
+from tests.harness.patching import settings, unchanged
+
+
+@pytest.mark.parametrize(
+    "name, code",
+    [
+        ("fastai", "from fastai.vision.all import *\nlearn.fine_tune(1)"),
+        ("Keras", "from tensorflow import keras\nmodel.fit(x, y)  # trains"),
+        ("JAX", "import optax\nparams = optax.apply_updates(params, updates)"),
+        ("Composer", "from composer import Trainer\nTrainer(model=model).fit()"),
+    ],
+)
+def test_training_through_another_library_is_named(name, code):
+    outcome = unchanged("set-lr", code, lr=0.1)
+    assert f"trains through {name}" in outcome.reason
+    assert outcome.place.line == 2
+
+
+def test_a_library_that_is_only_imported_is_not_named():
+    outcome = unchanged("set-lr", "import keras\n# model.fit(x, y)", lr=0.1)
+    assert "no PyTorch training run" in outcome.reason
+
+
+@pytest.mark.parametrize(
+    "made, step, rate",
+    [
+        ("optimizer = net.make_optimizer(lr=0.5)", "optimizer.step()", 0.5),
+        ("both = net.setup_optimizers(lr=0.5)", "for each in both: each.step()", "unknown"),
+    ],
+)
+def test_an_optimizer_from_a_method_of_an_imported_model_is_a_run(made, step, rate):
+    loop = f"for x in data:\n    net(x).backward()\n    {step}\n    net.zero_grad()"
+    assert settings(f"from lab import Net, data\nnet = Net()\n{made}\n{loop}")["lr"] == rate
