@@ -52,17 +52,20 @@ FOLLOWED = [
     "class C:\n @property\n def x(self): return 2\nrate = C().x",
     "class C:\n def get(s): return s.y\n def set(s, v): s.y = v / 2\n x = property(get, set)\n"
     "c = C()\nc.x = 1\nrate = c.x",
-    "v = 1\nclass C:\n @functools.cached_property\n def x(s): return v\nc = C()\nc.x\nv = 2\nrate = c.x",
+    "v = 1\nclass C:\n @functools.cached_property\n def x(s): return v\nc = C()\nc.x\n"
+    "v = 2\nrate = c.x",
     "class D:\n def __get__(s, o, k): return o.y\n def __set__(s, o, v): o.y = v / 2\n"
     "class C: x = D()\nc = C()\nc.x = 1\nrate = c.x",
     "class C:\n def __getattr__(s, k): return 2\nrate = getattr(C(), 'x', 1)",
     "class C(dict):\n def __getitem__(s, k): return super().__getitem__(k) / 2\nrate = C(x=1)['x']",
     "class A:\n def __init_subclass__(k): k.x = 2\nclass B(A): x = 1\nrate = B.x",
-    "class C:\n x = 1\n def __itruediv__(s, o):\n  s.x /= o\n  return s\nc = d = C()\nd /= 2\nrate = c.x",
+    "class C:\n x = 1\n def __itruediv__(s, o):\n  s.x /= o\n  return s\nc = d = C()\n"
+    "d /= 2\nrate = c.x",
     "class C:\n x = 1\n @classmethod\n def set(cls): cls.x = 2\nC.set()\nrate = C.x",
     "class A:\n def __init__(s, x=1): s.x = x\n"
     "class B(A):\n def __init__(s): super().__init__(2)\nrate = B().x",
-    "@dataclasses.dataclass\nclass C: x: dict = dataclasses.field(default_factory=lambda: {'x': 1})\n"
+    "@dataclasses.dataclass\n"
+    "class C: x: dict = dataclasses.field(default_factory=lambda: {'x': 1})\n"
     "C().x['x'] = 2\nrate = C().x['x']",
     "class C:\n x = 1\n def __enter__(s): s.x = 2; return s\n def __exit__(s, *_): s.x = 3\n"
     "with C() as c: pass\nrate = c.x",
@@ -99,12 +102,12 @@ UNKNOWN = [
     CFG + "def f(): c['x'] = 2\nvendor.register(f)\nrate = c['x']",
     CFG
     + "with contextlib.ExitStack() as s:\n s.callback(c.update, x=2)\n c['x'] = 3\nrate = c['x']",
-    CFG
-    + "class T(threading.Thread):\n def run(s): c['x'] = 2\nt = T()\nt.start()\nt.join()\nrate = c['x']",
+    CFG + "class T(threading.Thread):\n def run(s): c['x'] = 2\nt = T()\nt.start()\nt.join()\n"
+    "rate = c['x']",
     CFG + "class C:\n def __del__(s): c['x'] = 2\nC()\nrate = c['x']",
     CFG + "class C:\n def __bool__(s):\n  c['x'] = 2\n  return True\nif C(): pass\nrate = c['x']",
-    CFG
-    + "class E(Exception):\n def __init__(s): c['x'] = 2\ntry: raise E\nexcept E: pass\nrate = c['x']",
+    CFG + "class E(Exception):\n def __init__(s): c['x'] = 2\ntry: raise E\nexcept E: pass\n"
+    "rate = c['x']",
     CFG + "sorted([2], key=lambda v: c.update(x=v) or 0)\nrate = c['x']",
     "a = 1\nfrom vendor import *\nrate = a",
     "rate = 1\nexec(vendor.text('rate = 2'))",
@@ -116,7 +119,8 @@ UNKNOWN = [
     "def f(x=1): return x\nrate = f(*vendor.items(2))",
     "@vendor.twice\ndef f(): return 1\nrate = f()",
     "v = 1\n@functools.cache\ndef f(): return v\nf()\nv = 2\nrate = f()",
-    "@functools.singledispatch\ndef f(x): return 1\n@f.register(int)\ndef _(x): return 2\nrate = f(0)",
+    "@functools.singledispatch\ndef f(x): return 1\n@f.register(int)\ndef _(x): return 2\n"
+    "rate = f(0)",
     "class C: x = 1\nfor k in map(chr, [120]): setattr(C, k, 2)\nrate = C.x",
     "class M(type):\n def __call__(k):\n  k.x = 2\n  return super().__call__()\n"
     "class C(metaclass=M): x = 1\nrate = C().x",
