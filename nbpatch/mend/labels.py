@@ -11,6 +11,7 @@ from nbpatch.faults.labels import time_slice
 from nbpatch.mend.losses import is_loss, loss_at, operand_of, twins
 from nbpatch.mend.options import Options
 from nbpatch.mend.patch import Patch
+from nbpatch.mend.windows import move_window
 
 _FLATTENS = frozenset({"view", "reshape", "flatten"})
 _TURNS = frozenset({"transpose", "permute", "movedim", "swapaxes"})
@@ -23,7 +24,7 @@ def shift_labels(patch: Patch, at: Fragment, options: Options) -> None:
         each for each in options.fragments("targets_at") if isinstance(each.node, ast.Subscript)
     ]
     if options.given.get("targets_at"):
-        return _move_on(patch, cuts[0]) if cuts else None
+        return move_window(patch, cuts[0], 1) if cuts else None
     own, axis = loss_at(patch.flow, at), options.whole("time_dim")
     calls = [at]
     for twin in twins(patch.flow, at):
@@ -104,54 +105,6 @@ def _slice(patch: Patch, way: list[Fragment], index: str) -> None:
     return patch.replace(flat, f"{tensor}.reshape({', '.join(['-1', *sizes[1:]])})")
 
 
-def _move_on(patch: Patch, cut: Fragment) -> None:
-    index = _time_index(cut)
-    if not isinstance(index.node, ast.Slice):
-        return None if index.text.endswith("+ 1") else patch.surround(index, "", " + 1")
-    lower, upper = (
-        cut.beside(each) if each else None for each in (index.node.lower, index.node.upper)
-    )
-    if not upper:
-        return None if time_slice(cut) else patch.refuse(cut, "this slice has no end to move")
-    if upper.literal == -1 and not lower:
-        return _reslice(patch, cut, "1:")
-    return _reslice(patch, cut, f"{_plus(lower, 1)}:{_plus(upper, 1)}")
-
-
-def _time_index(cut: Fragment) -> Fragment:
-    """The index along the sequence: the last one that is not `:` or `...`."""
-    assert isinstance(cut.node, ast.Subscript)
-    index = cut.node.slice
-    parts = [cut.beside(each) for each in (index.elts if isinstance(index, ast.Tuple) else [index])]
-    return next((each for each in reversed(parts) if each.text not in (":", "...")), parts[-1])
-
-
-def _reslice(patch: Patch, cut: Fragment, new: str) -> None:
-    index = _time_index(cut)
-    start = index.span.column - cut.span.column
-    if cut.span.line != cut.span.end_line:
-        patch.refuse(cut, "this slice spans several lines")
-    text = cut.text.encode()
-    new = new.replace(":", " : ") if " : " in index.text else new
-    patch.replace(
-        cut, (text[:start] + new.encode() + text[start + len(index.text.encode()) :]).decode()
-    )
-
-
-def _plus(end: Fragment | None, amount: int) -> str:
-    """`i + 1` for `i`, and `i` for `i + 1` with an amount of -1."""
-    if end is None or isinstance(end.literal, int):
-        number = (end.literal if end and isinstance(end.literal, int) else 0) + amount
-        return str(number) if number else ""
-    is_tight = bool(end.parent and "+" in end.parent.text and " + " not in end.parent.text)
-    for one in ("+ 1", "+1"):
-        head, found, tail = f"{end.text} ".replace("+1+", "+1 +").partition(f"{one} ")
-        if amount < 0 and found:
-            return f"{head}{tail}".strip()
-    sign = "+" if amount > 0 else "-"
-    return f"{end.text}{sign}1" if is_tight else f"{end.text} {sign} 1"
-
-
 def takes_labels(flow: Flow, at: Fragment) -> bool:
     return isinstance(at.node, ast.Subscript) or bool(at.argument("labels", 1))
 
@@ -173,18 +126,8 @@ def unshift_labels(patch: Patch, at: Fragment, options: Options) -> None:
 
 
 def _move_back(patch: Patch, cut: Fragment, inputs: list[Fragment]) -> None:
-    index = _time_index(cut)
     for given in inputs:
         is_alike = given.receiver and cut.receiver and given.receiver.text == cut.receiver.text
         if is_alike and given.function == cut.function:
             return patch.replace(cut, given.text) if given.text != cut.text else None
-    if time_slice(cut) == "tail":
-        return _reslice(patch, cut, ":-1")
-    if not isinstance(index.node, ast.Slice):
-        return patch.replace(index, _plus(index, -1)) if "1" in index.text else None
-    lower, upper = (
-        cut.beside(each) if each else None for each in (index.node.lower, index.node.upper)
-    )
-    if lower and upper and lower.text.endswith("1"):
-        _reslice(patch, cut, f"{_plus(lower, -1)}:{_plus(upper, -1)}")
-    return None
+    return move_window(patch, cut, -1)

@@ -86,7 +86,7 @@ def _plan(step: PlacedStep, context: Context, name: str, mend: Mend) -> Plan:
     outcome = StepOutcome(
         name,
         "changed" if patch.edits else "unchanged",
-        detail=mend.goal if patch.edits else f"no need to {mend.goal}",
+        detail=f"{mend.goal}: {places[0].text[:60]}" if patch.edits else f"no need to {mend.goal}",
         place=places[0].place if places else None,
         recipe=step.recipe,
     )

@@ -93,7 +93,7 @@ targets that are the inputs, in a data set:
     loader, model = DataLoader(Windows(), batch_size=32), nn.Embedding(7, 7)
     fit(model, lambda out, y: F.cross_entropy(out.transpose(1, 2), y), lr=0.5)
   holds: (model(text[:7]).argmax(1) == text[1:8]).all()
-  reads: ["self.text[i+1:i+8+1]"]
+  reads: ["self.text[i+1:i+9]"]
 targets that are the inputs, flattened by their sizes:
   recipe: shift-labels
   code: |
@@ -220,3 +220,20 @@ targets that are the inputs, one to a sample:
     loader = DataLoader(TensorDataset(text, text), batch_size=32)
     fit(nn.Embedding(7, 7), F.cross_entropy)
   refused: axis of the sequence
+targets that are the inputs, between fixed ends:
+  recipe: shift-labels
+  with: {targets_at: "«rows[..., 0:7]»"}
+  code: |
+    rows, model = text.view(50, 8), nn.Embedding(7, 7)
+    loader = DataLoader(TensorDataset(rows[:, 0:7], rows[..., 0:7]), batch_size=32)
+    fit(model, lambda out, y: F.cross_entropy(out.mT, y), lr=0.5)
+  holds: (model(text[:7]).argmax(1) == text[1:8]).all()
+  reads: ["rows[..., 1:8]"]
+targets that are the last input:
+  recipe: shift-labels
+  with: {targets_at: "«text[starts + 5]»"}
+  code: |
+    starts, model = torch.arange(64), nn.Embedding(7, 7)
+    loader = DataLoader(TensorDataset(text.unfold(0, 6, 1)[:64].T[-1], text[starts + 5]), batch_size=32)
+    fit(model, F.cross_entropy, lr=0.5)
+  holds: (model(text[:7]).argmax(1) == text[1:8]).all()
