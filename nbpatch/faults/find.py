@@ -14,6 +14,7 @@ from nbpatch.faults.optimizer_steps import OptimizerStep, optimizer_steps
 from nbpatch.faults.saved import why_outdated
 from nbpatch.faults.symptoms import cell_of, symptoms
 from nbpatch.model.problem import Note
+from nbpatch.notebook.document import Document
 from nbpatch.training.program import Program
 from nbpatch.training.run import Run
 
@@ -89,11 +90,14 @@ def faults_shown(program: Program, runs: Sequence[Run], others: Sequence[Run] = 
             seen = (Note(symptom.evidence, symptom.place), *symptom.related)
             found[found.index(cause)] = replace(cause, related=(*cause.related, *seen))
             found.remove(symptom)
-    return distinct(found)
+    return to_report(program.document, found)
 
 
-def distinct(faults: Iterable[Fault]) -> list[Fault]:
+def to_report(document: Document, faults: Iterable[Fault]) -> list[Fault]:
+    """Each once, and none whose line is marked `# nbpatch: ignore`."""
     found: dict[object, Fault] = {}
     for fault in faults:
-        found.setdefault((fault.code, fault.place, fault.minor), fault)
+        at = fault.place
+        if not (at and not at.module and document.is_ignored(at.cell, at.line)):
+            found.setdefault((fault.code, at, fault.minor), fault)
     return list(found.values())

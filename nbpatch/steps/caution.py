@@ -10,13 +10,13 @@ from nbpatch.steps.plan import Plan
 
 
 def plan(step: CautionStep, context: Context) -> Plan:
-    from nbpatch.faults.find import distinct, faults_in_code
+    from nbpatch.faults.find import faults_in_code, to_report
 
-    faults = distinct(faults_in_code(flow_of(context))) if context.runs else []
+    faults = faults_in_code(flow_of(context)) if context.runs else []
     advice = "This recipe does not mend that; `nbpatch diagnose` shows what does."
     warnings = [
         Note(f"{fault.message}. {advice}", fault.place, fault.recipe)
-        for fault in faults
+        for fault in to_report(context.document, faults)
         if not fault.minor and fault.code not in step.mended
     ]
     return Plan(warnings=warnings)

@@ -59,7 +59,7 @@ def flow_of(context: Context) -> Flow:
     if not program or (
         not runs and not program.library.optimizers and not program.calls("backward")
     ):
-        raise why_no_run(program)
+        raise why_no_run(context.document, program)
     chosen = context.runs if runs else []
     return Flow(Code(program, chosen, [run for run in runs if run not in chosen]))
 

@@ -117,6 +117,10 @@ def test_sound_code_that_looks_alike_gets_no_cause(code):
 SQUASHED = [PRELUDE, f"{SOFTMAX}\n{ADAM}{LOOP}"]
 
 
+def test_an_ignored_line_is_not_reported():
+    assert codes([PRELUDE, f"{SOFTMAX}  # nbpatch: ignore\n{ADAM}{LOOP}"]) == []
+
+
 def test_inspect_leads_with_the_cause():
     note = inspect(SQUASHED).runs[0].notes[0]
     assert (note.recipe, str(note.place)) == ("drop-output-activation", "cell 2, line 1")

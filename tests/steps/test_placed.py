@@ -47,6 +47,10 @@ def test_a_place_with_nothing_to_mend_is_no_match_and_a_sound_run_is_left_alone(
     unchanged("drop-output-activation", [PRELUDE, STACK], "unchanged")
 
 
+def test_a_file_that_trains_nothing_is_skipped():
+    assert "no PyTorch training run" in unchanged("clear-gradients", "print(1)").reason
+
+
 def test_only_the_chosen_run_is_mended():
     cells = apply("drop-output-activation", [PRELUDE, SQUASHED, SQUASHED], run=2)[1]
     assert ["Softmax" in cell for cell in cells[1:]] == [True, False]

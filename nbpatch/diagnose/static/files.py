@@ -75,7 +75,7 @@ def diagnose_document(document: Document, run: RunChoice = None) -> Diagnosis:
         )
     causes = tuple(_cause(fault) for fault in faults if not fault.minor)
     if not (causes or runs):
-        raise why_no_run(program)
+        raise why_no_run(document, program)
     notes = tuple(fault.note for fault in faults if fault.minor)
     return Diagnosis(
         document.path,
