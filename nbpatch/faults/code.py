@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import ast
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 
-from nbpatch.analysis.moments import Moment, Unit
+from nbpatch.analysis.moments import Moment
 from nbpatch.analysis.values import Call, Function, Instance, Partial, Value
 from nbpatch.faults.fragment import FUNCTIONS, Fragment
+from nbpatch.faults.names import Names
 from nbpatch.faults.saved import CellOutput, saved_outputs
 from nbpatch.model.site import Location, Site, place_of
 from nbpatch.training.program import Program
@@ -18,10 +19,11 @@ from nbpatch.training.run import Run
 _OPERATIONS = (ast.Call, ast.BinOp, ast.Subscript, ast.Compare, ast.AugAssign, ast.Attribute)
 
 
-class Code:
+class Code(Names):
     """`runs` are the ones to look at, and `others` those that the user left out."""
 
     def __init__(self, program: Program, runs: Sequence[Run], others: Sequence[Run] = ()) -> None:
+        super().__init__(program.trace.units)
         self.program, self.runs, self.others = program, runs, others
         self._calls: dict[ast.AST, list[Call]] = defaultdict(list)
         self._indexed = 0
@@ -36,23 +38,9 @@ class Code:
         halts = (time for time in self.program.trace.halts if run and time > run.moment.time)
         return run not in self.others and all(moment.time <= time for time in halts)
 
-    @property
-    def units(self) -> list[Unit]:
-        return self.program.trace.units
-
     @cached_property
     def outputs(self) -> dict[int, CellOutput]:
         return saved_outputs(self.program.document)
-
-    @cached_property
-    def fragments(self) -> list[Fragment]:
-        """Every expression and statement, cell by cell, in the order that they are written."""
-        found: list[Fragment] = []
-        for unit in self.units:
-            nodes = [node for node in unit.parents if isinstance(node, ast.expr | ast.stmt)]
-            nodes.sort(key=lambda node: (node.lineno, node.col_offset))
-            found += (Fragment(unit, node) for node in nodes)
-        return found
 
     @cached_property
     def written_calls(self) -> list[Fragment]:
@@ -139,64 +127,11 @@ class Code:
         unrun = [
             call
             for call in self.written_calls
-            if _spelling(call) in known and call not in self.entered and not self.traced(call)
+            if _spelling(call) in known
+            and call not in self.entered
+            and all(_is_loaded(each.callee) for each in self.traced(call))
         ]
         return list(dict.fromkeys([*calls, *unrun]))
-
-    def reads(self, target: Fragment) -> list[Fragment]:
-        """Where the value that is assigned to a name, or bound to a parameter, is read."""
-        function, name = target.function, target.text
-        uses = [
-            each
-            for each in self._names[name]
-            if each.function == function or (function and function.holds(each))
-        ]
-        later = [each for each in uses if self._order(each) > self._order(target)]
-        return list(self._until_rebound(sorted(later, key=self._order), target))
-
-    def assigned(self, name: Fragment) -> Fragment | None:
-        """The expression that a variable was given last, before it is read here."""
-        uses = self.mentions(name.text) if isinstance(name.node, ast.Name) else []
-        stores = [each for each in uses if isinstance(getattr(each.node, "ctx", None), ast.Store)]
-        is_constant = len(stores) == 1 and not stores[0].function and not _is_parameter(name)
-        for target in stores:
-            if is_constant or name in self.reads(target):
-                return next((e for e in target.statement.walk() if e.target == target), None)
-        return None
-
-    def parameter_reads(self, function: Fragment, name: str) -> list[Fragment]:
-        uses = [each for each in self._names[name] if function.holds(each)]
-        return list(self._until_rebound(sorted(uses, key=self._order), function))
-
-    def mentions(self, name: str) -> list[Fragment]:
-        return self._names[name]
-
-    def _until_rebound(self, uses: list[Fragment], origin: Fragment) -> Iterator[Fragment]:
-        rebound: list[Fragment] = []
-        for use in uses:
-            if _in_opposite_arms(use, origin):
-                continue
-            if not isinstance(getattr(use.node, "ctx", None), ast.Load):
-                rebound.append(use)
-            elif all(_in_opposite_arms(use, store) for store in rebound):
-                yield use
-
-    def _order(self, name: Fragment) -> tuple[int, int, int]:
-        """A name is bound at the end of its assignment, after the right side has been read."""
-        statement = name.statement
-        is_stored = isinstance(getattr(name.node, "ctx", None), ast.Store)
-        unit = self.units.index(name.unit)
-        if is_stored and isinstance(statement.node, ast.Assign | ast.AnnAssign | ast.AugAssign):
-            return unit, statement.span.end_line, statement.span.end_column
-        return unit, name.span.line, name.span.column
-
-    @cached_property
-    def _names(self) -> dict[str, list[Fragment]]:
-        names: dict[str, list[Fragment]] = defaultdict(list)
-        for each in self.fragments:
-            if isinstance(each.node, ast.Name):
-                names[each.node.id].append(each)
-        return names
 
     def instances(self, cls: Fragment) -> list[Instance]:
         """The objects that are made of one of the program's classes, or of its subclasses."""
@@ -241,24 +176,15 @@ def parameter_for(function: Fragment, call: Fragment, argument: Fragment) -> str
     return ""
 
 
-def _is_parameter(name: Fragment) -> bool:
-    around = (each.node.args for each in name.ancestors() if isinstance(each.node, FUNCTIONS))
-    return any(getattr(node, "arg", "") == name.text for each in around for node in ast.walk(each))
+def _is_loaded(model: Value) -> bool:
+    """A model that is read back from a file is taken for the one of its name that was saved."""
+    return isinstance(model.root, Call) and model.root.short_name in (
+        "load",
+        "load_from_checkpoint",
+    )
 
 
 def _spelling(call: Fragment) -> tuple[str, Fragment | None]:
     """`self.head` means one thing in each class."""
     text = call.callee.text if call.callee else ""
     return text, call.enclosing(ast.ClassDef) if text.partition(".")[0] == "self" else None
-
-
-def _in_opposite_arms(one: Fragment, other: Fragment) -> bool:
-    for branch in one.ancestors():
-        if isinstance(branch.node, ast.If) and branch.holds(other):
-            arms = (branch.node.body, branch.node.orelse)
-            sides = [
-                [any(branch.beside(line).holds(each) for line in arm) for arm in arms]
-                for each in (one, other)
-            ]
-            return sides in ([[True, False], [False, True]], [[False, True], [True, False]])
-    return False

@@ -26,6 +26,7 @@ RESHAPES = frozenset(
 COPIES = frozenset({"contiguous", "clone", "identity", "type", "typeas", "long", "to", "float"})
 # Where torchvision and timm keep a model's last layers.
 HEADS = ("fc", "classifier", "head", "heads", "last_linear", "_fc")
+_WRAPPERS = ("deepcopy", "get_peft_model", "AveragedModel", "script", "trace")
 _MAY_EDIT = re.compile(r"\.(pop|insert|remove|reverse)\(|del ")
 _EDITS = re.compile(r"(?<![\w.])([\w.]+)\.(?:pop|insert|remove|reverse)\(|\bdel ([\w.]+)\[")
 
@@ -64,6 +65,12 @@ class Operation:
         return (
             call.argument(keyword, position + bool(call.name)) if isinstance(call, Call) else None
         )
+
+
+def inner_module(module: Value) -> Value:
+    """The module that a copy or a wrapper stands for."""
+    is_wrapper = isinstance(module, Call) and module.short_name in _WRAPPERS and module.args
+    return inner_module(module.args[0].root) if isinstance(module, Call) and is_wrapper else module
 
 
 def canonical(name: str) -> str:
@@ -121,6 +128,7 @@ class Flow:
         self, module: Value, call: Call, source: Source, container: Call | None
     ) -> list[Operation]:
         """The last operation of a module that `call` runs on what `source` gives."""
+        module = inner_module(module)
         if isinstance(module, Instance) and function_of(module):
             return self._run_own(module, call)
         if not isinstance(module, Call):

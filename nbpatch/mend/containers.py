@@ -6,7 +6,7 @@ import ast
 
 from nbpatch.analysis.values import Call, Value
 from nbpatch.edit.edits import AddItem, RemoveArgument
-from nbpatch.faults.flow import HEADS, Flow
+from nbpatch.faults.flow import HEADS, Flow, inner_module
 from nbpatch.faults.fragment import LOOPS, Fragment
 from nbpatch.mend.patch import Patch, Side
 
@@ -14,7 +14,7 @@ _ADDERS = ("append", "add_module")
 
 
 def _is_made_by(member: Value, construction: Fragment) -> bool:
-    return any(root.node is construction.node for root in member.alternatives)
+    return any(inner_module(root).node is construction.node for root in member.alternatives)
 
 
 def containers_of(flow: Flow, construction: Fragment) -> list[Call]:

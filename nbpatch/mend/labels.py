@@ -38,7 +38,7 @@ def shift_labels(patch: Patch, at: Fragment, options: Options) -> None:
         ways = [_layout(patch, call, side) for side in (0, 1)]
         if any(time_slice(way[-1]) for way in ways):
             continue
-        _shift_at_the_loss(patch, *ways, "" if axis == 0 else ":, ")
+        _shift_at_the_loss(patch, ways[0], ways[1], "" if axis == 0 else ":, ")
     return None
 
 

@@ -13,7 +13,7 @@ from nbpatch.faults.predictions import last_operations
 from nbpatch.mend.containers import callers_of
 from nbpatch.mend.options import Options
 from nbpatch.mend.patch import Patch
-from nbpatch.mend.wrapping import audience_of, give_back
+from nbpatch.mend.probabilities import audience_of, give_back
 
 _KEYWORDS = ("input", "target")
 

@@ -7,7 +7,6 @@ import copy
 import re
 import textwrap
 
-from nbpatch.analysis.numeric import sources
 from nbpatch.edit.edits import ReplaceStatements
 from nbpatch.faults.flow import Flow
 from nbpatch.faults.fragment import Fragment
@@ -17,6 +16,7 @@ from nbpatch.faults.predictions import last_operations
 from nbpatch.mend import containers
 from nbpatch.mend.audience import Audience, Follower
 from nbpatch.mend.patch import Patch
+from nbpatch.mend.probabilities import audience_of, give_back
 
 CUTS = ("detach", "data", "item", "numpy", "cpu", "tensor", "variable", "fromnumpy")
 SQUASHES = ("softmax", "sigmoid")
@@ -67,40 +67,6 @@ def unwrap(patch: Patch, at: Fragment) -> None:
     else:
         _take_out(patch, at, name)
     return give_back(patch, at, audience, restore)
-
-
-def audience_of(patch: Patch, at: Fragment) -> Audience:
-    follower = Follower(patch.flow)
-    audience = follower.of_layer(at) if patch.flow.is_construction(at) else follower.of(at)
-    if not audience.raw and not follower.losses and _is_trained(patch.flow, at):
-        return Audience()  # a regression, whose readers want the prediction, whatever its range
-    if not audience.raw:
-        patch.refuse(at, "its result cannot be followed to a loss, so neither can its other uses")
-    return audience
-
-
-def _is_trained(flow: Flow, at: Fragment) -> bool:
-    """Whether it is part of a model, or runs on the way to a backward pass."""
-    losses = (loss for run in flow.code.runs if run.loop for loss in run.loop.losses)
-    made = (part.node for loss in losses for part in sources(loss))
-    return bool(at.enclosing(ast.ClassDef)) or at.node in made
-
-
-def give_back(patch: Patch, at: Fragment, audience: Audience, method: str) -> None:
-    """Append `method` for each reader that wants probabilities. `{}` in it is the class axis."""
-    made = patch.flow.construction(at) or at
-    position = int(made == at and not (patch.flow.is_construction(at) or patch.flow.is_method(at)))
-    traced = [call.argument("dim", position) for call in patch.code.traced(made)]
-    given = made.argument("dim", position)
-    axis = traced[0].known if traced and traced[0] else given.literal if given else 1
-    for reading in audience.readings:
-        if "{}" in method and not (
-            isinstance(axis, int) and (axis in (1, -1, 2) or not reading.reshaped)
-        ):
-            patch.refuse(
-                reading.expression, "this needs probabilities, and its class axis is unresolved"
-            )
-        patch.surround(reading.expression, "", method.format(-1 if reading.reshaped else axis))
 
 
 def _operand(patch: Patch, at: Fragment) -> Fragment:

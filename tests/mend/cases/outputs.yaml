@@ -279,3 +279,17 @@ a sigmoid on a regression:
     fit(model, lambda out, y: F.mse_loss(out[:, 0], y.float()))
     largest = model(table).max()
   holds: largest > 2
+softmax of a model that is copied, saved and loaded:
+  recipe: drop-output-activation
+  shows: softmax-before-cross-entropy
+  code: |
+    import copy
+    model = nn.Sequential(nn.Linear(8, 4), nn.Softmax(1))
+    loss = fit(model, F.cross_entropy)
+    first = model(table)[0]
+    best = copy.deepcopy(model)
+    torch.save(model, "model.pt")
+    model = torch.load("model.pt", weights_only=False)
+    copied, loaded = best(table), model(table)
+  holds: loss < 0.2
+  same: first, copied, loaded
