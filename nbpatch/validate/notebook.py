@@ -123,7 +123,9 @@ class _Validator:
             if sides.after == sides.before:
                 note = "The recipe changes nothing here, so the notebook was run once."
                 result = replace(result, notes=(note, *result.notes))
-            return _with_comparison(result, compare(lab, sides.before, sides.after))
+            comparison = compare(lab, sides.before, sides.after)
+            result = _with_longer_run(result, lab.whole_run(sides.after), comparison)
+            return _with_comparison(result, comparison)
         except KeyboardInterrupt:
             unknown = PairedComparison("unknown", reason="Interrupted.", doubt="Interrupted.")
             raise Interrupted(replace(result, comparison=unknown)) from None
@@ -180,9 +182,21 @@ def _with_comparison(result: Validation, comparison: PairedComparison) -> Valida
         result = replace(result, patch=as_measured(result.patch))
     if (findings and result.verdict != "inconclusive") or comparison.outcome == "worse":
         return replace(result, verdict="fail", reason="", findings=(*findings, *result.findings))
-    # The first steps may lie within a warmup, or be noisy or slow, where the whole run is plain.
+    return result
+
+
+def _with_longer_run(
+    result: Validation, whole: TrialResult | None, comparison: PairedComparison
+) -> Validation:
+    """The first steps may lie within a warmup, or be noisy or slow, where a longer run is plain."""
     is_open = result.verdict != "pass" and all(f.code == "loss-stuck" for f in result.findings)
-    if is_open and comparison.has_learned and not comparison.crash:
+    if not is_open or comparison.crash:
+        return result
+    if comparison.has_learned:
         reason = "These steps could not show that it learns, but the longer trials did."
         return replace(result, verdict="pass", reason=reason, findings=())
-    return result
+    if whole is None or whole.record.ending != "finished" or whole.learned:
+        return result
+    original_learned = result.before is not None and result.before.verdict == "pass"
+    longer = judge(result.path, whole.record, original_learned=original_learned)
+    return replace(result, verdict=longer.verdict, reason=longer.reason, findings=longer.findings)

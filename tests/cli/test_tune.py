@@ -98,3 +98,10 @@ def test_trials_see_an_edit_that_landed_in_a_module():
     _, found = report("validate", path, "--recipe=set-lr", "--set=lr=0.02", "--follow")
     assert (found["verdict"], found["comparison"]["outcome"]) == ("pass", "better")
     assert Path("knobs.py").read_text() == "RATE = 2e-7\n"
+
+
+@pytest.mark.matrix
+def test_no_more_steps_are_asked_for_once_the_whole_run_has_been_tried():
+    path = notebook("a.ipynb", sources("y[rows])", "torch.randint(3, (32,)))"))
+    _, found = report("validate", path, "--recipe=set-lr", "--set=lr=1e-2", "--steps=5")
+    assert (found["verdict"] == "pass", "--steps" in found["reason"]) == (False, False)

@@ -110,9 +110,16 @@ class Lab:
     def pilot(self, document: Document) -> TrialResult:
         return self.pilots([document])[0]
 
+    def whole_run(self, document: Document) -> TrialResult | None:
+        """Its result with its own seed, if that trial has been run."""
+        return self._known(Trial(document))
+
+    def _known(self, trial: Trial) -> TrialResult | None:
+        return next((result for old, result in self._done if old == trial), None)
+
     def run(self, trials: Sequence[Trial]) -> list[TrialResult]:
         """In order. One that fails loses no other. Only those without `steps` obey the budget."""
-        known = [next((r for old, r in self._done if old == trial), None) for trial in trials]
+        known = [self._known(trial) for trial in trials]
         new: list[Trial] = []
         for trial, result in zip(trials, known, strict=True):
             if result is None and trial not in new:
