@@ -1,8 +1,8 @@
 description: >-
   Save the run's state as it goes, and carry on from it after a break. The file holds the model,
-  optimizer, scheduler, scaler, position and torch's random state, and is replaced atomically.
+  optimizer, scheduler, scaler, position, torch's random state and the loop's own variables.
 params:
-  path: {type: str, default: checkpoint.pt, help: "In a loop, the file. The trainers keep their own."}
+  path: {type: str, default: auto, help: "In a loop, the file. auto is NOTEBOOK.checkpoint.pt."}
   every: {type: int, default: 100, min: 1, help: "In a loop with no epochs, the steps between saves."}
 steps:
   - option:
@@ -12,61 +12,15 @@ steps:
       once: true
     when: {framework: transformers}
   - option:
-      callback: ModelCheckpoint(dirpath="checkpoints", save_last=True)
+      callback: ModelCheckpoint(dirpath="checkpoints/$notebook", save_last=True)
+      beside: monitor
       start: {ckpt_path: '"last"'}
-      avoids: {enable_checkpointing: "False"}
+      avoids: {enable_checkpointing: "False", save_weights_only: "True"}
       once: true
+    requires: {version: lightning>=1.7}
     when: {framework: lightning}
-  - insert:
-      imports: &imports [import os, import torch]
-      new: [save_run, resume_run, run_state, epochs_done]
-      unless: resumes
-      once: true
-      code:
-        definitions: &definitions |
-          def save_run(path, parts, done):
-              states = {name: part.state_dict() for name, part in parts.items() if part is not None}
-              rng = torch.get_rng_state(), torch.cuda.get_rng_state_all()
-              torch.save({**states, "done": done, "rng": rng}, f"{path}.tmp")
-              os.replace(f"{path}.tmp", path)  # a break while saving leaves the old file whole
-
-
-          def resume_run(path, parts):
-              if not os.path.exists(path):
-                  return 0
-              saved = torch.load(path, map_location="cpu", weights_only=False)
-              for name, part in parts.items():
-                  if part is not None:
-                      part.load_state_dict(saved[name])
-              torch.set_rng_state(saved["rng"][0])
-              torch.cuda.set_rng_state_all(saved["rng"][1][: torch.cuda.device_count()])
-              print(f"Resuming from {path}. Delete it to start afresh.")
-              return saved["done"]
-        setup: |
-          run_state = $state
-          epochs_done = resume_run($path, run_state)
-        start-of-turn: |
-          if $turn <= epochs_done:
-              continue
-        end-of-turn: save_run($path, run_state, $turn)
-    when: {framework: [torch, accelerate], loop: nested}
-  - insert:
-      imports: *imports
-      new: [save_run, resume_run, run_state, steps_done]
-      unless: resumes
-      once: true
-      code:
-        definitions: *definitions
-        setup: |
-          run_state = $state
-          steps_done = resume_run($path, run_state)
-        start-of-turn: |
-          if $turn <= steps_done:
-              continue
-        end-of-turn: |
-          if $turn % $every == 0:
-              save_run($path, run_state, $turn)
-    when: {framework: [torch, accelerate], loop: flat}
+  - checkpoint: {path: $path, every: $every}
+    when: {framework: [torch, accelerate]}
 examples:
   - before: |
       import torch
@@ -86,39 +40,32 @@ examples:
       model = Net()
       optimizer = torch.optim.AdamW(model.parameters(), lr=1e-3)
 
+      checkpoint_path = "example.checkpoint.pt"
+      start_epoch = 0
+      if os.path.exists(checkpoint_path):
+          saved = torch.load(checkpoint_path, map_location="cpu", weights_only=False)
+          model.load_state_dict(saved["model"])
+          optimizer.load_state_dict(saved["optimizer"])
+          torch.set_rng_state(saved["rng"])
+          torch.cuda.set_rng_state_all(saved["cuda_rng"][: torch.cuda.device_count()])
+          start_epoch = saved["start_epoch"]
+          print(f"Resuming from {checkpoint_path}. Delete it to start afresh.")
 
-      def save_run(path, parts, done):
-          states = {name: part.state_dict() for name, part in parts.items() if part is not None}
-          rng = torch.get_rng_state(), torch.cuda.get_rng_state_all()
-          torch.save({**states, "done": done, "rng": rng}, f"{path}.tmp")
-          os.replace(f"{path}.tmp", path)  # a break while saving leaves the old file whole
-
-
-      def resume_run(path, parts):
-          if not os.path.exists(path):
-              return 0
-          saved = torch.load(path, map_location="cpu", weights_only=False)
-          for name, part in parts.items():
-              if part is not None:
-                  part.load_state_dict(saved[name])
-          torch.set_rng_state(saved["rng"][0])
-          torch.cuda.set_rng_state_all(saved["rng"][1][: torch.cuda.device_count()])
-          print(f"Resuming from {path}. Delete it to start afresh.")
-          return saved["done"]
-
-
-      run_state = {"model": model, "optimizer": optimizer}
-      epochs_done = resume_run("checkpoint.pt", run_state)
-
-      for epoch in range(10):
-          if (epoch + 1) <= epochs_done:
-              continue
+      for epoch in range(start_epoch, 10):
           for x in loader:
               loss = model(x).mean()
               loss.backward()
               optimizer.step()
               optimizer.zero_grad()
-          save_run("checkpoint.pt", run_state, epoch + 1)
+          state = {
+              "model": model.state_dict(),
+              "optimizer": optimizer.state_dict(),
+              "rng": torch.get_rng_state(),
+              "cuda_rng": torch.cuda.get_rng_state_all(),
+              "start_epoch": epoch + 1,
+          }
+          torch.save(state, f"{checkpoint_path}.tmp")
+          os.replace(f"{checkpoint_path}.tmp", checkpoint_path)  # so that it is always whole
   - name: with the transformers Trainer
     before: |
       from transformers import Trainer, TrainingArguments
@@ -143,5 +90,5 @@ examples:
       import lightning as L
       from lightning.pytorch.callbacks import ModelCheckpoint
 
-      trainer = L.Trainer(max_epochs=10, callbacks=[ModelCheckpoint(dirpath="checkpoints", save_last=True)])
+      trainer = L.Trainer(max_epochs=10, callbacks=[ModelCheckpoint(dirpath="checkpoints/example", save_last=True)])
       trainer.fit(module, loader, ckpt_path="last")

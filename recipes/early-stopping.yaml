@@ -2,16 +2,18 @@ description: Stop training once the validation loss has not improved for some ep
 params:
   patience: {type: int, default: 3, min: 1, help: Epochs in a row with no improvement that end the run.}
   metric: {type: code, default: auto, help: "In a loop, what should fall, such as -accuracy. auto is the validation loss."}
-  monitor: {type: str, default: val_loss, help: "With Lightning, the logged metric that should fall."}
+  monitor: {type: str, default: val_loss, help: "With Lightning, the logged metric to watch."}
+  mode: {type: str, default: min, choices: [min, max], help: "With Lightning, whether it should fall or rise."}
 steps:
   - option:
       needs: eval_dataset
-      set: {eval_strategy: '"epoch"', save_strategy: '"epoch"', load_best_model_at_end: "True"}
+      patience: $patience
       callback: EarlyStoppingCallback(early_stopping_patience=$patience)
     when: {framework: transformers}
   - option:
       logs: $monitor
-      callback: EarlyStopping(monitor=$monitor, patience=$patience, mode="min")
+      patience: $patience
+      callback: EarlyStopping(monitor=$monitor, patience=$patience, mode=$mode)
     when: {framework: lightning}
   - insert:
       new: [best_metric, stale_epochs]
@@ -25,6 +27,7 @@ steps:
           if stale_epochs >= $patience:
               print(f"Stopping early: no improvement in {stale_epochs} epochs")
               break
+    requires: {patience: $patience}
     when: {framework: [torch, accelerate]}
 examples:
   - before: |

@@ -10,6 +10,7 @@ steps:
     when: {framework: transformers}
   - option:
       callback: EMAWeightAveraging(decay=$decay)
+    requires: {version: lightning>=2.6, run: copyable-model}
     when: {framework: lightning}
   - insert:
       imports: from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
@@ -18,6 +19,7 @@ steps:
       code:
         setup: ema_model = AveragedModel($model, multi_avg_fn=get_ema_multi_avg_fn($decay))
         after-step: ema_model.update_parameters($model)
+    requires: {version: torch>=2.1, run: copyable-model}
     when: {framework: [torch, accelerate]}
 examples:
   - before: |

@@ -13,6 +13,7 @@ steps:
       code: |
         with open($path, "a") as metrics_file:
             metrics_file.writelines(json.dumps(entry) + "\n" for entry in $trainer.state.log_history)
+    requires: {free-file: $path}
     when: {framework: transformers}
   - insert:
       imports: [import itertools, import json]
@@ -25,6 +26,7 @@ steps:
                   file.write(json.dumps(entry) + "\n")
         setup: step_numbers = itertools.count(1)
         before-step: write_metrics($path, next(step_numbers), $batch_loss, $groups)
+    requires: {free-file: $path, run: scalar-loss}
     when: {framework: [torch, accelerate]}
 examples:
   - before: |

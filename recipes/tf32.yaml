@@ -19,6 +19,12 @@ steps:
       replace: $ARGUMENTS($$$ARGS)
       where: {ARGUMENTS: [transformers.TrainingArguments, transformers.Seq2SeqTrainingArguments]}
     optional: true
+  - rewrite:
+      find: $BACKEND.fp32_precision = "ieee"
+      replace: $BACKEND.fp32_precision = "tf32"
+      where:
+        BACKEND: [torch.backends, torch.backends.cuda.matmul, torch.backends.cudnn, torch.backends.cudnn.conv]
+    optional: true
   - insert:
       at: start
       imports: import torch
@@ -26,6 +32,7 @@ steps:
       code: |
         torch.backends.cuda.matmul.allow_tf32 = True
         torch.backends.cudnn.allow_tf32 = True
+    requires: {version: torch>=1.7, run: tf32-not-overridden}
 examples:
   - before: |
       import torch

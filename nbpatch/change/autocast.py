@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import ast
+import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from nbpatch.analysis.moments import Moment
 from nbpatch.analysis.numeric import sources
 from nbpatch.analysis.operators import truth
-from nbpatch.analysis.values import Call, Instance, NewLiteral, Value
+from nbpatch.analysis.values import Call, Instance, NewLiteral, Value, package_of
 from nbpatch.change.editor import Editor
 from nbpatch.change.insertion_points import InsertionPoint
 from nbpatch.change.naming import nearest_name
@@ -16,6 +18,7 @@ from nbpatch.change.placement import span_of
 from nbpatch.change.roles import Roles
 from nbpatch.edit.edits import Wrap
 from nbpatch.model.errors import Refusal
+from nbpatch.training.known.versions import AUTOCAST, DEVICE_GRAD_SCALER
 from nbpatch.training.loop.structure import (
     StepGroup,
     apart_from,
@@ -30,6 +33,7 @@ from nbpatch.training.run import Run
 DTYPES = {"bf16": "bfloat16", "fp16": "float16"}
 UNSAFE_LOSSES = ("BCELoss", "binary_cross_entropy")
 LEAVES_FLOATS = ("argmax", "argmin", "argsort", "float", "double", "long", "int", "eq", "item")
+MIXERS = ("matmul", "mm", "bmm", "index_copy_", "index_add_", "index_put_", "scatter_", "lerp_")
 
 
 @dataclass
@@ -120,20 +124,22 @@ class Caster:
             *(site.update.call for site in self.training.clipping.sites),
         ]
         taboo = {apart_from(call.moment, [backward.moment]).statement for call in updates}
+        wrapped: set[ast.AST] = set()
         for top in tops:
             block = top.unit.block(top.statement)
             first, *_, last = [index for index, each in enumerate(block) if each in statements] * 2
             if top.unit is not unit or taboo.intersection(block[first : last + 1]):
                 raise _no_forward_pass(backward, "it shares its lines with a backward pass")
+            wrapped.update(block[first : last + 1])
             if top.statement is block[first]:
                 torch, dtype = self._dtype(top)
                 header = f"with {torch}.autocast({self._device_type(top)}, dtype={dtype}):"
                 self.editor.add(top, Wrap(span_of(top, block[first : last + 1]), header))
-        if self.precision == "bf16":
-            self._widen_for_numpy(passes)
+        self.run.program.environment.need(AUTOCAST)
+        self._widen(passes, wrapped)
 
-    def _widen_for_numpy(self, passes: list[Call]) -> None:
-        """numpy has no bfloat16."""
+    def _widen(self, passes: list[Call], wrapped: set[ast.AST]) -> None:
+        """Outputs that leave the autocast go back to float32 where they meet other code."""
         made = set(passes) - {call for call in passes if _is_criterion(self.run, call)}
 
         def is_narrow(value: Value) -> bool:
@@ -143,12 +149,39 @@ class Caster:
 
             return not made.isdisjoint(sources(value, stops))
 
-        for call in self.run.program.calls("numpy"):
-            tensor = call.receiver
-            if tensor and tensor.node and ".float()" not in tensor.text and is_narrow(tensor):
+        for tensor in dict.fromkeys(self._leaving(made, wrapped)):
+            if tensor.node and ".float()" not in tensor.text and is_narrow(tensor):
                 is_index = any(word in tensor.root.text for word in ("max(", "topk("))
-                if not is_index and isinstance(tensor.node, ast.Name | ast.Call | ast.Attribute):
+                is_operand = isinstance(tensor.node, ast.Name | ast.Call | ast.Attribute)
+                if not is_index and (is_operand or isinstance(tensor.node, ast.Subscript)):
                     self.editor.replace(tensor, f"{ast.unparse(tensor.node)}.float()")
+
+    def _leaving(self, made: set[Call], wrapped: set[ast.AST]) -> Iterator[Value]:
+        """Tensors that go to numpy, which has no bfloat16, or that meet float32 ones."""
+        program, is_bf16 = self.run.program, self.precision == "bf16"
+        yield from (call.receiver for call in program.calls("numpy") if call.receiver and is_bf16)
+
+        def is_outside(moment: Moment) -> bool:
+            around = (moment.statement, *(frame.moment.statement for frame in moment.path))
+            return wrapped.isdisjoint(around)
+
+        def is_output(value: Value) -> bool:
+            """A tensor for sure, unlike a tuple or a dict that a model returns."""
+            return getattr(value.root, "short_name", "") in ("detach", "cpu", "clone")
+
+        for write in program.trace.writes:
+            targets = getattr(write.moment.statement, "targets", ())
+            is_stored = any(isinstance(target, ast.Subscript) for target in targets)
+            into_array = package_of(write.owner) in ("torch", "numpy")
+            if is_stored and into_array and is_outside(write.moment):
+                yield from (
+                    [write.value] if is_output(write.value) or write.value.root in made else []
+                )
+        for call in program.between(min(each.time for each in made) if made else 0, math.inf):
+            is_layer = not call.name and call.receiver is None
+            is_foreign = is_bf16 and call.package in ("numpy", "sklearn", "matplotlib", "scipy")
+            if (is_layer or is_foreign or call.short_name in MIXERS) and is_outside(call.moment):
+                yield from filter(is_output, call.arguments)
 
     def _device_type(self, moment: Moment) -> str:
         names = (nearest_name(model, moment) for model in models_of(self.run.optimizers))
@@ -162,7 +195,10 @@ class Caster:
         start, editor = self.run.moment, self.editor
         name = editor.fresh_name("scaler", "grad_scaler")
         torch = self._dtype(start)[0]
-        editor.before(start, f"{name} = {torch}.amp.GradScaler({self._device_type(start)})")
+        maker = "cuda.amp.GradScaler()"
+        if self.run.program.environment.has(DEVICE_GRAD_SCALER):
+            maker = f"amp.GradScaler({self._device_type(start)})"
+        editor.before(start, f"{name} = {torch}.{maker}")
 
         def at(moment: Moment) -> str:
             return Roles(self.run, InsertionPoint.beside(moment, "before"), editor).reach(

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import ast
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Generic, NoReturn, TypeVar
 
 from nbpatch.analysis.operators import plain
@@ -28,6 +29,8 @@ class Trainer:
     start_positions: Mapping[str, int]  # of the arguments that a recipe may set
     callbacks_module: str
     logged_metrics: Sequence[str] = ()
+    # What else the start needs, for it to resume.
+    resume_options: Mapping[str, str] = field(default_factory=dict)
 
 
 class Changer(ABC, Generic[ChangedRun]):
@@ -81,6 +84,10 @@ class Changer(ABC, Generic[ChangedRun]):
 
     def trainer(self) -> Trainer:
         raise self._lacks("trainer")
+
+    def prepare_early_stopping(self, patience: int, callback: ast.Call) -> Mapping[str, str]:
+        """The options that such a callback needs. Refuses or warns if it cannot work."""
+        return {}
 
     def precision_options(self, precision: str) -> Mapping[str, str]:
         """The options that switch bf16 or fp16 on; none if that is done by hand."""

@@ -38,6 +38,7 @@ from nbpatch.model.place import Place
 from nbpatch.model.problem import Note
 from nbpatch.notebook.bindings import is_taken
 from nbpatch.notebook.other_files import other_document
+from nbpatch.notebook.span import Span
 from nbpatch.training.program import Program
 from nbpatch.training.setting import origin, why_unknown
 
@@ -110,11 +111,15 @@ class Editor:
 
     def require_imports(self, writer: CodeWriter) -> None:
         for statement in sorted(writer.imports):
-            self._need_editable(writer.moment)
-            document, module = self.program.document, writer.moment.unit.module
-            holder = (module and other_document(document, module)) or document
-            for edit in ensure_import(holder, statement, replace(writer.moment.span, module="")):
-                self.add(writer.moment, edit)
+            self.add_import(writer.moment, statement)
+
+    def add_import(self, moment: Moment, statement: str, before: Span | None = None) -> None:
+        """In the file that holds `moment`."""
+        self._need_editable(moment)
+        document, module = self.program.document, moment.unit.module
+        holder = (module and other_document(document, module)) or document
+        for edit in ensure_import(holder, statement, replace(before or moment.span, module="")):
+            self.add(moment, edit)
 
     def fresh_name(self, *preferred: str) -> str:
         """The first of these names, or of their numbered forms, that the file does not use."""

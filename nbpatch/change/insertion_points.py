@@ -18,13 +18,14 @@ from nbpatch.training.loop.structure import (
     apart_from,
     epoch_loop,
     loops_of,
+    models_of,
     step_groups,
 )
 from nbpatch.training.loop.training_loop import TrainingLoop
 from nbpatch.training.run import Run
+from nbpatch.training.seeds import TORCH_PACKAGES
 
 Position = tuple[int, ...]
-TORCH_PACKAGES = ("torch", "transformers", "lightning", "pytorch_lightning", "accelerate", "trl")
 
 
 @dataclass(eq=False)
@@ -77,6 +78,15 @@ def insertion_points(run: Run, place: str) -> list[InsertionPoint]:
         return [_before_step(run, each, place == "gradients") for each in step_groups(loop)]
     frame = _epochs(loop) if place.endswith("epoch") else loops_of(loop)[0]
     return [_in_turn(loop, frame, at_end=place.startswith("end"))]
+
+
+def once_for_the_model(run: Run) -> InsertionPoint:
+    """Before training, and outside the loops that make a new optimizer for the same model."""
+    models = models_of(run.optimizers) if run.loop else run.models
+    made = max((m.root.moment.time for m in models if m.root.moment), default=run.moment.time)
+    loops = (f.moment for f in run.moment.path if f.kind in ("loop", "turn"))
+    outside = (at for at in loops if made < at.time and at.unit.module == run.moment.unit.module)
+    return InsertionPoint.beside(next(outside, run.moment), "before")
 
 
 def after_imports(run: Run, packages: Sequence[str]) -> InsertionPoint | None:

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from nbpatch.analysis.moments import Moment
-from nbpatch.analysis.values import Value, as_op
+from nbpatch.analysis.values import Instance, Value, as_op
 from nbpatch.change.editor import Editor
 from nbpatch.change.insertion_points import InsertionPoint
 from nbpatch.change.naming import nearest_name
@@ -82,7 +83,7 @@ class Roles:
     def _one(self, role: str, values: Sequence[Value]) -> str:
         distinct = list({value.root: value for value in values}.values())
         if len(distinct) != 1:
-            why = f"the run has {len(distinct) or 'none in names_at'}"
+            why = f"the run has {len(distinct) or 'none'}"
             raise self._refusal(role, why, "Make the change by hand.")
         return self.name(distinct[0], role)
 
@@ -132,8 +133,27 @@ class Roles:
             else self.point.names_at
         )
         if name := self.editor.writer(at).name(loss):
-            return name, loss
+            return self._as_tensor(name, at), loss
         raise self._refusal("loss", "it has no name here", "Keep it in a variable, and try again.")
+
+    def _as_tensor(self, name: str, backward: Moment) -> str:
+        """The loss, also where its variable has become a number since the backward pass."""
+        here = self.point.names_at
+        for moment, value in self.run.program.trace.assignments:
+            targets = getattr(moment.statement, "targets", ())
+            is_between = backward.time < moment.time < here.time and moment.scope is here.scope
+            if not (is_between and name in map(ast.unparse, targets)):
+                continue
+            is_number = re.fullmatch(rf"float\({name}\)|{name}(\.\w+\(\))*\.item\(\)", value.text)
+            if is_number:
+                writer = self.editor.writer(here)
+                code = f"{writer.module('torch')}.as_tensor({name})"
+                self.editor.require_imports(writer)
+                return code
+            if not re.fullmatch(rf"{name}(\.(detach|cpu|float)\(\))+", value.text):
+                why = f"{name} is something else by then"
+                raise self._refusal("loss", why, "Give that another name, and try again.")
+        return name
 
     def _batch_loss(self) -> str:
         name, loss = self._named_loss()
@@ -163,6 +183,11 @@ class Roles:
         return f"{name} {'+' if offset > 0 else '-'} {abs(offset)}" if offset else name
 
     def _state(self) -> str:
+        entries = (f'"{key}": {name}' for key, (name, _) in self.stateful().items())
+        return f"{{{', '.join(entries)}}}"
+
+    def stateful(self) -> dict[str, tuple[str, Value]]:
+        """The run's objects that have a `state_dict`, each with its name here, by a key for it."""
         run = self.run.own_loop()
         roles = self.run.roles() | {"model": models_of(run.optimizers)}
         kinds = {kind: roles[kind] for kind in ("model", "optimizer", "scheduler", "scaler")}
@@ -170,21 +195,27 @@ class Roles:
             why = "accelerate holds it" if run.accelerator else "the model cannot be traced"
             advice = "Use accelerator.save_state." if run.accelerator else "Save it by hand."
             raise self._refusal("run's state", why, advice)
-        entries = []
+        entries = {}
         kinds["average"] = [*averages_of(self.run)]
         for kind, values in kinds.items():
-            names = dict.fromkeys(
-                self.name(self._holder(value), kind) for value in values if value.known is not None
-            )
-            keys = (f"{kind}_{count}" if count else kind for count in range(len(names)))
-            entries += [f'"{key}": {name}' for key, name in zip(keys, names, strict=True)]
-        return f"{{{', '.join(entries)}}}"
+            held = (self._holder(value) for value in values if _has_state(value))
+            names = {self.name(value, kind): value for value in held}
+            for count, entry in enumerate(names.items()):
+                entries[f"{kind}_{count}" if count else kind] = entry
+        return entries
 
     def _holder(self, value: Value) -> Value:
         """The variable's value, where a branch decides whether it is this one."""
         names_at = self.point.names_at
         held = (each for scope in names_at.scope.chain() for _, each in scope.items(names_at.time))
         return next((each for each in held if value.root in each.alternatives), value)
+
+
+def _has_state(value: Value) -> bool:
+    own = value.root.cls if isinstance(value.root, Instance) else None
+    return value.known is not None and not (
+        own and not own.foreign_bases and not own.find("state_dict")
+    )
 
 
 def _is_member(value: Value) -> bool:

@@ -27,7 +27,7 @@ from nbpatch.report.formats import FORMATS
 from nbpatch.report.safe import one_line, readable
 from nbpatch.report.view import View
 from nbpatch.transfer.authoring import check_recipe_path, save_recipe
-from nbpatch.transfer.migrate import MIGRATED, Migration, Scaling, read_source
+from nbpatch.transfer.migrate import MIGRATABLE, MIGRATED, Migration, Scaling, read_source
 
 
 @click.command(cls=options.GroupedHelp)
@@ -75,7 +75,8 @@ def command(
 ) -> None:
     """Give notebooks another one's optimisation set-up.
 
-    That is SOURCE's lr, weight_decay, max_grad_norm, label_smoothing, warmup_steps and schedule.
+    That is SOURCE's lr, weight_decay, max_grad_norm, label_smoothing, warmup_steps and schedule,
+    and LoRA's rank, alpha and dropout; seed and lora_targets too if --only names them.
     Each TARGET, a file or a folder, keeps its data, batch size and run length. What does not
     carry over is left and reported.
 
@@ -91,7 +92,7 @@ def command(
         raise click.UsageError("--interactive asks before it writes. Leave out --diff and --check.")
     if save:
         check_recipe_path(save)
-    names = select(MIGRATED, only, excepted)
+    names = select(MIGRATABLE if only else MIGRATED, only, excepted)
     try:
         chosen = source_run or configured_run(source)
         migration = read_source(read_document(source), chosen, names, arguments, scaling, run)

@@ -46,6 +46,7 @@ def _describe(document: Document, curves: bool) -> Inspection:
             (*_causes(run, faults), *run.notes(), *(idle if run is runs[0] else ()), *gaps(run)),
             run.rate_curve(CURVE_POINTS) if curves else (),
             run.pretrained.moment.place if run.pretrained else None,
+            run.warmup_share(),
         )
         for run in runs
     )

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from nbpatch.edit.comments import stale_comments
 from nbpatch.engine.follow import apply_across
 from nbpatch.engine.places import cell_changes, move_place
+from nbpatch.engine.preconditions import check_builtins, check_requirements
 from nbpatch.engine.review import (
     check_readable,
     check_result,
@@ -66,7 +67,9 @@ def _join_settings(steps: Sequence[Step]) -> list[Step]:
 
 
 def _go_together(first: Step, second: Step) -> bool:
-    return first.when == second.when and not (first.optional or second.optional)
+    return (first.when, first.requires) == (second.when, second.requires) and not (
+        first.optional or second.optional
+    )
 
 
 @dataclass
@@ -103,6 +106,7 @@ class _Patch:
         if changes:
             self._check_settled(done[:-1])
             check_result(original, patched, changes)
+            check_builtins(patched, changes)
             self.notes += (note.moved(self.as_read) for note in leftovers(patched, changes))
             self.notes += stale_comments(changes)
         if changes and any(map(uses_runs, done)):
@@ -146,6 +150,8 @@ class _Patch:
                 plans.append(plan := Plan())
             if len(plans) == 1 and uses_runs(step):
                 check_readable(self.context)
+            if len(plans) == 1 and plan.edits:
+                plan.warnings += check_requirements(step, plan, self.context)
             self.notes += (note.moved(self.as_read) for note in plan.warnings)
             if not plan.edits:
                 return self._summarise(plans, start)

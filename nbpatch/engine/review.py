@@ -127,10 +127,10 @@ def check_runs(original: Context, patched: Context) -> None:
 def left_out_of_checkpoints(original: Context, patched: Context) -> Iterator[Note]:
     """What a patch adds to a run should survive the run's resuming."""
     for old, new in zip(original.all_runs, patched.all_runs, strict=False):
-        for role in sorted(unrestored(new) - unrestored(old)):
+        for role in sorted(unrestored(new).keys() - unrestored(old)):
             yield Note(
                 f"the checkpoint does not hold the new {role}, so a resumed run starts that "
-                "afresh. Add it; if checkpoint-resume wrote this, apply that again.",
+                "afresh. Apply checkpoint-resume to add it.",
                 old.resumes(),
             )
 
@@ -139,16 +139,31 @@ def leftovers(patched: Document, changes: Sequence[CellChange]) -> Iterator[Note
     """Names that the patch leaves defined, with nothing reading them."""
     lost = Counter(word for change in changes for word in WORD.findall(change.before))
     lost.subtract(word for change in changes for word in WORD.findall(change.after))
-    for name in (name for name, count in lost.items() if count > 0):
+    names, dead = [name for name, count in lost.items() if count > 0], set[Place]()
+    for name in names:
         word = re.compile(rf"\b{name}\b")
         lines = [
-            (Place(cell.number, number), line)
+            (place, code)
             for cell in patched.cells
             if name in cell.source
             for number, line in enumerate(cell.source.split("\n"), 1)
-            for _ in word.findall(line.partition("#")[0])
+            if name in line and (place := Place(cell.number, number)) not in dead
+            for code in [line.partition("#")[0]]
+            for _ in word.findall(code)
         ]
         if len(lines) == 1 and re.match(
             rf"\s*((def|class) {name}\b|[\"']?{name}[\"']?\s*[:=][^=])", lines[0][1]
         ):
             yield Note(f"{name} is no longer used, and can be removed.", lines[0][0])
+            # What only fed it is unused too.
+            for place, code in _lines_of_statement(patched, lines[0][0]):
+                dead.add(place)
+                names += WORD.findall(code)
+
+
+def _lines_of_statement(document: Document, start: Place) -> Iterator[tuple[Place, str]]:
+    source = document.cell(start.cell).source
+    nodes = ast.walk(parse_cell(source).tree or ast.Pass())
+    ends = (n.end_lineno for n in nodes if isinstance(n, ast.stmt) and n.lineno == start.line)
+    lines = source.split("\n")[start.line - 1 : next(ends, start.line)]
+    return ((Place(start.cell, number), line) for number, line in enumerate(lines, start.line))

@@ -10,6 +10,7 @@ from typing import Literal
 
 from nbpatch.model.place import Place
 from nbpatch.model.problem import Note, Problem
+from nbpatch.model.settings import ADAPTER_SETTINGS
 
 NOT_FOR_THIS_RUN = "its `when` does not hold"  # the detail of a step that is skipped for that
 
@@ -39,6 +40,13 @@ class RunSummary:
     notes: tuple[Note, ...] = ()
     rate_curve: tuple[float, ...] = ()  # factors of the peak, evenly spaced over the run
     pretrained: Place | None = None  # where its model's weights are loaded
+    warmup_share: float | None = None  # where the notebook gives it as a share of the run
+
+    @property
+    def shown_settings(self) -> dict[str, Reading]:
+        """For people: without an adapter's settings where there is no adapter."""
+        rows = self.settings.items()
+        return {n: r for n, r in rows if n not in ADAPTER_SETTINGS or r.status != "absent"}
 
 
 @dataclass(frozen=True)

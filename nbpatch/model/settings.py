@@ -22,6 +22,11 @@ BATCH_SIZE: Final = "batch_size"
 ACCUMULATION: Final = "accumulation"
 EPOCHS: Final = "epochs"
 PRECISION: Final = "precision"
+SEED: Final = "seed"
+LORA_RANK: Final = "lora_rank"
+LORA_ALPHA: Final = "lora_alpha"
+LORA_DROPOUT: Final = "lora_dropout"
+LORA_TARGETS: Final = "lora_targets"
 
 LONGEST_AUTO_WARMUP = 2000
 AUTO_WARMUP_SHARE = 10  # one step in ten
@@ -38,6 +43,7 @@ class ValueRange:
     below: float | None = None
     choices: tuple[str, ...] = ()
     takes_auto: bool = False
+    takes_share: bool = False  # of the run, as in 3%
 
 
 @dataclass(frozen=True)
@@ -46,17 +52,18 @@ class SettingKind:
 
     A `curve` setting shapes the schedule, and a `length` one tells it how long the run is; they
     are changed together. Code that shares a `structural` one, such as a reshape that uses the
-    batch size, has to follow its new value.
+    batch size, has to follow its new value. Reports leave an `adapter` one out of a run with none.
     """
 
     help: str
     accepts: ValueRange | None  # None if `set` cannot change it
-    group: Literal["plain", "curve", "length", "structural"] = "plain"
+    group: Literal["plain", "curve", "length", "structural", "adapter"] = "plain"
     is_read: bool = True  # False for an input that no notebook states
     neutral: float | str | None = None  # what a run without the setting amounts to
     heading: str = ""  # of its column in the overview of a folder
     aliases: tuple[str, ...] = ()  # for --only and --except
     migrates: bool = False
+    migrates_if_named: bool = False
     recipe: str = ""  # the built-in one that sets it
     if_missing: str = ""  # what `inspect` notes of a run without it
     usual_names: str = ""  # a pattern, used only to point at variables that reach no run
@@ -88,7 +95,7 @@ SETTINGS: Final = {
     ),
     WARMUP_STEPS: SettingKind(
         "Optimizer steps of warmup.",
-        ValueRange("int", min=0, takes_auto=True),
+        ValueRange("int", min=0, takes_auto=True, takes_share=True),
         "curve",
         neutral=0,
         heading="warmup",
@@ -141,9 +148,27 @@ SETTINGS: Final = {
     ACCUMULATION: SettingKind("Batches in one optimizer step.", _COUNT, "structural", neutral=1),
     EPOCHS: SettingKind("Passes over the data.", _COUNT, "structural"),
     PRECISION: SettingKind("The forward pass's number format.", None, heading="precision"),
+    SEED: SettingKind(
+        "The seed of the random numbers.",
+        ValueRange("int", min=0, max=2**32 - 1),  # numpy's limit
+        migrates_if_named=True,
+        recipe="set-seed",
+    ),
+    LORA_RANK: SettingKind("LoRA's rank.", _COUNT, "adapter", aliases=("rank",), migrates=True),
+    LORA_ALPHA: SettingKind(
+        "LoRA's alpha.", ValueRange("float", above=0), "adapter", aliases=("alpha",), migrates=True
+    ),
+    LORA_DROPOUT: SettingKind(
+        "LoRA's dropout.", ValueRange("float", min=0, below=1), "adapter", migrates=True
+    ),
+    # Another model may have no modules of these names.
+    LORA_TARGETS: SettingKind(
+        "The modules that LoRA adapts.", ValueRange("str"), "adapter", migrates_if_named=True
+    ),
 }
 
 READ_SETTINGS = tuple(name for name, kind in SETTINGS.items() if kind.is_read)
 CURVE_SETTINGS = tuple(name for name, kind in SETTINGS.items() if kind.group == "curve")
 LENGTH_SETTINGS = tuple(name for name, kind in SETTINGS.items() if kind.group == "length")
 SCHEDULE_SETTINGS = (*CURVE_SETTINGS, *LENGTH_SETTINGS)
+ADAPTER_SETTINGS = tuple(name for name, kind in SETTINGS.items() if kind.group == "adapter")

@@ -13,6 +13,7 @@ from nbpatch.recipe.definition import Recipe, StepEntry
 from nbpatch.recipe.kinds import STEP_KINDS
 from nbpatch.recipe.model import Step
 from nbpatch.recipe.nodes import Node
+from nbpatch.recipe.requirements import read_requirements
 from nbpatch.recipe.scope import Argument, ParameterValues
 from nbpatch.recipe.values import ValueType
 
@@ -79,11 +80,13 @@ def _expand(recipe: Recipe, arguments: Mapping[str, Argument]) -> Iterator[Step]
             entry.optional and scope.value(entry.optional, "optional", ValueType("bool"))
         )
         when = _conditions(entry.when, scope) if entry.when else {}
+        requires = tuple(read_requirements(entry.requires, scope)) if entry.requires else ()
         if entry.used:
             steps = _expand(entry.used, _passed_on(entry, entry.used, scope))
         else:
             steps = iter([STEP_KINDS[entry.kind].read(entry.body, scope, recipe.name)])
         for step in steps:
+            step = replace(step, requires=(*requires, *step.requires))
             yield replace(step, optional=step.optional or optional, when=_both(when, step.when))
 
 

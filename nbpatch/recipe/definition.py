@@ -28,6 +28,7 @@ class StepEntry:
     optional: Node | None
     when: Node | None
     used: Recipe | None = None
+    requires: Node | None = None
 
 
 @dataclass(frozen=True)

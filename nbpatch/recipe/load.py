@@ -14,6 +14,7 @@ from nbpatch.recipe.kinds import STEP_KINDS
 from nbpatch.recipe.model import ROLES
 from nbpatch.recipe.nodes import Node
 from nbpatch.recipe.numbers import parse_number
+from nbpatch.recipe.requirements import REQUIRES
 from nbpatch.recipe.shapes import (
     FLAG,
     NUMBER,
@@ -47,6 +48,7 @@ STEP = table(
         "use": about("Another recipe: a name, a path or git+URL@REVISION#NAME."),
         **{name: kind.shape for name, kind in STEP_KINDS.items()},
         "with": by_name(),
+        "requires": REQUIRES,
         "optional": about("No match is no refusal.", FLAG),
         "when": table({name: one_or_more(kind.shape) for name, kind in conditions().items()}),
     },
@@ -131,6 +133,7 @@ def _param(name: str, node: Node) -> Param:
         below=limits.get("below"),
         choices=tuple(choice.text() for choice in choices),
         takes_auto=plain.is_numeric,
+        takes_share=kind == "int",
     )
     default = entries.get("default")
     if default is None or default.is_null:
@@ -146,12 +149,13 @@ def _entry(node: Node, find_used: Callable[[Node], Recipe]) -> StepEntry:
             f"a step is exactly one of use, {', '.join(STEP_KINDS)}", "Start each with '- '."
         )
     kind, optional, when = kinds[0], entries.get("optional"), entries.get("when")
+    requires = entries.get("requires")
     if kind == "use":
         body = entries.get("with") or replace(node, content={})
-        return StepEntry(kind, body, optional, when, find_used(entries["use"]))
+        return StepEntry(kind, body, optional, when, find_used(entries["use"]), requires)
     if "with" in entries:
         raise entries["with"].key_error("`with` belongs to `use`.")
-    return StepEntry(kind, entries[kind], optional, when)
+    return StepEntry(kind, entries[kind], optional, when, None, requires)
 
 
 def _example(node: Node, recipe: Recipe) -> Example:

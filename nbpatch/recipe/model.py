@@ -14,6 +14,7 @@ PLACES = (
     *("gradients", "before-step", "after-step", "end-of-epoch", "end-of-turn", "end"),
 )
 HABITS = ("resumes", "stops-early", "averages", "uses-tf32")
+PRECONDITIONS = ("copyable-model", "scalar-loss", "fixed-groups", "tf32-not-overridden")
 
 
 @dataclass(frozen=True)
@@ -30,15 +31,36 @@ class Auto:
 
 
 @dataclass(frozen=True)
+class Percent:
+    """A share of the run, such as 3%."""
+
+    fraction: float
+    text: str
+
+
+@dataclass(frozen=True)
+class Names:
+    names: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Requirement:
+    """What a step needs before it may edit: a kind, which is a key of `requires`, and a value."""
+
+    kind: str
+    value: str
+
+
+@dataclass(frozen=True)
 class Bound:
     """A policy that leaves a value alone if it is in range, and else sets it to `otherwise`."""
 
     at_least: Number | None
     at_most: Number | None
-    otherwise: Number | Auto
+    otherwise: Number | Auto | Percent
 
 
-SettingValue = Number | Auto | Bound | str | tuple[Number, ...]
+SettingValue = Number | Auto | Bound | Percent | Names | str | tuple[Number, ...]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,6 +70,7 @@ class Step:
     recipe: str
     optional: bool = False
     when: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    requires: tuple[Requirement, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -118,6 +141,8 @@ class OptionStep(Step):
     needs: tuple[str, ...] = ()
     logs: tuple[str, ...] = ()
     avoids: Mapping[str, str] = field(default_factory=dict)
+    beside: str = ""  # a callback of the same class that has this argument is another one
+    patience: int = 0  # evaluations that have to fit into the run
     once: bool = False
 
 
@@ -144,6 +169,15 @@ class AccumulateStep(Step):
 @dataclass(frozen=True, kw_only=True)
 class SeedStep(Step):
     seed: Number
+    keeps_any: bool = False  # a run that has a seed is left alone
+
+
+@dataclass(frozen=True, kw_only=True)
+class CheckpointStep(Step):
+    """An empty `path` is a file named after the notebook."""
+
+    path: str
+    every: Number
 
 
 @dataclass(frozen=True, kw_only=True)

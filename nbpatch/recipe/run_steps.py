@@ -8,6 +8,7 @@ from nbpatch.recipe.model import (
     AccumulateStep,
     Auto,
     AutocastStep,
+    CheckpointStep,
     GroupStep,
     Number,
     OptionStep,
@@ -23,6 +24,7 @@ from nbpatch.recipe.shapes import (
     NUMBER,
     SCALAR,
     TEXT,
+    about,
     by_name,
     one_or_more,
     table,
@@ -30,7 +32,6 @@ from nbpatch.recipe.shapes import (
 from nbpatch.recipe.template import substitute
 from nbpatch.recipe.values import ValueType, parse_expression
 
-LARGEST_SEED = 2**32 - 1  # numpy's limit
 PRECISION = ValueType("str", choices=("bf16", "fp16"))
 MEMBERS = ValueType("str", choices=("vectors", "head"))
 OPTION = table(
@@ -38,11 +39,16 @@ OPTION = table(
         **dict.fromkeys(("set", "start", "avoids"), by_name()),
         **dict.fromkeys(("imports", "needs", "logs"), one_or_more()),
         "callback": TEXT,
+        "beside": about("A callback of that class with this argument is another one."),
+        "patience": about("Evaluations that have to fit into the run, to stop it early.", NUMBER),
         "once": FLAG,
     },
     description="A framework's own arguments and callbacks, as Python.",
     anyOf=[{"required": [key]} for key in ("set", "start", "callback")],
 )
+_UNLESS_SEEDED = table({"otherwise": NUMBER}, "otherwise")
+SEED = {"anyOf": [NUMBER, _UNLESS_SEEDED]}
+CHECKPOINT = table({"path": TEXT, "every": NUMBER}, "path", "every")
 GROUP = table(
     {"of": MEMBERS.shape, "module": SCALAR, "lr": NUMBER, "weight_decay": NUMBER},
     "of",
@@ -74,12 +80,18 @@ def read_option(body: Node, scope: ParameterValues, recipe: str) -> Step:
     callback = _expression(entries["callback"], scope) if "callback" in entries else ""
     if callback and not (callback.partition("(")[0].isidentifier() and callback.endswith(")")):
         raise entries["callback"].error("a callback is a class and its arguments: `Name(a=1)`.")
+    counts = (
+        scope.value(n, "patience", ValueType("int", min=1)) for n in entries.listed("patience")
+    )
+    patience = (each.value for each in counts if isinstance(each, Number))
     return OptionStep(
         recipe=recipe,
         options=keywords("set"),
         start=keywords("start"),
         callback=callback,
         imports=tuple(map(read_import, entries.listed("imports"))),
+        beside=entries.text("beside"),
+        patience=int(next(patience, 0)),
         needs=texts("needs"),
         logs=texts("logs"),
         once="once" in entries and bool(scope.value(entries["once"], "once", ValueType("bool"))),
@@ -125,6 +137,20 @@ def read_accumulate(body: Node, scope: ParameterValues, recipe: str) -> Step:
 
 
 def read_seed(body: Node, scope: ParameterValues, recipe: str) -> Step:
-    seed = scope.value(body, "seed", ValueType("int", min=0, max=LARGEST_SEED))
+    keeps_any = isinstance(body.content, dict)
+    node = body.fields(_UNLESS_SEEDED)["otherwise"] if keeps_any else body
+    seed = scope.value(node, "seed", SETTING_TYPES["seed"])
     assert isinstance(seed, Number)
-    return SeedStep(recipe=recipe, seed=seed)
+    return SeedStep(recipe=recipe, seed=seed, keeps_any=keeps_any)
+
+
+def read_checkpoint(body: Node, scope: ParameterValues, recipe: str) -> Step:
+    entries = body.fields(CHECKPOINT)
+    every = scope.value(entries["every"], "every", ValueType("int", min=1))
+    assert isinstance(every, Number)
+    path = scope.argument(entries["path"], "path")
+    if path.text is not None and not path.text.strip():
+        raise path.error("it is empty. Give a file's name, or auto.")
+    return CheckpointStep(
+        recipe=recipe, path="" if path.text == "auto" else path.text or "", every=every
+    )

@@ -2,16 +2,26 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import replace
 
-from nbpatch.model.settings import BETAS, LENGTH_SETTINGS, SETTINGS, TOTAL_STEPS, TOTAL_TOKENS
-from nbpatch.recipe.model import Auto, Bound, Number, SettingValue
+from nbpatch.model.settings import (
+    BETAS,
+    LENGTH_SETTINGS,
+    LORA_TARGETS,
+    SETTINGS,
+    TOTAL_STEPS,
+    TOTAL_TOKENS,
+)
+from nbpatch.recipe.model import Auto, Bound, Names, Number, Percent, SettingValue
 from nbpatch.recipe.nodes import Node
 from nbpatch.recipe.scope import Argument, ParameterValues
 from nbpatch.recipe.shapes import (
     NUMBER,
+    TEXT,
     Shape,
     about,
+    one_or_more,
     table,
 )
 from nbpatch.recipe.values import Code, ValueType
@@ -30,6 +40,8 @@ BOUND = table(
 
 
 def _shape(name: str) -> Shape:
+    if name == LORA_TARGETS:
+        return one_or_more(TEXT)
     if name == BETAS:
         return {"type": ["array", "string"], "items": NUMBER, "minItems": 2, "maxItems": 2}
     return {"anyOf": [NUMBER, BOUND]} if _takes_bound(name) else SETTING_TYPES[name].shape
@@ -63,11 +75,25 @@ def read_settings(body: Node, scope: ParameterValues) -> dict[str, SettingValue]
 def _setting(name: str, node: Node, scope: ParameterValues) -> SettingValue:
     if name == BETAS:
         return _pair(name, node, scope)
+    if name == LORA_TARGETS:
+        return _targets(name, node, scope)
     if isinstance(node.content, dict):
         return _bound(name, node, scope)
     value = scope.value(node, name, SETTING_TYPES[name])
     assert not isinstance(value, Code | bool)
     return value
+
+
+def _targets(name: str, node: Node, scope: ParameterValues) -> Names | str:
+    """Modules' names; or, as PEFT takes them too, `all-linear` or a regular expression."""
+    parts = [scope.argument(item, name) for item in node.one_or_more()]
+    text = ",".join("x" if part.text is None else part.text for part in parts).strip()
+    words = re.findall(r"[^\s,'\"\[\]]+", text)
+    if words and all(re.fullmatch(r"[\w.]+", word) for word in words):
+        return Names(tuple(words))
+    if not words or parts[1:]:
+        raise parts[0].error("expected names such as q_proj,v_proj, or all-linear.")
+    return text
 
 
 def _pair(name: str, node: Node, scope: ParameterValues) -> tuple[Number, ...]:
@@ -91,7 +117,7 @@ def _bound(name: str, node: Node, scope: ParameterValues) -> Bound:
     )
     if "otherwise" in given:
         otherwise = given["otherwise"].parse(SETTING_TYPES[name])
-        assert isinstance(otherwise, Number | Auto)
+        assert isinstance(otherwise, Number | Auto | Percent)
     elif (low is None) == (high is None):
         raise node.error("a bound needs `at_least` or `at_most`; with both, also `otherwise`.")
     else:
@@ -105,6 +131,6 @@ def _bound(name: str, node: Node, scope: ParameterValues) -> Bound:
 
 
 def _number(argument: Argument, name: str) -> Number:
-    number = argument.parse(replace(SETTING_TYPES[name], takes_auto=False))
+    number = argument.parse(replace(SETTING_TYPES[name], takes_auto=False, takes_share=False))
     assert isinstance(number, Number)
     return number

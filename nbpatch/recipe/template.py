@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from nbpatch.model.wording import quoted
-from nbpatch.recipe.model import Auto, Number
+from nbpatch.recipe.model import Auto, Number, Percent
 from nbpatch.recipe.values import Code, Value, parse_expression
 
 Surrounding = Literal["code", "comment", "string", "format"]
@@ -114,6 +114,8 @@ def substitute(code: str, text_for: Callable[[Placeholder], str | None]) -> str:
 
 def write_value(value: Value, at: Placeholder, code: str) -> str:
     """The text that puts `value` at a placeholder of `code`. Raises ValueError if none is safe."""
+    if isinstance(value, Percent):
+        raise ValueError(f"{value.text} is a percentage, and it goes into code. Give a number.")
     if isinstance(value, Auto):
         raise ValueError("it goes into code, so it has no automatic value. Give a number.")
     text = (

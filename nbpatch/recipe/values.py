@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from nbpatch.model.settings import ValueRange
 from nbpatch.model.site import parse_locations
 from nbpatch.model.wording import quoted, unknown
-from nbpatch.recipe.model import Auto, Number
+from nbpatch.recipe.model import Auto, Number, Percent
 from nbpatch.recipe.numbers import parse_number
 from nbpatch.recipe.shapes import (
     NUMBER,
@@ -35,7 +35,7 @@ class Code:
     source: str
 
 
-Value = Number | Auto | Code | bool | str
+Value = Number | Auto | Percent | Code | bool | str
 
 
 @dataclass(frozen=True)
@@ -61,6 +61,13 @@ class ValueType(ValueRange):
             if not self.takes_auto:
                 raise ValueError("it has no automatic value. Give a number.")
             return Auto()
+        if self.takes_share and text.strip().endswith("%"):
+            percent = parse_number(text.strip()[:-1], whole=False)
+            if not 0 < percent.value < 100:
+                raise ValueError(
+                    f"{text.strip()} is out of range. A share lies between 0% and 100%."
+                )
+            return Percent(float(f"{percent.value / 100:.12g}"), f"{percent.text}%")
         value = _read(self.kind, text)
         if isinstance(value, Number) and not self._holds(value.value):
             cause = (

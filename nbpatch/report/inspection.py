@@ -91,9 +91,9 @@ def _text_in_full(inspection: Inspection) -> Iterator[str]:
         yield click.style(one_line(run_title(run)), bold=True)
         rows = [
             (name, shown(reading), one_line(str(reading.place or "")))
-            for name, reading in run.settings.items()
+            for name, reading in run.shown_settings.items()
         ]
-        for reading, row in zip(run.settings.values(), aligned(rows), strict=True):
+        for reading, row in zip(run.shown_settings.values(), aligned(rows), strict=True):
             yield f"  {row}"
             yield from (click.style(f"      {line}", dim=True) for line in origin_lines(reading))
         yield from (f"  note: {_indented(note_text(note), 4)}" for note in run.notes)
@@ -110,7 +110,7 @@ def _markdown_in_full(inspection: Inspection) -> Iterator[str]:
         yield f"#### {markup.code(run_title(run))}"
         rows = (
             (name, shown(reading), str(reading.place or ""), "; ".join(origin_lines(reading)))
-            for name, reading in run.settings.items()
+            for name, reading in run.shown_settings.items()
         )
         cells = ([markup.code(cell) for cell in row] for row in rows)
         yield markup.table(["Setting", "Value", "Place", "Origin"], cells)

@@ -20,6 +20,7 @@ from nbpatch.steps.run_plan import run_plan
 from nbpatch.training.head import has_task_head, head_path
 from nbpatch.training.loop.structure import models_of
 from nbpatch.training.optimizer import Optimizer
+from nbpatch.training.preconditions import need_fixed_groups
 from nbpatch.training.run import Run
 from nbpatch.training.schedule.schedule import Schedule
 
@@ -42,11 +43,13 @@ class _Grouper:
         run = self.run
         schedules = list(run.schedules)
         detail = self._head(schedules) if self.step.members == "head" else self._vectors(schedules)
+        if self.editor.edits:
+            need_fixed_groups(run)
         if self.editor.edits and (place := run.resumes()):
             self.editor.warn(
                 place,
-                "the run resumes from a checkpoint. One saved before this patch has other "
-                "groups, and will not load. Start afresh.",
+                "the run resumes from a checkpoint. One saved before this patch has other groups. "
+                "To go on from one, load all of it but the optimizer's state.",
             )
         setting = run.setting(self.step.option)
         values = setting.value if isinstance(setting.value, list) else [setting.value]

@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from textwrap import indent
 
 from nbpatch.analysis.moments import Unit
+from nbpatch.change.early_exit import fit_axes_to_histories
 from nbpatch.change.editor import Editor
 from nbpatch.change.insertion_points import (
     InsertionPoint,
     above_all,
     blocks,
     insertion_points,
+    once_for_the_model,
     same_module,
     surroundings,
 )
@@ -21,12 +24,11 @@ from nbpatch.change.placement import span_of
 from nbpatch.change.roles import Roles
 from nbpatch.change.shared_code import check_alone, check_once
 from nbpatch.edit.edits import Insert, ReplaceStatements
-from nbpatch.edit.imports import ensure_import
 from nbpatch.model.errors import Refusal
 from nbpatch.model.outcomes import StepOutcome
 from nbpatch.model.place import Place
 from nbpatch.recipe.model import Insertion, InsertStep
-from nbpatch.recipe.template import Placeholder, substitute, write_value
+from nbpatch.recipe.template import Placeholder, placeholders, substitute, write_value
 from nbpatch.recipe.values import Code
 from nbpatch.rewrite.presence import Shape, rename
 from nbpatch.steps.context import Context
@@ -118,6 +120,9 @@ class _Inserter:
     def _points(self, part: Insertion) -> list[InsertionPoint]:
         if part.place != "definitions":
             found = insertion_points(self.run, part.place)
+            roles = {each.name for each in placeholders(part.code) if each.is_code}
+            if part.place == "setup" and self.step.kept and roles == {"model"}:
+                found = [once_for_the_model(self.run)]
             if part.place != "start":
                 check_alone(self.context.runs, self.context.all_runs, [s.anchor for s in found])
             return found
@@ -152,6 +157,8 @@ class _Inserter:
         if match and self._renew(match.statements, code, point):
             return
         self.added.append((point, code))
+        if part.place == "end-of-epoch" and re.search(r"(?m)^\s*break$", code):
+            fit_axes_to_histories(self.run, self.editor)
         dressed = self._dress(part, point, code)
         self.editor.add(point.anchor, Insert(point.anchor.span, point.side, dressed))
 
@@ -168,8 +175,7 @@ class _Inserter:
         for statement in self.step.imports:
             users = [point for point, code in self.added if _needs(code, statement)]
             if point := min(users, key=lambda point: point.start, default=None):
-                for edit in ensure_import(self.context.document, statement, point.start):
-                    self.editor.add(point.anchor, edit)
+                self.editor.add_import(point.anchor, statement, point.start)
 
     def _renew(self, old: list[ast.stmt], code: str, point: InsertionPoint) -> bool:
         """Bring the recipe's own code up to date where it is, or else take it out."""

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import ast
+import re
 from dataclasses import dataclass
+from functools import cached_property
 
 from nbpatch.analysis.numeric import sources
 from nbpatch.analysis.operators import plain
@@ -20,7 +22,6 @@ from nbpatch.analysis.values import (
 from nbpatch.change.changer import Changer, Trainer
 from nbpatch.change.editor import Editor
 from nbpatch.change.shared_code import check_once
-from nbpatch.edit.imports import ensure_import
 from nbpatch.frameworks.registry import changer_for
 from nbpatch.model.errors import Refusal
 from nbpatch.recipe.model import OptionStep
@@ -53,7 +54,11 @@ class _Options:
         for keyword, avoided in step.avoids.items():
             if str(self.changer.option(keyword).known) == avoided:
                 raise self._refusal(f"{keyword} is {avoided}", "Change that, and try again.")
-        for keyword, code in step.options.items():
+        options = dict(step.options)
+        if step.patience and step.callback:
+            self._check_needs(self.changer.trainer())
+            options |= self.changer.prepare_early_stopping(step.patience, self._wanted)
+        for keyword, code in options.items():
             self._set(self.changer.option(keyword), code)
         if step.start or step.callback or step.needs or step.logs:
             trainer = self.changer.trainer()
@@ -64,11 +69,27 @@ class _Options:
                 )
                 if given.known in (None, False):  # a checkpoint that the user names stays
                     self._set(given, code)
+                    for name, extra in trainer.resume_options.items():
+                        if name not in trainer.start.keywords:
+                            self.editor.add_argument(trainer.start, name, extra)
             if step.callback:
                 self._callback(trainer.made, trainer.callbacks_module)
         named = [*step.options, *step.start, *filter(None, [step.callback.partition("(")[0]])]
         standing = "not set" if self.editor.edits else "set"
         return run_plan(step, run, self.editor, ", ".join(named), standing)
+
+    @cached_property
+    def _callback_code(self) -> str:
+        stem = re.sub(r"[^\w.-]", "_", self.run.program.document.path.stem)
+        return substitute(
+            self.step.callback, lambda word: stem if word.name == "notebook" else None
+        )
+
+    @property
+    def _wanted(self) -> ast.Call:
+        call = ast.parse(self._callback_code, mode="eval").body
+        assert isinstance(call, ast.Call)
+        return call
 
     def _refusal(self, why: str, advice: str) -> Refusal:
         return Refusal(f"cannot apply {self.step.recipe}", self.run.place, why, advice)
@@ -100,31 +121,35 @@ class _Options:
         self.editor.set(value, NewLiteral(constant, code))
         for statement in self.step.imports if at and constant is UNKNOWN else ():
             assert at
-            for edit in ensure_import(self.run.program.document, statement, at.span):
-                self.editor.add(at, edit)
+            self.editor.add_import(at, statement)
 
     def _callback(self, trainer: Call, module: str) -> None:
-        wanted = ast.parse(self.step.callback, mode="eval").body
-        assert isinstance(wanted, ast.Call)
-        name, given = ast.unparse(wanted.func), trainer.argument_or("callbacks", None, None)
+        wanted, given = self._wanted, trainer.argument_or("callbacks", None, None)
+        name = ast.unparse(wanted.func)
         held = (as_call(root) for root in sources(given, lambda root: isinstance(root, Call)))
-        if present := next((call for call in held if call and call.short_name == name), None):
+        alike = [call for call in held if call and call.short_name == name]
+        present = next((c for c in alike if not _is_given(c.keywords.get(self.step.beside))), None)
+        for call in alike:
+            # One that stays beside the new one matters only if it shares a switch with it.
+            shares = any(_is_given(call.keywords.get(k.arg or "")) for k in wanted.keywords[-1:])
+            for key, avoided in self.step.avoids.items() if call is present or shares else ():
+                if key in call.keywords and str(call.keywords[key].known) == avoided:
+                    raise self._refusal(f"{key} is {avoided}", "Change that, and try again.")
+        if present:
             for keyword in wanted.keywords:
                 assert keyword.arg
                 old = present.keywords.get(keyword.arg)
                 # The names and paths that the user gave it stay.
                 is_text = isinstance(getattr(keyword.value, "value", None), str)
                 if not is_text if old else not present.args:
-                    code = ast.get_source_segment(self.step.callback, keyword.value) or ""
+                    code = ast.get_source_segment(self._callback_code, keyword.value) or ""
                     self._set(present.argument_or(keyword.arg, None, None), code)
             return
-        statement = f"from {module} import {name}"
-        for edit in ensure_import(self.run.program.document, statement, trainer.moment.span):
-            self.editor.add(trainer.moment, edit)
+        self.editor.add_import(trainer.moment, f"from {module} import {name}")
         if isinstance(given, Default):
-            self.editor.add_argument(trainer, "callbacks", f"[{self.step.callback}]")
+            self.editor.add_argument(trainer, "callbacks", f"[{self._callback_code}]")
         else:
-            listed = ", ".join([*self._items(given), self.step.callback])
+            listed = ", ".join([*self._items(given), self._callback_code])
             self.editor.replace(given, f"[{listed}]")
 
     def _items(self, given: Value) -> list[str]:
@@ -143,6 +168,10 @@ class _Options:
             if isinstance(given.root, Table) and not isinstance(node, ast.List):
                 return [f"*{texts[0]}"]
         raise self._refusal("its callbacks cannot be traced", "Pass them as a list, and try again.")
+
+
+def _is_given(value: Value | None) -> bool:
+    return bool(value and value.known not in (None, False))
 
 
 def _makes_a_callback(value: Value) -> bool:

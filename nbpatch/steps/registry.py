@@ -11,6 +11,7 @@ from nbpatch.steps import (
     assign,
     autocast,
     caution,
+    checkpoint,
     group,
     insert,
     option,
@@ -43,6 +44,7 @@ PLANNERS: dict[type[model.Step], Planner] = {
     model.AutocastStep: Planner("autocast", autocast.plan),
     model.AccumulateStep: Planner("accumulate", accumulate.plan),
     model.SeedStep: Planner("seed", seed.plan),
+    model.CheckpointStep: Planner("checkpoint", checkpoint.plan),
     model.UnwrapStep: Planner("unwrap", placed.plan_unwrap, lambda _: False),
     model.WrapStep: Planner("wrap", placed.plan_wrap, lambda _: False),
     model.ArgumentStep: Planner("argument", placed.plan_argument, lambda _: False),
@@ -61,4 +63,4 @@ def step_name(step: model.Step) -> str:
 
 
 def uses_runs(step: model.Step) -> bool:
-    return bool(step.when) or PLANNERS[type(step)].uses_runs(step)
+    return bool(step.when or step.requires) or PLANNERS[type(step)].uses_runs(step)

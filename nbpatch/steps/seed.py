@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from nbpatch.analysis.numeric import counters
-from nbpatch.analysis.values import Call, NewLiteral, Value
+from collections.abc import Sequence
+
+from nbpatch.analysis.values import Default, NewLiteral, Value
 from nbpatch.change.editor import Editor
 from nbpatch.change.insertion_points import (
-    TORCH_PACKAGES,
     InsertionPoint,
     after_imports,
     insertion_points,
@@ -14,17 +14,13 @@ from nbpatch.change.insertion_points import (
 from nbpatch.edit.edits import Insert
 from nbpatch.frameworks.registry import changer_for
 from nbpatch.model.errors import Refusal
+from nbpatch.model.settings import SEED
 from nbpatch.recipe.model import SeedStep
 from nbpatch.steps.context import Context
 from nbpatch.steps.plan import Plan
 from nbpatch.steps.run_plan import run_plan
 from nbpatch.training.run import Run
-
-# Each package's own generator, and the function that seeds it.
-GENERATORS = {"random": "random.seed", "numpy": "numpy.random.seed", "torch": "torch.manual_seed"}
-ALIASES = {"torch.random.manual_seed": "torch.manual_seed"}
-DEVICE_SEEDS = ("torch.cuda.manual_seed", "torch.cuda.manual_seed_all", "torch.mps.manual_seed")
-SEEDS_ALL = ("seed_everything", "set_seed")
+from nbpatch.training.seeds import GENERATORS, is_fixed, seeded_by, seeds_given
 
 
 def plan(step: SeedStep, context: Context) -> Plan:
@@ -32,38 +28,30 @@ def plan(step: SeedStep, context: Context) -> Plan:
 
 
 def _plan(step: SeedStep, run: Run, context: Context) -> Plan:
+    editor, new = context.editor(run), NewLiteral(step.seed.value, step.seed.text)
+    given = seeds_given(run.program, run.moment.end)
+    own = run.own_seed()
+    is_seeded = any("torch" in seeded_by(call) for call in given)
+    if not (step.keeps_any and (is_seeded or (own and not isinstance(own, Default)))):
+        set_seed(run, context.all_runs, new, editor)
+    seeds = seeds_given(run.program, context.all_runs[-1].moment.end)
+    shown = {call: seed for call, seed in seeds.items() if step.keeps_any or is_fixed(call, seed)}
+    place = next((call.place for call in shown), None)
+    return run_plan(step, run, editor, SEED, _standing(list(shown.values())), place=place)
+
+
+def set_seed(run: Run, all_runs: Sequence[Run], new: NewLiteral, editor: Editor) -> None:
     """Seeds belong to the file, so every run gets the same edits."""
-    editor, first = context.editor(run), context.all_runs[0]
-    new = NewLiteral(step.seed.value, step.seed.text)
-    calls = [call for call in run.program.trace.calls if call.moment.live and _seeded_by(call)]
-    given = {call: call.arguments[0] for call in calls if call.arguments}
-    # One that differs from turn to turn, or that comes after training, is there for another reason.
-    fixed = {
-        call: seed
-        for call, seed in given.items()
-        if not counters(seed)
-        and call.time < context.all_runs[-1].moment.end
-        and not any(frame.kind in ("loop", "turn") for frame in call.moment.path)
-    }
+    first, given = all_runs[0], seeds_given(run.program, all_runs[-1].moment.end)
+    fixed = {call: seed for call, seed in given.items() if is_fixed(call, seed)}
     for seed in fixed.values():
         if seed.number != new.number:
             editor.set(seed, new, fixed.values(), everything_follows=True)
     made = min(
         (m.root.moment.time for m in first.models if m.root.moment), default=first.moment.time
     )
-    covered = {each for call in fixed if call.moment.time < made for each in _seeded_by(call)}
+    covered = {each for call in fixed if call.moment.time < made for each in seeded_by(call)}
     _add(first, [package for package in GENERATORS if package not in covered], new, editor)
-    place = next((call.place for call in fixed), None)
-    return run_plan(step, run, editor, "seed", _standing(list(fixed.values())), place=place)
-
-
-def _seeded_by(call: Call) -> list[str]:
-    name = ALIASES.get(call.name, call.name)
-    if call.short_name in SEEDS_ALL and name.partition(".")[0] in TORCH_PACKAGES:
-        return list(GENERATORS)
-    if name in DEVICE_SEEDS:
-        return ["device"]
-    return [package for package, function in GENERATORS.items() if function == name]
 
 
 def _add(run: Run, missing: list[str], new: NewLiteral, editor: Editor) -> None:
@@ -84,7 +72,7 @@ def _is_seeded_at(run: Run, point: InsertionPoint, package: str) -> bool:
     start = block.index(point.anchor.statement)
     nearby = block[start : start + len(GENERATORS) + 1]
     calls = (call for call in run.program.trace.calls if call.moment.statement in nearby)
-    return any(package in _seeded_by(call) for call in calls)
+    return any(package in seeded_by(call) for call in calls)
 
 
 def _insert(point: InsertionPoint, function: str, arguments: str, editor: Editor) -> None:

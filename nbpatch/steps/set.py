@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -10,39 +11,36 @@ from nbpatch.analysis.codegen import CodeWriter, spell
 from nbpatch.analysis.values import Const, NewLiteral
 from nbpatch.change.auto_rate import auto_rate
 from nbpatch.change.editor import Editor
+from nbpatch.change.resuming import keep_resuming
 from nbpatch.change.schedule.auto_warmup import KEPT
-from nbpatch.change.schedule.goal import Goal, Request
+from nbpatch.change.schedule.goal import Goal, Request, Share
 from nbpatch.frameworks.registry import changer_for
 from nbpatch.model.errors import NoMatch, Refusal
 from nbpatch.model.outcomes import Plain, StepOutcome
-from nbpatch.model.settings import LENGTH_SETTINGS, SCHEDULE_SETTINGS, SETTINGS
-from nbpatch.recipe.model import Auto, Bound, Number, SetStep, SettingValue
+from nbpatch.model.problem import Note
+from nbpatch.model.settings import LENGTH_SETTINGS, LORA_TARGETS, SCHEDULE_SETTINGS, SEED, SETTINGS
+from nbpatch.recipe.model import Auto, Bound, Names, Number, Percent, SetStep, SettingValue
 from nbpatch.steps.context import Context
 from nbpatch.steps.plan import Plan
+from nbpatch.steps.seed import set_seed
 from nbpatch.training.run import Run
 from nbpatch.training.setting import Setting
 
 LARGE_CHANGE = 5
 LABELS = {"total_tokens": "tokens_per_epoch"}
-STALE_RATE = "One saved before this patch would bring back the old rate, so start afresh."
-STALE_SCHEDULE = (
-    "One saved before this patch may fail to load into the new schedule, so start afresh."
-)
-NO_SCHEDULE = (
-    "One saved before this patch keeps its old rate as the peak. If the patch adds a scheduler, "
-    "save "
-    "and load its state too, or a resumed run will start the schedule again."
-)
 
 
 def plan(step: SetStep, context: Context) -> Plan:
-    return context.plan_each(lambda run: _Setter(step, run, context.editor(run)).plan())
+    return context.plan_each(
+        lambda run: _Setter(step, run, context.all_runs, context.editor(run)).plan()
+    )
 
 
 @dataclass
 class _Setter:
     step: SetStep
     run: Run
+    all_runs: list[Run]
     editor: Editor
     details: dict[str, str] = field(default_factory=dict)
     changed: set[str] = field(default_factory=set)
@@ -74,13 +72,11 @@ class _Setter:
                 is_kept = goal.details.get("warmup_steps") == KEPT
                 ramps_anew = request.warmup and goal.warmup and steps != warmup and not is_kept
                 self.changed.add("warmup_steps" if ramps_anew else "schedule")
-                self._warn_of_resume(
-                    STALE_SCHEDULE if self.run.roles().get("scheduler") else NO_SCHEDULE
-                )
         if not self.editor.edits:
             if blocked:
                 raise blocked
             self._read_back(wanted)
+        keep_resuming(self.run, self.changed, bool(request.shape), self.editor)
         names = [name for name in self.step.settings if name not in LENGTH_SETTINGS]
         outcomes = [self._outcome(name, goal) for name in names]
         if request.changes_decay and request.shape != "constant":
@@ -114,17 +110,20 @@ class _Setter:
                 setting.reason,
                 "Write it as a number.",
             )
-        return low <= _largest(name, setting) <= high
+        is_unseeded = name == SEED and setting.status == "absent"
+        return not is_unseeded and low <= _largest(name, setting) <= high
 
     def _change(self, name: str, new: NewLiteral) -> None:
-        if (
-            self.step.optional
-            and SETTINGS[name].group == "structural"
-            and not self.run.setting(name).values
-        ):
+        may_lack = SETTINGS[name].group in ("structural", "adapter")
+        if self.step.optional and may_lack and not self.run.setting(name).values:
             raise NoMatch(f"the run has no {name} to set")
         count = len(self.editor.edits)
-        changer_for(self.run, self.editor).set(name, new)
+        if name == SEED:
+            set_seed(self.run, self.all_runs, new, self.editor)
+            if not self.editor.edits[count:] and (own := self.run.own_seed()):
+                self.editor.ensure(own, new)
+        elif not (name == LORA_TARGETS and _same_names(self.run.setting(name).value, new.known)):
+            changer_for(self.run, self.editor).set(name, new)
         setting = self.run.setting(name)
         if len(self.editor.edits) == count:
             if setting.status != "found" and setting.reason:
@@ -132,15 +131,14 @@ class _Setter:
             return
         self.changed.add(name)
         old = max(_numbers(setting.value), default=0)
-        if name == "lr":
-            self._warn_of_resume(STALE_RATE)
-            if old and new.number and not 1 / LARGE_CHANGE <= new.number / old <= LARGE_CHANGE:
-                factor = max(new.number / old, old / new.number)
-                self.editor.warn(
-                    setting.place,
-                    f"the rate changes by a factor of {round(factor, 1):,g}, from {spell(old)} to "
-                    f"{new.text}. Check it with `nbpatch validate`.",
-                )
+        if name != "lr" or not (old and new.number):
+            return
+        if (factor := max(new.number / old, old / new.number)) > LARGE_CHANGE:
+            message = (
+                f"the rate changes by a factor of {round(factor, 1):,g}, from {spell(old)} to "
+                f"{new.text}. Check it with `nbpatch validate`."
+            )
+            self.editor.warnings.append(Note(message, setting.place, asks_for_run=True))
 
     def _read_back(self, wanted: Mapping[str, SettingValue]) -> None:
         """With no edits left to make, each setting has to read as asked."""
@@ -155,14 +153,12 @@ class _Setter:
                     "Change it there by hand.",
                 )
 
-    def _warn_of_resume(self, consequence: str) -> None:
-        if place := self.run.resumes():
-            self.editor.warn(place, f"the run resumes from a checkpoint. {consequence}")
-
     def _outcome(self, name: str, goal: Goal | None) -> StepOutcome:
         setting = self.run.setting(name)
         text = _show(setting, name)
-        if name == "warmup_steps" and setting.status == "unknown" and setting.values:
+        if name == "warmup_steps" and (share := self.run.warmup_share()):
+            text = f"{100 * share:g}% of the run"
+        elif name == "warmup_steps" and setting.status == "unknown" and setting.values:
             text = setting.values[0].root.text or text
         return self._report(name, text, setting, self.details.get(name, ""))
 
@@ -200,6 +196,10 @@ class _Setter:
 
 
 def _spelled(name: str, value: SettingValue) -> NewLiteral:
+    if isinstance(value, str):
+        return NewLiteral(value, json.dumps(value))
+    if isinstance(value, Names):
+        return NewLiteral(value.names, json.dumps(value.names))
     if isinstance(value, tuple):
         text = f"({', '.join(number.text for number in value)})"
         return NewLiteral(tuple(number.value for number in value), text)
@@ -211,10 +211,11 @@ def _request(wanted: Mapping[str, SettingValue]) -> Request:
     numbers = {
         name: _spelled(name, value) for name, value in wanted.items() if isinstance(value, Number)
     }
-    shape = wanted.get("schedule")
+    shape, warmup = wanted.get("schedule"), wanted.get("warmup_steps")
+    ramp = Share(warmup.fraction, warmup.text) if isinstance(warmup, Percent) else None
     return Request(
         shape if isinstance(shape, str) else None,
-        "auto" if isinstance(wanted.get("warmup_steps"), Auto) else numbers.get("warmup_steps"),
+        "auto" if isinstance(warmup, Auto) else ramp or numbers.get("warmup_steps"),
         numbers.get("min_lr_ratio"),
         numbers.get("total_steps"),
         numbers.get("total_tokens"),
@@ -234,6 +235,10 @@ def _reads_as(name: str, setting: Setting, wanted: Number | str) -> bool:
     largest = _largest(name, setting)
     slack = {"min_lr_ratio": 0.005, "warmup_steps": 1}.get(name, 0)
     return math.isclose(largest, wanted.value, rel_tol=1e-4, abs_tol=slack)
+
+
+def _same_names(present: Plain, wanted: object) -> bool:
+    return isinstance(present, list) and isinstance(wanted, tuple) and {*present} == {*wanted}
 
 
 def _largest(name: str, setting: Setting) -> float:

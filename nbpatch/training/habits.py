@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from nbpatch.analysis.values import Call
+from nbpatch.analysis.trace import Write
+from nbpatch.analysis.values import Call, Value
 from nbpatch.model.place import Place
 from nbpatch.training.loop.evaluation import stops_on_validation
+from nbpatch.training.loop.resumption import loads_of
 from nbpatch.training.loop.structure import loops_of, models_of
 from nbpatch.training.run import Run
 
@@ -20,13 +22,17 @@ def averages_of(run: Run) -> list[Call]:
     return [call for call in made if call.args and call.args[0].root in models]
 
 
+def is_tf32_switch(write: Write) -> bool:
+    covers_products = write.owner.text.endswith(("matmul", "backends"))
+    return write.key in ("allow_tf32", "fp32_precision") and covers_products and write.moment.live
+
+
 def _uses_tf32(run: Run) -> Place | None:
     for call in run.program.calls("set_float32_matmul_precision"):
         if call.moment.live and call.arguments and call.arguments[0].known != "highest":
             return call.place
     for write in run.program.trace.writes:
-        is_switch = write.key in ("allow_tf32", "fp32_precision") and "matmul" in write.owner.text
-        if is_switch and write.moment.live and write.value.known in (True, "tf32"):
+        if is_tf32_switch(write) and write.value.known in (True, "tf32"):
             return write.moment.place
     return None
 
@@ -44,15 +50,14 @@ def loop_kind(run: Run) -> str:
     return "flat" if run.loop and not loops_of(run.loop)[1:] else "nested"
 
 
-def unrestored(run: Run) -> set[str]:
-    """The roles that a run which resumes starts afresh, as it restores no state for them."""
+def unrestored(run: Run) -> dict[str, Value]:
+    """The scaler and the average, where a run that resumes starts them afresh."""
     if not (run.loop and run.resumes()):
-        return set()
-    loads = (call.receiver for call in run.program.calls("load_state_dict") if call.receiver)
-    restored = {root for receiver in loads for root in receiver.alternatives}
-    roles = run.roles() | {"average": [*averages_of(run)]}
-    return {
-        role
-        for role in ("scheduler", "scaler", "average")
-        if any(restored.isdisjoint(value.alternatives) for value in roles[role])
-    }
+        return {}
+    roles = {"scaler": run.roles()["scaler"], "average": [*averages_of(run)]}
+    held = ((role, value) for role, values in roles.items() for value in values)
+    return {role: value for role, value in held if not _is_loaded(run, value)}
+
+
+def _is_loaded(run: Run, value: Value) -> bool:
+    return any(loads_of(run.program, root) for root in value.alternatives)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 from dataclasses import dataclass, field
 
 from nbpatch.analysis.numeric import sources
@@ -120,9 +121,12 @@ class Optimizer:
     @property
     def _owners(self) -> list[Value]:
         """Its modules, and parameters that belong to none."""
+        return [*(module.root for module in self.modules), *self.loose_parameters]
+
+    @property
+    def loose_parameters(self) -> list[Value]:
         made = sources(self.parameters or self.root, stop=_lists_parameters)
-        loose = [root for root in made if isinstance(root, Call) and root.short_name == "Parameter"]
-        return [*(module.root for module in self.modules), *loose]
+        return [root for root in made if isinstance(root, Call) and root.short_name == "Parameter"]
 
     @property
     def modules(self) -> list[Value]:
@@ -131,7 +135,21 @@ class Optimizer:
         for root in sources(self.parameters or self.root, stop=_lists_parameters):
             if isinstance(root, Call) and root.receiver and _lists_parameters(root):
                 owners.append(_outermost(root.receiver))
-        return list({owner.root: owner for owner in owners}.values())
+        return list({owner.root: owner for owner in owners or self._whole_models()}.values())
+
+    def _whole_models(self) -> list[Value]:
+        """The model that timm's factory is given, or whose own method makes the optimizer."""
+        call = self.call
+        if call and call.package == "timm" and call.short_name == "create_optimizer_v2":
+            return [each for each in call.args[:1] if not isinstance(each.root, Table | Op)]
+        frames = [frame for frame in call.moment.path if frame.kind == "call"] if call else []
+        method = frames[-1].value.node if frames else None
+        if not (call and isinstance(method, ast.FunctionDef) and method.args.args):
+            return []
+        name = method.args.args[0].arg
+        owner, code = call.moment.scope.get(name, call.time), ast.unparse(method)
+        lists_own = any(f"{name}.{each}(" in code for each in PARAMETER_METHODS)
+        return [owner] if owner and isinstance(owner.root, Instance) and lists_own else []
 
 
 def _holds(whole: Value, part: Value) -> bool:

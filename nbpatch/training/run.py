@@ -4,18 +4,21 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property, partial
 
 from nbpatch.analysis.moments import Moment
 from nbpatch.analysis.values import Call, Value
 from nbpatch.model.errors import Refusal
 from nbpatch.model.place import Place
 from nbpatch.model.problem import Note
-from nbpatch.model.settings import READ_SETTINGS
+from nbpatch.model.settings import ADAPTER_SETTINGS, READ_SETTINGS, SEED
+from nbpatch.training.adapters import adapter_setting
 from nbpatch.training.loop.training_loop import TrainingLoop
 from nbpatch.training.optimizer import Optimizer
 from nbpatch.training.pretrained import weights_loaded
 from nbpatch.training.program import Program
 from nbpatch.training.schedule.schedule import Schedule
+from nbpatch.training.seeds import seed_setting
 from nbpatch.training.setting import Setting, absent, unknown
 
 Readers = Mapping[str, Callable[[], Setting]]
@@ -119,9 +122,27 @@ class Run(ABC):
 
     def setting(self, name: str) -> Setting:
         if name not in self._settings:
-            read = self.readers().get(name)
+            read = self.readers().get(name) or self._shared_readers().get(name)
             self._settings[name] = read() if read else self.unreadable()
         return self._settings[name]
+
+    def _shared_readers(self) -> Readers:
+        def adapter(name: str) -> Setting:
+            return adapter_setting(name, self.program, self.trained, self.moment.end)
+
+        return {
+            SEED: lambda: seed_setting(self.program, self.moment.time, self.own_seed()),
+            **{name: partial(adapter, name) for name in ADAPTER_SETTINGS},
+        }
+
+    @cached_property
+    def trained(self) -> list[Value]:
+        """Its models, and the trainer that holds them."""
+        return [*self.models, *self.roles().get("trainer", [])]
+
+    def own_seed(self) -> Value | None:
+        """The option by which the framework seeds the run itself."""
+        return None
 
     def unreadable(self) -> Setting:
         return unknown("it is not set in this file", self.place)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,7 @@ from nbpatch.analysis.codegen import spell
 from nbpatch.analysis.values import as_op
 from nbpatch.model.errors import NbpatchError
 from nbpatch.model.outcomes import Plain
-from nbpatch.model.settings import LENGTH_SETTINGS, SETTINGS
+from nbpatch.model.settings import LENGTH_SETTINGS, LORA_TARGETS, SETTINGS
 from nbpatch.notebook.files import write_bytes
 from nbpatch.project import journal
 from nbpatch.recipe.bind import bind
@@ -89,9 +89,15 @@ def largest(value: Plain) -> float:
     return max((each for each in listed if isinstance(each, int | float)), default=0)
 
 
+def percent(share: float) -> str:
+    return f"{100 * share:g}%"
+
+
 def as_meant(run: Run, name: str) -> Setting:
     """The setting; a warmup of `min(2000, total)` is 2000, even where the total cannot be told."""
     setting = run.setting(name)
+    if name == "warmup_steps" and (share := run.warmup_share()):
+        return replace(setting, status="found", value=percent(share))
     is_open = name == "warmup_steps" and setting.status == "unknown" and setting.values
     capped = as_op(setting.values[0], "min") if is_open else None
     limits = [each for each in capped.operands if each.number] if capped else []
@@ -102,8 +108,10 @@ def as_meant(run: Run, name: str) -> Setting:
 
 def spelling(name: str, setting: Setting) -> str:
     """A setting that was found, as a recipe takes it, and as the notebook spells it if it does."""
-    if name == "schedule":
-        return str(setting.value)
+    if isinstance(setting.value, str):
+        return setting.value
+    if name == LORA_TARGETS and isinstance(setting.value, list):
+        return ", ".join(map(str, setting.value))
     if name == "betas" and isinstance(setting.value, list):
         return ", ".join(map(spell, setting.value))
     number = largest(setting.value)

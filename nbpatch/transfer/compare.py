@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
@@ -12,10 +12,16 @@ from nbpatch.engine.inspect import inspect_document
 from nbpatch.model.errors import NbpatchError, Refusal
 from nbpatch.model.outcomes import Plain, Reading, RunChoice, RunSummary
 from nbpatch.model.problem import Note, Problem
-from nbpatch.model.settings import READ_SETTINGS, SETTINGS
+from nbpatch.model.settings import (
+    ADAPTER_SETTINGS,
+    LORA_TARGETS,
+    READ_SETTINGS,
+    SETTINGS,
+    WARMUP_STEPS,
+)
 from nbpatch.notebook.files import read_document
 from nbpatch.project.failures import explain
-from nbpatch.transfer.authoring import DECAYS, FLOOR_PRECISION
+from nbpatch.transfer.authoring import DECAYS, FLOOR_PRECISION, percent
 
 # A setting that can differ between parameter groups has a row for its largest value, and one for
 # each group's share of that.
@@ -116,9 +122,15 @@ def _refused(side: ComparedFile, why: str) -> ComparedFile:
 
 def compare_runs(first: RunSummary, second: RunSummary, names: Collection[str]) -> Iterator[Row]:
     ours, theirs = _readings(first), _readings(second)
+    if first.warmup_share and second.warmup_share:
+        for readings, share in ((ours, first.warmup_share), (theirs, second.warmup_share)):
+            readings[WARMUP_STEPS] = Reading("found", percent(share), readings[WARMUP_STEPS].place)
     for name in (name for name in ROWS if name in names):
         one, other = ours[name], theirs[name]
-        if name in GROUPED.values() and one.status == other.status == "absent":
+        if (
+            name in (*GROUPED.values(), *ADAPTER_SETTINGS)
+            and one.status == other.status == "absent"
+        ):
             continue
         if "unknown" in (one.status, other.status):
             yield Row(name, one, other, "unknown")
@@ -140,7 +152,7 @@ def _by_curve(row: Row, first: RunSummary, second: RunSummary) -> Row:
     return row
 
 
-def _readings(run: RunSummary) -> Mapping[str, Reading]:
+def _readings(run: RunSummary) -> dict[str, Reading]:
     readings = dict(run.settings)
     is_seen = "unknown" not in run.optimizer
     readings["optimizer"] = Reading("found", _optimizer(run)) if is_seen else Reading("unknown")
@@ -166,6 +178,8 @@ def _effective(name: str, reading: Reading) -> Plain:
 
 def _is_same(first: Plain, second: Plain, name: str = "") -> bool:
     if isinstance(first, list) and isinstance(second, list):
+        if name == LORA_TARGETS:
+            return {*first} == {*second}
         return len(first) == len(second) and all(map(_is_same, first, second))
     if isinstance(first, int | float) and isinstance(second, int | float):
         return math.isclose(first, second, abs_tol=FLOOR_PRECISION * (name == "min_lr_ratio"))

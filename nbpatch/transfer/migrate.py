@@ -12,7 +12,7 @@ from nbpatch.engine.patch import patch_document
 from nbpatch.model.errors import NbpatchError, NoMatch, Refusal
 from nbpatch.model.outcomes import FileOutcome, RunChoice, StepOutcome
 from nbpatch.model.problem import Note
-from nbpatch.model.settings import LENGTH_SETTINGS, SETTINGS
+from nbpatch.model.settings import ADAPTER_SETTINGS, LENGTH_SETTINGS, SETTINGS
 from nbpatch.model.wording import unknown
 from nbpatch.notebook.document import Document
 from nbpatch.recipe.model import Number
@@ -31,6 +31,7 @@ from nbpatch.transfer.authoring import (
 
 RECIPE = "migrate"
 MIGRATED = [name for name, kind in SETTINGS.items() if kind.migrates]
+MIGRATABLE = [*MIGRATED, *(name for name, kind in SETTINGS.items() if kind.migrates_if_named)]
 Scaling = Literal["linear", "sqrt"]
 
 # Words in the name of an optimizer that shrinks the weights apart from the gradient. The others
@@ -116,8 +117,10 @@ class Migration:
         """A recipe for any notebook: it passes over the optimizers that a value does not suit."""
         guarded = [name for name in ("lr", "weight_decay") if name in values.keys() - self.given]
         steps = (settings_outline({n: values[n]}, self.optimizers.listed(n)) for n in guarded)
-        rest = {name: text for name, text in values.items() if name not in guarded}
-        return sum(steps, Outline()) + settings_outline(rest)
+        adapter = {name: text for name, text in values.items() if name in ADAPTER_SETTINGS}
+        rest = {name: text for name, text in values.items() if name not in (*guarded, *adapter)}
+        optional = settings_outline(adapter).as_optional()
+        return sum(steps, Outline()) + optional + settings_outline(rest)
 
     def fit(self, document: Document, run: RunChoice) -> Fit:
         fit, runs = self.source, self._context(document, run).chosen
@@ -128,7 +131,8 @@ class Migration:
             fit = _unless_unsmoothable(fit, self._context(document, run), runs)
         totals = [each.setting("total_steps") for each in runs]
         is_open = any(total.status == "unknown" for total in totals)
-        if "warmup_steps" in fit.values and is_open and "total_steps" not in self.given:
+        is_counted = not fit.values.get("warmup_steps", "%").endswith("%")
+        if is_counted and is_open and "total_steps" not in self.given:
             doubt = (
                 f"cannot tell how long the run is, so the warmup of {fit.values['warmup_steps']} "
                 "steps may outlast it. Check with `nbpatch validate`."
@@ -175,7 +179,9 @@ class Migration:
             if ours.decoupled == theirs.decoupled:
                 return f"its effect goes with the rate, which does not carry to {theirs.name}"
             return f"{ours.decay} is not the same as {theirs.decay}"
-        if name == "warmup_steps":
+        if name in ADAPTER_SETTINGS and not (adapter := run.setting(name)).values:
+            return adapter.reason
+        if name == "warmup_steps" and not self.source.values[name].endswith("%"):
             steps, total = int(self.source.values[name]), largest(run.setting("total_steps").value)
             if 0 < total <= steps:
                 return f"a warmup of {steps:,} steps would take all of this run's {total:,}"
@@ -231,10 +237,10 @@ def read_source(
 
 def _setup(run: Run, names: Collection[str]) -> Fit:
     values, left, lacking = {}, {}, []
-    for name in (name for name in MIGRATED if name in names):
+    for name in (name for name in MIGRATABLE if name in names):
         setting = as_meant(run, name)
         if setting.status == "absent" or setting.value == math.inf:
-            lacking.append(name)
+            lacking += [name] * (name not in ADAPTER_SETTINGS)
         elif setting.status == "unknown":
             left[name] = f"the source's cannot be told, as {setting.reason}"
         elif name == "schedule" and setting.value not in DECAYS:
@@ -252,7 +258,7 @@ def _setup(run: Run, names: Collection[str]) -> Fit:
 
 def _checked(arguments: Mapping[str, str], fit: Fit) -> dict[str, str]:
     """The user's values, with shorthand such as 2k spelled out."""
-    taken = (*MIGRATED, "min_lr_ratio", *LENGTH_SETTINGS)
+    taken = (*MIGRATABLE, "min_lr_ratio", *LENGTH_SETTINGS)
     given = {}
     for name, text in arguments.items():
         if name not in taken:

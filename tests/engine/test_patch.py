@@ -63,7 +63,7 @@ def test_an_ignored_origin_keeps_its_value():
 
 
 def test_the_outcome_gives_old_and_new_values_and_both_places():
-    outcome, result = apply("fix-stuck-loss", NAMED)
+    outcome, result = apply("fix-stuck-loss", NAMED, lr="3e-4")
     by_name = {step.name: step for step in outcome.steps}
     rate, clip = by_name["lr"], by_name["max_grad_norm"]
     assert (rate.old, rate.new, rate.original_place) == ("1e-3", "3e-4", Place(2, 1))
@@ -71,15 +71,6 @@ def test_the_outcome_gives_old_and_new_values_and_both_places():
     assert (clip.old, clip.new) == ("none", "1.0")
     assert "1.0" in result[clip.place.cell - 1].split("\n")[clip.place.line - 1]
     assert len(result) == len(cells(NAMED))
-
-
-@pytest.mark.parametrize(("recipe", "arguments"), [("set-lr", {"lr": 2e-3}), ("cosine-decay", {})])
-@pytest.mark.parametrize("guard", ["", "if os.path.exists('last.pt'): "])
-def test_resuming_from_a_checkpoint_gets_a_warning(recipe, arguments, guard):
-    load = f"import os\n{guard}optimizer.load_state_dict(torch.load('last.pt'))\nEACH_BATCH"
-    outcome, _ = apply(recipe, ADAM.replace("EACH_BATCH", load), **arguments)
-    assert any("checkpoint" in warning for warning in outcome.warnings)
-    assert not apply(recipe, ADAM, **arguments)[0].warnings
 
 
 def test_printing_and_logging_follow_the_new_value():
@@ -125,7 +116,7 @@ def test_an_unreadable_cell_blocks_a_patch_only_if_it_could_matter():
 
 def test_nothing_is_put_above_a_cell_magic():
     code = ["%%time\n" + SETUP + "\n" + expand(ADAM)]
-    result = patched("fix-stuck-loss", code)
+    result = patched("fix-stuck-loss", code, lr="3e-4")
     assert result[0].startswith("%%time\n")
     assert_schedule(train(result).run.rates, 3e-4, 3)
 
@@ -134,7 +125,7 @@ def test_nothing_is_put_above_a_cell_magic():
 def test_a_script_is_patched_like_a_notebook(tmp_path, header):
     path = tmp_path / "train.py"
     path.write_text(f"{header}{SETUP}\n\n# %%\n{expand(ADAM)}\n")
-    api.patch(path, "fix-stuck-loss")
+    api.patch(path, "fix-stuck-loss", {"lr": "3e-4"})
     run = train(path.read_text()).run
     assert_schedule(run.rates, 3e-4, 3)
     assert_clipped([run], 1.0)

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 import torch
 
-from tests.harness.patching import apply, patched, refused, settings
+from tests.harness.patching import patched, refused, settings
 from tests.harness.recording import weights
 from tests.harness.running import execute
 from tests.library.programs import LOOPS, PLAIN_LOOPS, SETUP, STEPS, TOP_LEVEL, program
@@ -71,58 +71,6 @@ def test_each_step_is_logged(loop):
     rows = slice(8, 12) if loop == "scaled windows" else slice(4)
     first = start["F"].cross_entropy(start["model"](start["inputs"][rows]), start["labels"][rows])
     assert entries[0]["loss"] == pytest.approx(first.item())
-
-
-BREAK = """
-calls = []
-def interrupt(*_):
-    calls.append(1)
-    if len(calls) == BREAK_AT:
-        raise KeyboardInterrupt
-model.register_forward_hook(interrupt)
-"""
-ON_STEPS = """
-for step in range(25):
-    rows = torch.randint(40, (4,))
-    optimizer.zero_grad()
-    F.cross_entropy(model(inputs[rows]), labels[rows]).backward()
-    optimizer.step()
-"""
-
-
-@pytest.mark.parametrize("loop", [*LOOPS.values(), ON_STEPS], ids=[*LOOPS, "no epochs"])
-def test_a_resumed_run_matches_an_unbroken_one(loop):
-    shuffled = program(loop, BREAK).replace("batch_size=BATCH", "batch_size=BATCH, shuffle=True")
-    scheduled = patched("linear-decay", shuffled)
-    unbroken = execute(scheduled, BREAK_AT=0)
-    code = patched("checkpoint-resume", scheduled, every=10)
-    with pytest.raises(KeyboardInterrupt):
-        execute(code, BREAK_AT=15)
-    resumed = execute(code, BREAK_AT=0)
-    assert 0 < len(resumed.updates) < len(unbroken.updates)
-    assert torch.equal(weights(resumed["model"]), weights(unbroken["model"]))
-    assert [path.name for path in Path().iterdir()] == ["checkpoint.pt"]
-
-
-def test_what_is_added_later_joins_the_checkpoint_when_asked():
-    code = patched("checkpoint-resume", program(TOP_LEVEL, BREAK))
-    for recipe, role in [("linear-decay", "scheduler"), ("ema", "average")]:
-        outcome, code = apply(recipe, code)
-        assert any(f"does not hold the new {role}" in warning for warning in outcome.warnings)
-    code = patched("checkpoint-resume", code)
-    unbroken = execute(code, BREAK_AT=0)
-    Path("checkpoint.pt").unlink()
-    with pytest.raises(KeyboardInterrupt):
-        execute(code, BREAK_AT=15)
-    assert torch.equal(
-        weights(execute(code, BREAK_AT=0)["ema_model"]), weights(unbroken["ema_model"])
-    )
-
-
-def test_folds_would_share_a_checkpoint():
-    fit = "def fit():\n" + "".join(f"    {line}\n" for line in program(TOP_LEVEL).split("\n"))
-    code = f"{fit}for fold in range(5):\n    fit()\n"
-    refused("checkpoint-resume", code, "serves a single run")
 
 
 VALIDATED = """

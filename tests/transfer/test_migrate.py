@@ -5,6 +5,7 @@ import pytest
 from nbpatch.engine.inspect import inspect_document
 from nbpatch.engine.patch import patch_document
 from nbpatch.model.errors import NbpatchError, Refusal
+from nbpatch.model.settings import ADAPTER_SETTINGS
 from nbpatch.transfer.compare import compare_runs
 from nbpatch.transfer.migrate import MIGRATED, read_source
 from tests.transfer.experiments import (
@@ -43,7 +44,7 @@ def migrated(target, source=SOURCE, **options):
 def test_a_set_up_moves_between_any_two_frameworks(origin, destination, in_tmp_path):
     code, _, clip, decay, curve = FRAMEWORKS[origin]
     source, target = experiment(code), experiment(FRAMEWORKS[destination][0])
-    names, migration = [*MIGRATED, "min_lr_ratio"], read_source(source)
+    names, migration = [*{*MIGRATED} - {*ADAPTER_SETTINGS}, "min_lr_ratio"], read_source(source)
 
     outcome, patched = migration.patch(target, None)
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import ast
+import re
 from collections.abc import Mapping
 
 from nbpatch.analysis.values import NewLiteral, Value
@@ -12,12 +14,14 @@ from nbpatch.frameworks.lightning.read import FitRun
 from nbpatch.frameworks.lightning.schedule import ModuleHost
 from nbpatch.model.errors import Refusal
 from nbpatch.model.settings import ACCUMULATION, LR, MAX_GRAD_NORM, PRECISION
-from nbpatch.training.known.versions import BF16_PRECISION, MIXED_PRECISION_NAMES
+from nbpatch.training.known.versions import BF16_PRECISION, FIT_WEIGHTS_ONLY, MIXED_PRECISION_NAMES
+from nbpatch.training.preconditions import patience_warning
 
 CALLBACK_MODULES = {
     "lightning": "lightning.pytorch.callbacks",
     "pytorch_lightning": "pytorch_lightning.callbacks",
 }
+RISING = re.compile(r"(?i)^(?!.*(loss|err)).*(acc|f1|auc|auroc|iou|dice|bleu|recall|reward|psnr)")
 
 
 class FitChanger(OwnOptimizerChanger[FitRun]):
@@ -58,7 +62,22 @@ class FitChanger(OwnOptimizerChanger[FitRun]):
     def trainer(self) -> Trainer:
         run = self.run
         callbacks = CALLBACK_MODULES[run.package]
-        return Trainer(run.trainer, run.call, {"ckpt_path": 4}, callbacks, run.validation_metrics())
+        # Otherwise it refuses to load hyperparameters that are not plain values.
+        has_objects = run.program.calls("save_hyperparameters")
+        is_asked = has_objects and run.program.environment.has(FIT_WEIGHTS_ONLY)
+        resuming = {"weights_only": "False"} if is_asked else {}
+        metrics = run.validation_metrics()
+        return Trainer(run.trainer, run.call, {"ckpt_path": 4}, callbacks, metrics, resuming)
+
+    def prepare_early_stopping(self, patience: int, callback: ast.Call) -> Mapping[str, str]:
+        given = {each.arg: getattr(each.value, "value", "") for each in callback.keywords}
+        if given.get("mode") == "min" and RISING.search(metric := str(given.get("monitor"))):
+            why, advice = "it looks like a score, which should rise", "Give --set mode=max."
+            raise Refusal(f"cannot stop when {metric} no longer falls", self.run.place, why, advice)
+        is_by_epoch = self.run.argument("val_check_interval").known is None
+        if is_by_epoch and (note := patience_warning(self.run, patience)):
+            self.editor.warnings.append(note)
+        return {}
 
     def precision_options(self, precision: str) -> Mapping[str, str]:
         environment = self.run.program.environment

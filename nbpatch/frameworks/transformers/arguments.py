@@ -12,6 +12,7 @@ from nbpatch.training.library import TorchLibrary
 from nbpatch.training.program import Program
 
 DEFAULTS = {
+    "seed": 42,
     "learning_rate": 5e-5,
     "max_grad_norm": 1.0,
     "warmup_steps": 0,

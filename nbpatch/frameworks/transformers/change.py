@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Mapping
 from dataclasses import replace
 
 from nbpatch.analysis.codegen import spell
-from nbpatch.analysis.values import Instance, NewLiteral, Value
+from nbpatch.analysis.values import UNKNOWN, Instance, NewLiteral, Value
 from nbpatch.change.accumulation import warn_of_step_limit
 from nbpatch.change.changer import Changer, Setters, Trainer
 from nbpatch.change.schedule.goal import Goal, Request
@@ -16,6 +17,7 @@ from nbpatch.frameworks.transformers.read import TrainerRun
 from nbpatch.frameworks.transformers.reschedule import Rescheduler
 from nbpatch.model.errors import Refusal
 from nbpatch.model.settings import ACCUMULATION, BETAS, LABEL_SMOOTHING, LR
+from nbpatch.training.preconditions import patience_warning
 from nbpatch.training.schedule.schedule import Peak
 
 CAUSAL_CLASSES = ("ForCausalLM", "LMHeadModel")
@@ -105,6 +107,35 @@ class TrainerChanger(Changer[TrainerRun]):
     def trainer(self) -> Trainer:
         positions = {"resume_from_checkpoint": 0}
         return Trainer(self.run.trainer, self.run.call, positions, "transformers")
+
+    def prepare_early_stopping(self, patience: int, callback: ast.Call) -> Mapping[str, str]:
+        """The trainer has to save when it evaluates. Evaluation by steps stays so."""
+        run, options = self.run, {"load_best_model_at_end": "True"}
+        strategy = self.option("eval_strategy")
+        if strategy.known is UNKNOWN:
+            why, advice = "it cannot be traced", 'Write it as "steps" or "epoch", and try again.'
+            raise Refusal("cannot tell when the trainer evaluates", strategy.place, why, advice)
+        if strategy.known != "steps":
+            if note := patience_warning(run, patience):
+                self.editor.warnings.append(note)
+            return {"eval_strategy": '"epoch"', "save_strategy": '"epoch"', **options}
+        every = run.value("eval_steps")
+        every = run.value("logging_steps") if every.known is None else every
+        period, saves = (
+            500 if v.known is None else v.number for v in (every, run.value("save_steps"))
+        )
+        if run.value("save_strategy").known not in (None, "steps"):
+            options["save_strategy"] = '"steps"'
+        if (
+            not (period and saves and saves % period == 0)
+            and every.root is not run.value("save_steps").root
+        ):
+            options["save_steps"] = every.text or str(period)
+        total = run.setting("total_steps").value
+        if period and isinstance(total, int) and period >= 1 and total // period <= patience + 1:
+            words = f"a patience of {patience} cannot end the run early: it evaluates too seldom."
+            self.editor.warn(every.place, f"{words} Lower one of the two.")
+        return options
 
     def precision_options(self, precision: str) -> Mapping[str, str]:
         return {precision: "True", "fp16" if precision == "bf16" else "bf16": "False"}

@@ -175,6 +175,9 @@ class TrainerRun(Run):
     def roles(self) -> dict[str, list[Value]]:
         return super().roles() | {"trainer": [self.call.receiver] if self.call.receiver else []}
 
+    def own_seed(self) -> Value:
+        return self.value("seed")
+
     def resumes(self) -> Place | None:
         given = self.call.argument("resume_from_checkpoint", 0)
         return self.call.place if given and given.known not in (None, False) else None

@@ -19,6 +19,10 @@ WARMUP_STEPS_AS_SHARE = Feature("a share in warmup_steps", "transformers", "5.0"
 ESTIMATED_STEPS = Feature("estimated_stepping_batches", "lightning", "1.6")
 BF16_PRECISION = Feature("bf16 precision", "lightning", "1.5")
 MIXED_PRECISION_NAMES = Feature("a precision such as 16-mixed", "lightning", "2.0")
+FIT_WEIGHTS_ONLY = Feature("fit's weights_only", "lightning", "2.6")
+AUTOCAST = Feature("torch.autocast", "torch", "1.10")
+DEVICE_GRAD_SCALER = Feature("torch.amp.GradScaler", "torch", "2.3")
+LOAD_WEIGHTS_ONLY = Feature("torch.load's weights_only", "torch", "1.13")
 
 # Distributions whose versions go together.
 SAME_VERSIONS = {"pytorch-lightning": "lightning"}

@@ -6,22 +6,24 @@ import ast
 
 from nbpatch.analysis.moments import Frame, Moment
 from nbpatch.analysis.numeric import sources
-from nbpatch.analysis.values import Call, Counter, Op, Table, Value, as_op
+from nbpatch.analysis.values import Call, Choice, Counter, Op, Table, Value, as_op, signature
 from nbpatch.model.errors import Refusal
 from nbpatch.model.place import Place
 from nbpatch.training.loop.structure import epoch_loop
 from nbpatch.training.loop.training_loop import TrainingLoop
 from nbpatch.training.loss import Loss
 
+_COMPARISONS = ("Lt", "LtE", "Gt", "GtE", "Eq", "NotEq")
+
 
 def measured_losses(training: TrainingLoop, value: Value, loop: Frame) -> set[Value]:
     """The losses in a value, if it holds none that is trained on."""
     parts = list(sources(value, lambda root: _is_older(root, loop)))
-    trained = {root for loss in training.losses for root in sources(loss)}
+    trained = {signature(root) for loss in training.losses for root in sources(loss)}
     losses = {
         part for part in parts if not _is_older(part, loop) and _is_loss(training, part, loop)
     }
-    return set() if losses & trained else losses
+    return losses if trained.isdisjoint(map(signature, losses)) else set()
 
 
 def _is_older(root: Value, loop: Frame) -> bool:
@@ -40,7 +42,7 @@ def _is_loss(training: TrainingLoop, part: Value, loop: Frame) -> bool:
 
 
 def validation_loss(training: TrainingLoop, at: Moment) -> str:
-    """The variable that holds it at the end of an epoch."""
+    """The variable that holds it at the end of an epoch; negated, if that one rises."""
     loop = epoch_loop(training)
     assert loop and isinstance(loop.moment.statement, ast.For | ast.AsyncFor | ast.While)
     found: dict[frozenset[Value], str] = {}
@@ -49,8 +51,9 @@ def validation_loss(training: TrainingLoop, at: Moment) -> str:
         if not value or isinstance(value.root, Table) or _remembers(value, loop):
             continue
         losses = measured_losses(training, value, loop)
-        if losses and (_is_plain(value, losses) or frozenset(losses) not in found):
-            found[frozenset(losses)] = name
+        sign = _direction(value, losses) if losses else 0
+        if sign and ((sign > 0 and _is_plain(value, losses)) or frozenset(losses) not in found):
+            found[frozenset(losses)] = name if sign > 0 else f"-{name}"
     if len(found) == 1:
         return found.popitem()[1]
     trouble = (
@@ -105,3 +108,27 @@ def _remembers(value: Value, loop: Frame) -> bool:
 def _is_plain(value: Value, losses: set[Value]) -> bool:
     """Whether it is a sum or a mean, and no comparison, perplexity or message."""
     return bool(as_op(value, "Add", "Div", "float")) or value.root in losses
+
+
+def _direction(value: Value, losses: set[Value], depth: int = 12) -> int:
+    """1 if the value grows with the losses, -1 if it falls, and 0 if it does both or neither."""
+    root = value.root
+    if isinstance(root, Op) and root.name in _COMPARISONS:
+        return 0
+    if root in losses or not depth:
+        return 1
+    parts = [new for _, new in root.ticks] if isinstance(root, Counter) else []
+    if isinstance(root, Choice | Table):
+        parts = list(root.leaves) if isinstance(root, Choice) else root.values()
+    elif isinstance(root, Call | Op):
+        parts = list(root.operands) if isinstance(root, Op) else [root.callee, *root.arguments]
+    name = getattr(root, "short_name", "") or getattr(root, "name", "")
+    signs = set()
+    for position, part in enumerate(parts):
+        if any(new.root is root for _, new in getattr(part.root, "ticks", ())):
+            continue  # a sum's own past
+        if not losses.isdisjoint(sources(part)):
+            flips = name in ("USub", "neg") or (name in ("Sub", "Div") and position == 1)
+            flips ^= name in ("Mult", "Div") and any((each.number or 0) < 0 for each in parts)
+            signs.add(_direction(part, losses, depth - 1) * (-1 if flips else 1))
+    return signs.pop() if len(signs) == 1 else 0 if signs else 1

@@ -30,6 +30,23 @@ def schedulers_of(program: Program, use: OptimizerUse) -> list[Scheduler]:
 
 
 def ticks_of(program: Program, schedulers: list[Scheduler]) -> list[Call]:
+    return [call for call in _steps_of(program, schedulers) if not _catches_up(call)]
+
+
+def catch_ups_of(program: Program, schedulers: list[Scheduler]) -> list[Call]:
+    """Steps as in `for _ in range(done): scheduler.step()`, by which a resumed run catches up."""
+    return [call for call in _steps_of(program, schedulers) if _catches_up(call)]
+
+
+def _catches_up(step: Call) -> bool:
+    loop = step.moment.unit.parents.get(step.moment.statement)
+    match loop:
+        case ast.For(ast.Name("_"), ast.Call(ast.Name("range")), [only]):
+            return only is step.moment.statement
+    return False
+
+
+def _steps_of(program: Program, schedulers: list[Scheduler]) -> list[Call]:
     roots = {each.root for each in schedulers}
     return [
         call

@@ -106,11 +106,9 @@ class SettingsCode:
 
     def _take_schedule(self, run: Run) -> Iterator[Value]:
         """Takes its statements, and gives its formulas."""
-        if value_of := getattr(run, "value", None):  # the arguments of transformers' Trainer
-            keywords = ("lr_scheduler_type", "lr_scheduler_kwargs", "warmup_steps", "warmup_ratio")
-            for value in map(value_of, keywords):
-                self.statements |= {self._nodes[k] for k in _keys([value]) if k in self._nodes}
-                yield value
+        for value in run.schedule_arguments():
+            self.statements |= {self._nodes[k] for k in _keys([value]) if k in self._nodes}
+            yield value
         for schedule in run.schedules:
             made = [*schedule.idle, *(part.scheduler for part in schedule.parts if part.scheduler)]
             for scheduler in made:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from nbpatch.engine.patch import patch_document
 from nbpatch.model.errors import NbpatchError, Refusal
 from nbpatch.model.outcomes import Plain, RunChoice
-from nbpatch.model.settings import CURVE_SETTINGS, SETTINGS
+from nbpatch.model.settings import BETAS, CURVE_SETTINGS, LORA_TARGETS, SETTINGS
 from nbpatch.notebook.document import Document
 from nbpatch.steps.context import Context, list_runs
 from nbpatch.training.run import Run
@@ -23,7 +23,7 @@ from nbpatch.transfer.authoring import (
     spelling,
 )
 
-STRUCTURAL = [name for name, kind in SETTINGS.items() if kind.group == "structural"]
+APART = [name for name, kind in SETTINGS.items() if kind.group in ("structural", "adapter")]
 RECIPE = "learned"
 LEARNED = [name for name, kind in SETTINGS.items() if kind.accepts and kind.group != "length"]
 _STAND_IN_STEPS = 1000
@@ -54,9 +54,9 @@ class LearnedSettings:
         return [name for name in self.values if name not in self.uneven]
 
     def outline(self, is_alone: bool = False) -> Outline:
-        """Not every run has epochs, a loader or accumulation, so those have steps of their own."""
-        rest = settings_outline({n: text for n, text in self.values.items() if n not in STRUCTURAL})
-        apart = (settings_outline({n: text}) for n, text in self.values.items() if n in STRUCTURAL)
+        """Not every run has epochs, a loader or an adapter, so those have steps of their own."""
+        rest = settings_outline({n: text for n, text in self.values.items() if n not in APART})
+        apart = (settings_outline({n: text}) for n, text in self.values.items() if n in APART)
         first = sum(apart, Outline())
         is_single = is_alone and len(first.steps) + len(rest.steps) == 1
         return (first if is_single else first.as_optional()) + rest
@@ -162,7 +162,7 @@ def _fits_a_step(name: str, was: Setting, now: Setting) -> bool:
     """`set` gives groups their largest value, so a change to the others is not for it."""
     if name == "schedule":
         return now.value in DECAYS
-    if name == "betas" or not isinstance(now.value, list):
+    if name in (BETAS, LORA_TARGETS) or not isinstance(now.value, list):
         return now.value != math.inf
     return largest(was.value) != largest(now.value)
 

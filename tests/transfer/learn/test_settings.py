@@ -77,7 +77,7 @@ def test_the_learned_fix_trains_other_notebooks_as_the_hand_edit_does(fix, name,
         (LOOP, ("RAMP = 4", "RAMP = 6"), {"warmup_steps": "6"}),
         (LOOP, ("=0.1)\ntotal", "=0.1, betas=(0.9, 0.95))\ntotal"), {"betas": "0.9, 0.95"}),
         (LOOP, ("0.1 + 0.9 * 0.5", "0.5"), {"min_lr_ratio": "0.0", **AUTO}),
-        (TRAINER, ("warmup_steps=6", "warmup_ratio=0.1"), {"warmup_steps": "3"}),
+        (TRAINER, ("warmup_steps=6", "warmup_ratio=0.1"), {"warmup_steps": "10%"}),
         (TRAINER, ('"linear"', '"cosine"'), {"min_lr_ratio": "0.0", **AUTO}),
         (LIGHTNING, ("val=0.75", "val=2.0"), {"max_grad_norm": "2.0"}),
         (

@@ -1,0 +1,213 @@
+"""Let a run that resumes go on from an old checkpoint, under its new settings.
+
+An optimizer's saved state holds its rate, and a scheduler's holds its whole plan. So the optimizer
+loads only what it has learned, and each scheduler is stepped to the point that the run has reached.
+"""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from nbpatch.analysis.values import Call, as_call
+from nbpatch.change.editor import Editor
+from nbpatch.change.placement import remove_call
+from nbpatch.change.schedule.reschedule import rewritable_function
+from nbpatch.edit.edits import Replace, ReplaceStatements
+from nbpatch.model.errors import Refusal
+from nbpatch.model.settings import BETAS, CURVE_SETTINGS, LR, WEIGHT_DECAY
+from nbpatch.training.loop.optimizer_use import OptimizerUse
+from nbpatch.training.loop.resumption import loads_of, turns_done
+from nbpatch.training.loop.schedules import catch_ups_of
+from nbpatch.training.loop.training_loop import TrainingLoop
+from nbpatch.training.run import Run
+from nbpatch.training.schedule.schedule import Part, Schedule
+
+_SAVED_SETTINGS = {LR, WEIGHT_DECAY, BETAS, *CURVE_SETTINGS}
+_STALE = (
+    "the run resumes from a checkpoint. One saved before this patch brings back its own rate and "
+    "schedule. To go on from one, change those in its optimizer's and scheduler's state."
+)
+_NO_POSITION = (
+    "the run resumes from a checkpoint, and where it then stands cannot be told, so its schedule "
+    "would start again. Save and load the scheduler's state."
+)
+
+
+def keep_resuming(run: Run, changed: Collection[str], replaces: bool, editor: Editor) -> None:
+    """For a `set` step that has `changed` these in this round, and perhaps `replaces` the decay."""
+    changed = _SAVED_SETTINGS.intersection(changed)
+    if not (place := run.resumes()):
+        return
+    if not run.loop:
+        if changed:
+            editor.warn(place, _STALE)
+        return
+    for use, schedule in zip(run.loop.uses, run.loop.schedules, strict=True):
+        resumer = _Resumer(run.loop, use, schedule, editor)
+        if changed and not resumer.keep_settings(changed, replaces):
+            editor.warn(place, _STALE)
+        elif not editor.edits and not resumer.catch_up():
+            editor.warn(place, _NO_POSITION)
+
+
+@dataclass
+class _Resumer:
+    training: TrainingLoop
+    use: OptimizerUse
+    schedule: Schedule
+    editor: Editor
+
+    def __post_init__(self) -> None:
+        self.program = self.training.program
+        self.loads = loads_of(self.program, self.use.optimizer.root)
+        self.loops = self.use.loops(self.use.main.moment)
+
+    def keep_settings(self, changed: set[str], replaces: bool) -> bool:
+        """False if the checkpoint will go on overriding them."""
+        reshapes = not changed.isdisjoint(CURVE_SETTINGS)
+        if not self.loads or (self._assigns_rate(reshapes) and changed <= {LR, *CURVE_SETTINGS}):
+            return True
+        made, parts = self.use.optimizer.call, self.schedule.parts
+        # Other optimizers keep what they have learned in their groups too.
+        is_plain = made and made.name.startswith("torch.optim.") and not self.use.phases[1:]
+        if not (is_plain and all(map(self._is_direct, self.loads))):
+            return False
+        if self.use.optimizer.added_groups or any(map(_has_own_position, parts)):
+            return False
+        gets_new = replaces or reshapes
+        counted = [part for part in parts if self._counts_itself(part, gets_new)]
+        for part in (part for part in parts if part not in counted):
+            if not (replaces or (self._can_be_replayed(part) and self._ticks_done(part.pace))):
+                return False
+        if gets_new and not (parts and counted == parts) and not self._ticks_done("step"):
+            return False
+        for load in self.loads:
+            self._load_moments_only(load)
+        for part in parts:
+            self._unload(part, part in counted, reshapes)
+        return True
+
+    def catch_up(self) -> bool:
+        """Once the settings are in place. False if a scheduler would start again."""
+        if not any(map(_keeps_groups, self.loads)):
+            return True
+        top = self.loops[0].moment
+        for part in self.schedule.parts:
+            if not part.scheduler or catch_ups_of(self.program, [part.scheduler]):
+                continue
+            if loads_of(self.program, part.scheduler.root):
+                continue
+            name = self.editor.writer(top).name(part.scheduler.root)
+            if not (name and self._can_be_replayed(part) and (done := self._ticks_done(part.pace))):
+                return False
+            self.editor.before(top, _catch_up(name, done))
+        return True
+
+    def _assigns_rate(self, reshapes: bool) -> bool:
+        """Whether the loop works the rate out afresh for each step, and will go on doing so."""
+        parts = self.schedule.parts
+        lines = (ast.unparse(write.moment.statement) for part in parts for write in part.writes)
+        if any("initial_lr" in line for line in lines):
+            return False
+        are_fresh = all(map(self._is_assigned_afresh, parts))
+        stays = not reshapes or rewritable_function(self.schedule, self.program.document.follow)
+        return bool(parts and are_fresh and stays)
+
+    def _is_assigned_afresh(self, part: Part) -> bool:
+        moments = [write.moment for write in part.writes if self.use.during(write.moment)]
+        if not moments or part.starts is not None:
+            return False
+        comes_first = moments[0].time < self.use.main.moment.time
+        return part.lockstep or (comes_first and self.use.pace(moments) != "irregular")
+
+    def _is_direct(self, load: Call) -> bool:
+        """And not one of several loads that a loop makes."""
+        own = load.moment.path[load.moment.shared_depth(self.use.start) :]
+        is_repeated = any(frame.kind in ("loop", "turn") for frame in own)
+        return not is_repeated and self.program.is_editable(load.moment.unit)
+
+    def _can_be_replayed(self, part: Part) -> bool:
+        return bool(part.scheduler and part.shape != "plateau" and part.pace in ("step", "epoch"))
+
+    def _counts_itself(self, part: Part, gets_new: bool) -> bool:
+        """Whether the scheduler's saved state says how far the run is, also for a new one."""
+        if not (part.scheduler and self._can_be_replayed(part)) or (gets_new and not part.lockstep):
+            return False
+        is_torchs = part.scheduler.call.name.startswith(("torch.optim.", "transformers."))
+        loads = loads_of(self.program, part.scheduler.root)
+        are_plain = all(self._is_direct(load) and _is_statement(load) for load in loads)
+        return (
+            is_torchs and are_plain and bool(loads or catch_ups_of(self.program, [part.scheduler]))
+        )
+
+    def _ticks_done(self, pace: str) -> str | None:
+        done, window = turns_done(self.loops[0]), self.use.window(self.use.main.moment)
+        if not done or self.loops[2:] or (pace == "epoch") > bool(self.loops[1:]):
+            return None
+        if pace == "epoch" or not (self.loops[1:] or window):
+            return done
+        try:
+            length = self.training.length(self.use)
+        except Refusal:
+            return None
+        each = length.per_epoch if self.loops[1:] else window and window.size
+        writer = self.editor.writer(self.loops[0].moment, literals=True)
+        code = writer.code(each) if each and length.exact else None
+        if not code or writer.imports:
+            return None
+        return f" {'*' if self.loops[1:] else '//'} ".join(map(_operand, (done, code)))
+
+    def _load_moments_only(self, load: Call) -> None:
+        if not _keeps_groups(load) and load.receiver and (saved := _argument(load)):
+            groups = f'{load.receiver.text}.state_dict()["param_groups"]'
+            code = f'{{**{_operand(ast.unparse(saved))}, "param_groups": {groups}}}'
+            self.editor.add(load.moment, Replace(load.moment.unit.span(saved), code))
+
+    def _unload(self, part: Part, counts_itself: bool, reshapes: bool) -> None:
+        if not part.scheduler:
+            return
+        for load in loads_of(self.program, part.scheduler.root):
+            if counts_itself and load.receiver and (saved := _argument(load)):
+                code = _catch_up(load.receiver.text, f'{ast.unparse(saved)}["last_epoch"]')
+                self.editor.replace_statement(load.moment, code)
+            else:
+                remove_call(self.editor, load.moment, load.node)
+        is_outdated = reshapes and not counts_itself
+        for step in catch_ups_of(self.program, [part.scheduler]) if is_outdated else ():
+            loop = step.moment.unit.parents[step.moment.statement]
+            assert isinstance(loop, ast.For)
+            self.editor.add(step.moment, ReplaceStatements(step.moment.unit.span(loop)))
+
+
+def _catch_up(scheduler: str, ticks: str) -> str:
+    return f"for _ in range({ticks}):  # catch up, if the run is resumed\n    {scheduler}.step()"
+
+
+def _argument(load: Call) -> ast.expr | None:
+    return load.node.args[0] if isinstance(load.node, ast.Call) and load.node.args else None
+
+
+def _keeps_groups(load: Call) -> bool:
+    saved = _argument(load)
+    keys = saved.keys if isinstance(saved, ast.Dict) else []
+    return any(isinstance(key, ast.Constant) and key.value == "param_groups" for key in keys)
+
+
+def _is_statement(call: Call) -> bool:
+    return isinstance(statement := call.moment.statement, ast.Expr) and statement.value is call.node
+
+
+def _has_own_position(part: Part) -> bool:
+    """A scheduler that is made with `last_epoch` needs the rates that the checkpoint holds."""
+    made = as_call(part.scheduler.root) if part.scheduler else None
+    return bool(made and (given := made.keywords.get("last_epoch")) and given.number != -1)
+
+
+def _operand(code: str) -> str:
+    is_atom = isinstance(
+        ast.parse(code, mode="eval").body,
+        ast.Name | ast.Attribute | ast.Subscript | ast.Call | ast.Constant,
+    )
+    return code if is_atom else f"({code})"
