@@ -192,7 +192,7 @@ def _result(returns: list[tuple[Moment, Value]], depth: int, falls_through: bool
     for moment, value in reversed(returns):
         reached: Value | None = None
         for frame in moment.path[depth:]:
-            if frame.kind == "loop" or (frame.kind in ("turn", "try", "with") and not frame.taken):
+            if frame.kind == "loop" or frame.may_stop:
                 test: Value = Unknown("it depends on which `return` is reached")
             elif frame.kind == "branch":
                 test = frame.value if frame.taken else operate("Not", frame.value)

@@ -15,6 +15,7 @@ from nbpatch.analysis import (
     hooks,
     members,
     statements,
+    stores,
 )
 from nbpatch.analysis.machine import Invocation, Machine
 from nbpatch.analysis.memory import Scope
@@ -37,6 +38,7 @@ from nbpatch.analysis.values import (
 RECORD_DECORATORS = {"dataclass", "define", "frozen"}
 # With these, an object or its attributes may be anything at all.
 DYNAMIC_METHODS = ("__new__", "__getattribute__", "model_post_init", "__attrs_post_init__")
+BY_KEYWORD = re.compile(r"init=False|kw_only=True")
 NOT_A_FIELD = re.compile(r"ClassVar|KW_ONLY")
 
 
@@ -50,11 +52,15 @@ def define_class(machine: Machine, node: ast.ClassDef) -> None:
     decorated = RECORD_DECORATORS & {functions.decorator_name(each) for each in node.decorator_list}
     has_record_base = any(base.name.endswith(RECORD_BASES) for base in cls.foreign_bases)
     cls.is_record = bool(decorated) or has_record_base
+    by_keyword: list[str] = []
     for line in node.body if cls.is_record else ():
         match line:
             case ast.AnnAssign(ast.Name(name), kind) if not NOT_A_FIELD.search(ast.unparse(kind)):
                 cls.fields[name] = cls.find(name)
                 cls.annotations[name] = kind
+                by_keyword += [name] * bool(BY_KEYWORD.search(machine.unit.source_of(line)))
+    for name in [name for name in cls.fields if name in by_keyword]:
+        cls.fields[name] = cls.fields.pop(name)  # past the positional ones
     metaclass = options.pop("metaclass", None)
     if metaclass and getattr(metaclass.root, "name", "") != "abc.ABCMeta":
         cls.dynamic = f"the metaclass of {cls.name} may change it"
@@ -118,7 +124,7 @@ def _validated(machine: Machine, value: Value, cls: Class, name: str) -> Value:
     kind = ast.unparse(cls.annotations[name])
     nested = cls.store.lookup(kind) if isinstance(cls.store, Scope) else None
     if nested and isinstance(nested.root, Class) and isinstance(table := value.root, Table):
-        keywords = {str(key): entry for key, entry in members.entries(machine, table)}
+        keywords = {str(key): entry for key, entry in stores.entries(machine, table)}
         return instantiate(machine, nested.root, Arguments([], keywords, table.open), None)
     if kind in ("float", "int") and isinstance(value.known, str):
         return calls.call(machine, Ref(kind, None, None), Arguments([value]))

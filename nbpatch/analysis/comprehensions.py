@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from contextlib import nullcontext
 
-from nbpatch.analysis import effects, expressions, loops, members, statements
+from nbpatch.analysis import assignments, effects, expressions, loops, members
 from nbpatch.analysis.machine import Machine
 from nbpatch.analysis.memory import Scope
 from nbpatch.analysis.moments import Frame
@@ -38,7 +38,7 @@ def evaluate(machine: Machine, node: Comprehension) -> Value:
                 turn(clauses, loops.element(machine, source, frame))
 
     def turn(clauses: list[ast.comprehension], value: Value) -> None:
-        statements.assign(machine, clauses[0].target, value)
+        assignments.assign(machine, clauses[0].target, value)
         select(clauses, clauses[0].ifs)
 
     def select(clauses: list[ast.comprehension], tests: list[ast.expr]) -> None:

@@ -48,7 +48,8 @@ def _exec(invocation: Invocation) -> Value | None:
     machine, (code, *namespaces) = invocation.machine, invocation.args
     reason = f"`{invocation.alias(code).text}` may change it"
     # In a function, the variables that it assigns are thrown away.
-    scope = Scope(machine.tick(), machine.scope) if machine.scope.parent else machine.scope
+    is_function = machine.scope.parent and not machine.scope.is_class
+    scope = Scope(machine.tick(), machine.scope) if is_function else machine.scope
     stores = {getattr(each.root, "store", None) for each in namespaces}
     if stores and stores != {machine.scope.module}:
         effects.invalidate(machine, namespaces, reason)

@@ -6,7 +6,17 @@ import ast
 from collections.abc import Callable
 from typing import Any
 
-from nbpatch.analysis import calls, comprehensions, containers, effects, functions, hooks, members
+from nbpatch.analysis import (
+    calls,
+    comprehensions,
+    containers,
+    copies,
+    effects,
+    functions,
+    hooks,
+    members,
+    stores,
+)
 from nbpatch.analysis.machine import Machine
 from nbpatch.analysis.operators import is_set, operate, truth
 from nbpatch.analysis.values import (
@@ -75,7 +85,7 @@ def combine(
 ) -> Value:
     first, second = left.root, right.root
     if isinstance(first, Table) and isinstance(second, Table):
-        joined = containers.copy_of(machine, first)
+        joined = copies.copy_of(machine, first)
         assert isinstance(joined, Table)
         joined.node, joined.mirrors = node, None
         if first.kind == "list":
@@ -112,9 +122,9 @@ def _compare(machine: Machine, node: ast.Compare) -> Value:
         if isinstance(operator, ast.In | ast.NotIn) and isinstance(table, Table | Instance):
             is_there = None
             if containers.is_mapping(table) and left.known is not UNKNOWN:
-                is_there = is_set(members.read(machine, table.store, left.known))
+                is_there = is_set(stores.read(machine, table.store, left.known))
                 is_there = None if table.store.open else is_there
-            elif isinstance(table, Table) and members.size(machine, table) is not None:
+            elif isinstance(table, Table) and stores.size(machine, table) is not None:
                 is_there = (
                     None
                     if link.constant is UNKNOWN

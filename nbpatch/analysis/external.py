@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import ast
 import builtins
+import re
 from functools import partial
 
-from nbpatch.analysis import calls, containers, effects, files, hooks
+from nbpatch.analysis import aliases, calls, containers, effects, files, hooks
 from nbpatch.analysis.machine import Machine
 from nbpatch.analysis.moments import Frame
 from nbpatch.analysis.values import (
@@ -37,6 +38,8 @@ READING_METHODS = frozenset(
 )
 # These take a function, and are done with it when they return.
 CALLS_BACK_AT_ONCE = frozenset(("sorted", "min", "max", "sort", "reduce", "run", "timeit"))
+APPLIERS = ("filter", "filterfalse", "starmap", "takewhile", "dropwhile")
+SETTERS = re.compile(r"update|set|merge|pop|clear|__set")
 STARTERS = ("Thread", "Process", "spawn")
 PASSES_ARGUMENTS = ("args", "kwargs", "fn_kwargs")
 
@@ -54,7 +57,7 @@ def call(machine: Machine, callee: Value, arguments: Arguments, node: ast.AST | 
         files.note_write(machine, made)
     if result := machine.library.call(machine, made):
         return result if result is made else Alias(result, node, machine.moment)
-    given = effects.aliased(machine, [made.receiver or callee, *made.arguments])
+    given = aliases.aliased(machine, [made.receiver or callee, *made.arguments])
     has_state = machine.external.current or made.package in (*machine.retained, "sys")
     if not (given or has_state):
         return made
@@ -63,7 +66,7 @@ def call(machine: Machine, callee: Value, arguments: Arguments, node: ast.AST | 
         made.holds = tuple(given)  # the result may be one of them, or keep them
     callbacks = [each for each in made.arguments if isinstance(each.root, Function | Partial)]
     is_starter = made.short_name in STARTERS and callbacks  # whose own effects are traced
-    if not (is_known or only_reads(made) or is_starter):
+    if _is_setter(made) or not (is_known or only_reads(made) or is_starter):
         given = _invalidate(machine, made, given)
     for callback in callbacks:
         _call_back(machine, made, callback, is_known)
@@ -76,17 +79,26 @@ def call(machine: Machine, callee: Value, arguments: Arguments, node: ast.AST | 
     return made
 
 
+def _is_setter(made: Call) -> bool:
+    """A method by which even a well-known library changes an object of settings."""
+    return bool(made.receiver and made.receiver.root.is_config and SETTERS.match(made.short_name))
+
+
 def only_reads(made: Call) -> bool:
+    applied = made.argument("key", 0 if made.short_name in APPLIERS else None)
+    if applied and isinstance(applied.root, Ref | Op) and applied.root.name not in READING_BUILTINS:
+        return False  # it applies a function that is not read either
     if made.name in READING_BUILTINS or made.short_name in READING_METHODS:
         return True
     if made.receiver:
-        return made.package in READING_MODULES and not made.receiver.root.holds
+        owner = made.receiver.root
+        return made.package in READING_MODULES and not (owner.holds or owner.is_config)
     return made.package in READING_MODULES and made.short_name not in ("shuffle", "reduce")
 
 
 def _invalidate(machine: Machine, made: Call, given: list[Value]) -> list[Value]:
     reason = f"{_name(made)} may change it"
-    if made.name and not made.name.startswith(effects.MAIN_HANDLES):
+    if made.name and not made.name.startswith(aliases.MAIN_HANDLES):
         # A package may have kept what it was given before, and may change its own attributes.
         given = list(dict.fromkeys([*given, *machine.retained.get(made.package, ())]))
         if given and machine.possible:
@@ -121,7 +133,7 @@ def _call_back(machine: Machine, made: Call, callback: Value, is_known: bool) ->
     with effects.deferred(machine, made.node, reason, not at_once), machine.inside(is_called):
         result = calls.call(machine, callback, arguments)
     if not is_known:
-        made.holds += (callback, *effects.aliased(machine, [result]))
+        made.holds += (callback, *aliases.aliased(machine, [result]))
 
 
 def _arguments_for(machine: Machine, made: Call, is_known: bool) -> Arguments:
@@ -137,7 +149,13 @@ def _arguments_for(machine: Machine, made: Call, is_known: bool) -> Arguments:
         listed = args.values() if isinstance(args, Table) else []
         return Arguments([*rank, *listed], given, table.open or getattr(args, "open", False))
     passes_more = any(name in made.keywords for name in PASSES_ARGUMENTS)
-    return Arguments([], {}, open=True, keeps_defaults=is_known and not passes_more)
+    return Arguments(
+        [],
+        {},
+        open=True,
+        keeps_defaults=is_known and not passes_more,
+        unpacked=tuple(made.arguments),
+    )
 
 
 def may_run_later(machine: Machine, function: Function | Instance, reason: str) -> None:

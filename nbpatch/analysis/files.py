@@ -61,10 +61,10 @@ class Files:
         name = posixpath.normpath(posixpath.join(self.cwd, path))
         # A script is started from its own folder or, more often, from the project's root.
         is_script = self.cwd == "." and self.document.path.suffix == ".py"
-        if is_script and not self.written.get(name) and not self.kind(name):
-            from_root = posixpath.normpath(posixpath.join(self.root, path))
-            return from_root if self.kind(from_root) else name
-        return name
+        from_root = posixpath.normpath(posixpath.join(self.root, path)) if is_script else name
+        if from_root == name or self.written.get(name) or not self.kind(from_root):
+            return name
+        return {"": from_root, "folder": name}.get(self.kind(name))  # two files are ambiguous
 
     def kind(self, name: str) -> str:
         return self.document.disk.kind(self.folder / name)

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import nullcontext
 from functools import partial
 
-from nbpatch.analysis import effects, expressions, hooks, members, statements
+from nbpatch.analysis import assignments, effects, expressions, hooks, statements, stores
 from nbpatch.analysis.machine import Machine
 from nbpatch.analysis.moments import Frame
 from nbpatch.analysis.operators import is_scalar
@@ -42,7 +42,7 @@ def run_for(machine: Machine, node: ast.For | ast.AsyncFor) -> statements.Flow:
         return _unroll(machine, node, source, items)
 
     def turn(frame: Frame) -> None:
-        statements.assign(machine, node.target, element(machine, source, frame))
+        assignments.assign(machine, node.target, element(machine, source, frame))
 
     run = partial(_run_once, machine, node, source, turn, _is_not_empty(source))
     if items is not None:
@@ -62,11 +62,11 @@ def _unroll(
     for value in items:
         frame = Frame("turn", machine.moment, source)
         with machine.inside(frame):
-            statements.assign(machine, node.target, value)
+            assignments.assign(machine, node.target, value)
             flow = statements.run_block(machine, node.body)
         # After a jump that is not certain, the rest of the body is not certain either.
         skips = [kind for kind, _ in machine.jumps[first:] if kind != "return"]
-        frame.taken = not skips
+        frame.may_stop = bool(skips)
         if effects.join_jumps(machine, first, mark, ("continue",)):
             flow = None
         if flow not in (None, "continue"):
@@ -102,7 +102,7 @@ def _run_once(
         for name in dict.fromkeys(_assigned_names(node.body)):
             scope = machine.scope.outer.get(name, machine.scope)
             if name in scope.current:
-                members.vary(machine, scope, name, frame)
+                stores.vary(machine, scope, name, frame)
         with machine.inside(frame):
             turn(frame)
             statements.run_block(machine, node.body)
@@ -160,8 +160,8 @@ def known_items(machine: Machine, source: Value) -> list[Value] | None:
     root = source.root
     items: list[Value] | None = None
     hooks.escape(machine, root)
-    if isinstance(root, Table) and not root.is_set and members.size(machine, root) is not None:
-        pairs = members.entries(machine, root)
+    if isinstance(root, Table) and not root.is_set and stores.size(machine, root) is not None:
+        pairs = stores.entries(machine, root)
         items = [value if root.kind == "list" else Const(key) for key, value in pairs]
         if not items and not isinstance(source.node, ast.Subscript):
             return None  # a list that the user is meant to fill

@@ -274,6 +274,8 @@ def merge(
 def is_resolved(value: Value) -> bool:
     """Whether a wrong reading of this would give a wrong number: a constant, or settings."""
     root = value.root
+    if isinstance(root, Choice):
+        return any(map(is_resolved, root.leaves))
     if isinstance(root, Instance):
         return not root.base
     return isinstance(root, Table | Function) or root.constant is not UNKNOWN

@@ -25,7 +25,8 @@ HEREDOC = re.compile(
 HARMLESS = frozenset(
     """! ? autoreload autosave bash cat cd conda config cp env html javascript js latex load_ext ls
     markdown matplotlib mkdir mv pip pwd reload_ext rm script set_env sh shell tensorboard time
-    prun memit who whos writefile file""".split()  # noqa: SIM905
+    prun memit who whos writefile file nbpatch pinfo pinfo2 psource pycat
+    uv mamba history""".split()  # noqa: SIM905
 )
 
 

@@ -6,27 +6,23 @@ import ast
 import builtins
 import math
 from collections.abc import Callable, Hashable
-from typing import cast
 
-from nbpatch.analysis import calls, effects, files, hooks
+from nbpatch.analysis import calls, effects, files, hooks, stores
 from nbpatch.analysis.machine import Machine, is_resolved
-from nbpatch.analysis.memory import Scope, Store
-from nbpatch.analysis.moments import Frame
-from nbpatch.analysis.operators import is_scalar, is_set
+from nbpatch.analysis.memory import Store
+from nbpatch.analysis.operators import is_set
 from nbpatch.analysis.trace import Write
 from nbpatch.analysis.values import (
     UNKNOWN,
     Alias,
     Arguments,
+    Call,
     Choice,
     Class,
     Const,
-    Counter,
     Function,
     Holder,
     Instance,
-    Lazy,
-    Missing,
     Op,
     Partial,
     Ref,
@@ -36,111 +32,17 @@ from nbpatch.analysis.values import (
 )
 
 BUILTIN_NAMES = frozenset(dir(builtins)) | {"display", "get_ipython", "__file__"}
-STEADY = {Ref, Class, Counter}
-CHANGES_LATER = "it is changed after it is handed to code that may read it later"
 
 
 def variable(machine: Machine, name: str, node: ast.AST | None) -> Value:
     scope = machine.scope.holder(name)
-    if scope and (value := read(machine, scope, name)):
+    if scope and (value := stores.read(machine, scope, name)):
         return Alias(value, node, machine.moment)
     if name not in BUILTIN_NAMES:
         machine.risks += 1
         if machine.live:
             machine.trace.undefined.add(name)
     return Ref(name, node, machine.moment)
-
-
-def read(machine: Machine, store: Store, key: Hashable) -> Value | None:
-    """What a store holds, allowing for what callbacks and later turns of a loop write to it."""
-    value = store.current.get(key)
-    if store.volatile and key in store.volatile:
-        other, reason = store.volatile[key]
-        return effects.maybe(store, value, other, reason)
-    if value and value.root.is_lazy and not any(hop.barrier for hop in value.hops()):
-        value = cast(Lazy, value.root).resolve(machine)
-    if type(value) is Choice and type(store) is Store:
-        value = _narrowed(machine, value)
-    if not machine.regions or store.born > machine.regions[-1].start:
-        return value
-    return value if value and type(value.root) in STEADY else _watch(machine, store, key, value)
-
-
-def _watch(machine: Machine, store: Store, key: Hashable, value: Value | None) -> Value | None:
-    """A reading by code that may run again, and then find something else."""
-    reading = None
-    for region in machine.regions:
-        if store.born > region.start:
-            continue
-        before, now = store.get(key, region.start), store.current.get(key)
-        if (before and before.root) is not (now and now.root):
-            continue  # the region has written it by now
-        why = machine.unstable.get((region.node, key))
-        varies = why == "" or (not why and value and _is_counted(machine, store, key))
-        if varies and region.loop and value and is_scalar(value.root):
-            return vary(machine, store, key, region.loop)
-        if why is not None:
-            reason = why or ("it changes as a loop runs" if region.loop else CHANGES_LATER)
-            return _unsettled(machine, value, reason)
-        if machine.possible:
-            reading = reading or (value and Alias(value, None, None))
-            store.watchers = store.watchers or {}
-            store.watchers.setdefault(key, []).append((region, reading))
-    return reading or value
-
-
-def _narrowed(machine: Machine, choice: Choice) -> Value:
-    """The arm of a choice that the current path implies, such as a subcommand's own option."""
-    test = as_op(choice.test, "Eq")
-    for frame in machine.path if test and choice.leaves else ():
-        taken = as_op(frame.value, "Eq") if frame.kind == "branch" else None
-        if test and taken and taken.operands[0].root is test.operands[0].root:
-            names = taken.operands[1].known, test.operands[1].known
-            if UNKNOWN not in names and (frame.taken or names[0] == names[1]):
-                arm = choice.yes if frame.taken and names[0] == names[1] else choice.no
-                return _narrowed(machine, arm) if isinstance(arm, Choice) else arm
-    return choice
-
-
-def _unsettled(machine: Machine, value: Value | None, reason: str) -> Value:
-    if not value:
-        return Missing(reason)
-    if not is_resolved(value):
-        return effects.blur(machine, value, reason)
-    unknown = effects.any_of(machine, [value], reason)
-    return unknown if is_scalar(value.root) else Choice(unknown, value, unknown, None)
-
-
-def _is_counted(machine: Machine, store: Store, key: Hashable) -> bool:
-    """A guess from the text, which spares most counters a second trace."""
-    modules = machine.modules
-    if key not in modules.counted or store.current[key].number is None:
-        return False
-    return key in modules.declared or not isinstance(store, Scope) or store.is_class
-
-
-def vary(machine: Machine, store: Store, key: Hashable, loop: Frame) -> Value:
-    """Mark a number that a loop assigns as changing."""
-    value = store.current[key]
-    if isinstance(value.root, Counter) and value.root.loop in machine.path:
-        return value
-    if any(map(is_scalar, value.alternatives)):
-        value = machine.counters[store, key] = Counter(value, loop)
-        machine.write(store, key, value)
-    return value
-
-
-def entries(machine: Machine, holder: Holder) -> list[tuple[Hashable, Value]]:
-    store = holder.store
-    return [(key, read(machine, store, key) or value) for key, value in store.items()]
-
-
-def size(machine: Machine, table: Table) -> int | None:
-    """How many entries there are, if that is certain."""
-    count = len(table.store.current)
-    may_grow = table.kind == "list" and not table.is_tuple and read(machine, table.store, count)
-    is_sure = not (table.open or may_grow or table.store.volatile)
-    return count if is_sure and all(map(is_set, table.values())) else None
 
 
 def put(machine: Machine, store: Store, key: Hashable, value: Value) -> None:
@@ -158,7 +60,7 @@ def attribute(machine: Machine, owner: Value, name: str, node: ast.AST | None = 
     root = owner.root
     if isinstance(root, Ref):
         dotted = f"{root.name}.{name}"
-        found = read(machine, machine.external, dotted) if machine.external.current else None
+        found = stores.read(machine, machine.external, dotted) if machine.external.current else None
         found = found or machine.library.member(machine, owner, name)
         if not found and name == "pi" and machine.library.only_reads(root.name, name):
             return Const(math.pi, node, machine.moment)
@@ -185,21 +87,21 @@ def own_attribute(machine: Machine, owner: Value, name: str) -> Value | None:
     if name == "__dict__":
         return machine.view(root.store)
     if not root.is_own:
-        return read(machine, root.store, name) if name in root.store.current else None
+        return stores.read(machine, root.store, name) if name in root.store.current else None
     cls = root.cls if isinstance(root, Instance) else root
     if not isinstance(cls, Class):
-        return read(machine, root.store, name)
+        return stores.read(machine, root.store, name)
     if name == "__class__" and cls is not root:
         return cls
     found = None
     for older in cls.lineage:
         if name in older.store.current:
-            found = read(machine, older.store, name)
+            found = stores.read(machine, older.store, name)
             break
     is_method = found and isinstance(found.root, Function)
     own = None
     if cls is not root and (name in root.store.current or not is_method):
-        own = None if found and hooks.intercepts(found) else read(machine, root.store, name)
+        own = None if found and hooks.intercepts(found) else stores.read(machine, root.store, name)
     found = own or (found and bind(machine, found, owner, name))
     if found and cls.dynamic and not isinstance(found.root, Function | Partial):
         return effects.doubt(machine, found, cls.dynamic)
@@ -236,7 +138,7 @@ def item(machine: Machine, owner: Value, index: Value, node: ast.AST | None = No
         found = _each(root, lambda arm: item(machine, arm, index))
     if not found and key is not UNKNOWN:
         if isinstance(root, Table) or (isinstance(root, Holder) and key in root.store.current):
-            found = read(machine, root.store, key)
+            found = stores.read(machine, root.store, key)
         found = found or machine.library.member(machine, owner, key)
         found = found or hooks.run(machine, owner, "__missing__", index)
     machine.risks += not (found and is_set(found))
@@ -251,19 +153,21 @@ def key_of(machine: Machine, root: Value, key: Hashable) -> Hashable:
         return key
     index: Hashable = UNKNOWN
     if isinstance(key, int) and not root.open:
-        count = size(machine, root) if key < 0 else 0
+        count = stores.size(machine, root) if key < 0 else 0
         index = index if count is None else key + count
     return index
 
 
 def _slice(machine: Machine, root: Value, index: Value) -> Value | None:
     bounds = as_op(index, "slice")
-    if not (bounds and isinstance(root, Table)) or size(machine, root) is None:
+    if not (bounds and isinstance(root, Table)) or stores.size(machine, root) is None:
         return None
     start, stop, step = (each.known for each in bounds.operands)
     if step == 0 or not all(each is None or isinstance(each, int) for each in (start, stop, step)):
         return None
-    return machine.table("list", enumerate([v for _, v in entries(machine, root)][start:stop:step]))
+    return machine.table(
+        "list", enumerate([v for _, v in stores.entries(machine, root)][start:stop:step])
+    )
 
 
 def _each(root: Value, get: Callable[[Value], Value]) -> Value | None:
@@ -310,11 +214,13 @@ def _store(machine: Machine, owner: Value, key: Hashable, value: Value) -> None:
         root.holds += (value,)
     elif isinstance(root, Holder) and key is not UNKNOWN:
         put(machine, root.store, key, value)
+        if isinstance(root, Call) and is_resolved(value) and not getattr(value.root, "cls", None):
+            root.is_config = True
     elif isinstance(root, Ref):
         name, new = (root.name, None) if key is UNKNOWN else (f"{root.name}.{key}", value)
         machine.write(machine.external, name, new or Op("changed", (owner,)))
     elif isinstance(root, Function):  # such as its `__defaults__`
         root.defaults = {} if str(key).endswith("defaults__") else root.defaults
-    if not (root.is_own or isinstance(root, Choice) or root.is_config):
-        is_cell = key == "cell_contents"
-        effects.invalidate(machine, [owner], reason, UNKNOWN if is_cell else key)
+    if not (root.is_own or isinstance(root, Choice)):
+        behind = root.holds if isinstance(root, Call) else [owner]
+        effects.invalidate(machine, behind, reason, UNKNOWN if key == "cell_contents" else key)

@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from nbpatch.analysis import dynamic, members, statements
+from nbpatch.analysis import dynamic, members, statements, stores
 from nbpatch.analysis.files import Files
 from nbpatch.analysis.machine import Invocation, Machine
 from nbpatch.analysis.memory import Scope
@@ -124,7 +124,10 @@ class Modules:
 
     def load(self, machine: Machine, dotted: str, folder: str | None = None) -> Instance | None:
         """One of the project's modules."""
-        for start in [folder] if folder else self._folders(dotted.partition(".")[0]):
+        top = dotted.partition(".")[0]
+        for start in [folder] if folder else self._folders(top):
+            if start != "." and not folder and machine.library.only_reads(top, "*"):
+                continue  # a known library's own repository: its code is not traced
             stem = posixpath.join(start, dotted.replace(".", "/"))
             for name in map(posixpath.normpath, (f"{stem}/__init__.py", f"{stem}.py")):
                 if name == self.files.document.path.name:  # a script may import itself
@@ -172,7 +175,7 @@ class Modules:
                 self._import_all(machine, package, module)
                 continue
             dotted = f"{package}.{alias.name}".lstrip(".")
-            found = (module and members.read(machine, module.store, alias.name)) or self.load(
+            found = (module and stores.read(machine, module.store, alias.name)) or self.load(
                 machine, dotted, folder
             )
             if not found:

@@ -117,8 +117,7 @@ class Frame:
     """A construct that the program is inside of, entered at `moment`.
 
     `value` is what a `for` runs over, the test of a `while` or a branch, the function called, or
-    the context manager. A `turn` is one pass of a loop over a short, known list. `taken` is a
-    branch's arm; for the other kinds it is False if the body may be left part of the way through.
+    the context manager. A `turn` is one pass of a loop over a short, known list.
     """
 
     kind: Literal["loop", "turn", "branch", "call", "with", "try"]
@@ -126,3 +125,4 @@ class Frame:
     value: Value
     taken: bool = True
     node: ast.AST | None = None  # of a call
+    may_stop: bool = False  # its body may be left early, by a jump or an exception

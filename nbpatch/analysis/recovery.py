@@ -5,10 +5,10 @@ from __future__ import annotations
 import ast
 from contextlib import ExitStack
 
-from nbpatch.analysis import effects, expressions, hooks, members, statements
+from nbpatch.analysis import assignments, effects, expressions, external, hooks, members, statements
 from nbpatch.analysis.machine import Machine
 from nbpatch.analysis.moments import Frame
-from nbpatch.analysis.values import Barrier, Call, Const, Generator, Instance, Value
+from nbpatch.analysis.values import Barrier, Call, Choice, Const, Generator, Instance, Value
 
 MAY_RAISE = "it depends on whether an exception is raised"
 
@@ -20,14 +20,14 @@ def run_with(machine: Machine, node: ast.With | ast.AsyncWith) -> statements.Flo
             manager = expressions.evaluate(machine, item.context_expr)
             entered = hooks.run(machine, manager, "__enter__") or _entered(machine, manager)
             if item.optional_vars:
-                statements.assign(machine, item.optional_vars, entered)
+                assignments.assign(machine, item.optional_vars, entered)
             frames.append(Frame("with", moment, manager))
             contexts.enter_context(machine.inside(frames[-1]))
         risks, mark, first = machine.risks, len(machine.journal), len(machine.jumps)
         flow = statements.run_block(machine, node.body)
     if risks != machine.risks and any(_may_suppress(machine, frame.value) for frame in frames):
         effects.may_stop_anywhere(machine, machine.journal[mark:])
-        frames[-1].taken, flow = False, None
+        frames[-1].may_stop, flow = True, None
     for frame in reversed(frames):
         error = machine.unknown(MAY_RAISE)
         hooks.run(machine, frame.value, "__exit__", error, error, error)
@@ -47,6 +47,10 @@ def _entered(machine: Machine, manager: Value) -> Value:
 
 def _may_suppress(machine: Machine, manager: Value) -> bool:
     root = manager.root
+    if isinstance(root, Choice):
+        return any(_may_suppress(machine, leaf) for leaf in root.leaves)
+    if isinstance(root, Call) and root.package in external.READING_MODULES:
+        return root.short_name in ("suppress", "ExitStack")
     if isinstance(root, Call):
         return not (
             root.name == "open" or machine.library.only_reads(root.package, root.short_name)
@@ -91,7 +95,7 @@ def run_try(machine: Machine, node: ast.Try | ast.TryStar) -> statements.Flow:
         )
 
     if node.handlers:
-        frame.taken = raised.known is False
+        frame.may_stop = raised.known is not False
         flow = statements.branch(
             machine, raised, recover, lambda: ended or statements.run_block(machine, node.orelse)
         )

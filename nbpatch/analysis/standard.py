@@ -10,25 +10,24 @@ from nbpatch.analysis import (
     calls,
     classes,
     containers,
+    copies,
     dynamic,
     effects,
     files,
-    functions,
     hooks,
     loops,
-    members,
+    reflection,
+    stores,
 )
 from nbpatch.analysis.machine import Invocation, Machine
 from nbpatch.analysis.moments import Frame
-from nbpatch.analysis.operators import FUNCTIONS, is_set
+from nbpatch.analysis.operators import FUNCTIONS
 from nbpatch.analysis.values import (
     UNKNOWN,
     Arguments,
     Call,
-    Class,
     Const,
     Function,
-    Holder,
     Instance,
     Op,
     Partial,
@@ -40,7 +39,6 @@ from nbpatch.analysis.values import (
 from nbpatch.analysis.words import as_word, part_of
 
 LONGEST_COMMAND = 4096
-ABSTRACT = ("numbers.", "typing.", "collections.abc.")
 NUMERIC_MODULES = ("", "math", "numpy")
 
 
@@ -74,11 +72,12 @@ def call(
             return classes.call_inherited(invocation, this, name)
         handler = (
             HANDLERS.get(root.name)
+            or reflection.FUNCTIONS.get(root.name)
             or HANDLERS.get(f"*.{name}")
-            or containers.MAKERS.get(root.name)
+            or copies.MAKERS.get(root.name)
             or dynamic.HANDLERS.get(root.name)
             or files.HANDLERS.get(root.name)
-            or containers.MAKERS.get(f"*.{name}")
+            or copies.MAKERS.get(f"*.{name}")
         )
         machine.modules.note_call(invocation, root.name)
         return handler(invocation) if handler else None
@@ -128,7 +127,7 @@ def _len(invocation: Invocation) -> Value | None:
     if (
         isinstance(root, Table)
         and not root.is_set
-        and (count := members.size(machine, root)) is not None
+        and (count := stores.size(machine, root)) is not None
     ):
         length.constant = count
     has_length = isinstance(root, Table) or machine.library.has_length(sized)
@@ -166,79 +165,6 @@ def _enumerate(invocation: Invocation) -> Value | None:
     return invocation.op("enumerate", invocation.args[0], start[0]) if invocation.args else None
 
 
-def _getattr(invocation: Invocation) -> Value | None:
-    if len(invocation.args) < 2 or not isinstance(name := invocation.args[1].known, str):
-        return None
-    owner, _, *fallback = invocation.args
-    if fallback and _has(invocation.machine, owner, name) is False:
-        return invocation.alias(fallback[0])
-    return members.attribute(invocation.machine, owner, name, invocation.node)
-
-
-def _has(machine: Machine, owner: Value, name: str) -> bool | None:
-    root = owner.root
-    if name == "__len__" and (has_length := machine.library.has_length(owner)) is not None:
-        return has_length
-    if not isinstance(root, Holder) or isinstance(root, Table):
-        return None
-    cls = root.cls if isinstance(root, Instance) else root
-    inherited = cls.find(name) if isinstance(cls, Class) else None
-    if found := inherited or members.read(machine, root.store, name):
-        return is_set(found)
-    is_plain = cls is None or (
-        isinstance(cls, Class) and not (cls.foreign_bases or cls.dynamic or cls.find("__getattr__"))
-    )
-    return False if is_plain and not root.store.open else None
-
-
-def _hasattr(invocation: Invocation) -> Value | None:
-    if len(invocation.args) != 2 or not isinstance(name := invocation.args[1].known, str):
-        return None
-    has = _has(invocation.machine, invocation.args[0], name)
-    return None if has is None else Const(has)
-
-
-def _setattr(invocation: Invocation) -> Value | None:
-    """`setattr`, or `delattr`."""
-    if len(invocation.args) not in (2, 3) or invocation.open:
-        return None
-    owner, name, *value = invocation.args
-    hooks.set_attribute(invocation.machine, owner, name, value[0] if value else None)
-    return Const(None)
-
-
-def _isinstance(invocation: Invocation) -> Value | None:
-    if len(invocation.args) != 2:
-        return None
-    subject, kinds = (argument.root for argument in invocation.args)
-    options = [kind.root for kind in kinds.values()] if isinstance(kinds, Table) else [kinds]
-    answers = {_is_a(invocation.machine, subject, option) for option in options}
-    result = invocation.op("isinstance", *invocation.args)
-    if True in answers or None not in answers:
-        result.constant = True in answers
-    return result
-
-
-def _is_a(machine: Machine, subject: Value, kind: Value) -> bool | None:
-    if isinstance(kind, Class) and isinstance(subject, Instance | Const | Table):
-        return isinstance(subject, Instance) and kind in (
-            subject.cls.lineage if subject.cls else []
-        )
-    if not isinstance(kind, Ref):
-        return None
-    name = kind.name.rpartition(".")[2]
-    if isinstance(subject, Const):
-        is_a = name in (base.__name__ for base in type(subject.constant).__mro__)
-        return is_a or (None if kind.name.startswith(ABSTRACT) else False)
-    if isinstance(subject, Table) and name in ("dict", "str", "int", "float"):
-        return subject.kind == name
-    if isinstance(subject, Call) and subject.short_name[:1].isupper():
-        return subject.short_name == name or (
-            None if machine.library.is_base_class(name) else False
-        )
-    return None
-
-
 def _partial(invocation: Invocation) -> Value | None:
     if not invocation.args:
         return None
@@ -251,15 +177,6 @@ def _field(invocation: Invocation) -> Value | None:
     if factory := invocation.keywords.get("default_factory"):
         return invocation.op("factory", factory)
     return invocation.keywords.get("default") or next(iter(invocation.args), None)
-
-
-def _vars(invocation: Invocation) -> Value | None:
-    """`vars`, or `locals`, which in a function is a copy."""
-    machine, scope = invocation.machine, invocation.machine.scope
-    if invocation.args:
-        return members.attribute(machine, invocation.args[0], "__dict__", invocation.node)
-    is_function = scope.parent and not scope.is_class
-    return containers.copy_of(machine, machine.view(scope)) if is_function else machine.view(scope)
 
 
 def _map(invocation: Invocation) -> Value | None:
@@ -280,18 +197,6 @@ def _map(invocation: Invocation) -> Value | None:
     return results
 
 
-def _type(invocation: Invocation) -> Value | None:
-    root = invocation.args[0].root if len(invocation.args) == 1 else None
-    return root.cls if isinstance(root, Instance) else None
-
-
-def _property(invocation: Invocation) -> Value | None:
-    getter, setter = invocation.argument("fget", 0), invocation.argument("fset", 1)
-    if not (getter and isinstance(getter.root, Function)):
-        return None
-    return functions.with_accessors(getter.root, **({"setter": setter} if setter else {}))
-
-
 def _wrapper(name: str) -> Callable[[Invocation], Value]:
     return lambda invocation: invocation.op(name, *invocation.args)
 
@@ -307,17 +212,7 @@ HANDLERS: dict[str, Callable[[Invocation], Value | None]] = {
     "itertools.islice": _wrapper("islice"),
     "itertools.cycle": _wrapper("cycle"),
     "itertools.count": lambda invocation: invocation.op("count", *invocation.args, Const(0)),
-    "globals": lambda invocation: invocation.machine.view(invocation.machine.scope.module),
-    "vars": _vars,
-    "locals": _vars,
-    "type": _type,
     "map": _map,
-    "property": _property,
-    "delattr": _setattr,
-    "getattr": _getattr,
-    "hasattr": _hasattr,
-    "setattr": _setattr,
-    "isinstance": _isinstance,
     "dataclasses.field": _field,
     "pydantic.Field": _field,
     "functools.partial": _partial,

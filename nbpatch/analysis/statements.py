@@ -10,6 +10,8 @@ from functools import partial
 from typing import Any, Literal
 
 from nbpatch.analysis import (
+    aliases,
+    assignments,
     calls,
     classes,
     effects,
@@ -24,7 +26,7 @@ from nbpatch.analysis import (
 from nbpatch.analysis.machine import Machine
 from nbpatch.analysis.operators import operate, truth
 from nbpatch.analysis.trace import Exit
-from nbpatch.analysis.values import Arguments, Class, Const, Op, Table, Value
+from nbpatch.analysis.values import Arguments, Class, Const, Value
 
 # How a block is certain to end, or None if it may run on.
 Flow = Literal["return", "break", "continue", "raise"] | None
@@ -80,73 +82,6 @@ def branch(machine: Machine, test: Value, yes: Callable[[], Flow], no: Callable[
     return min(first, second, key=("continue", "break", "return", "raise").index)
 
 
-def assign(machine: Machine, target: ast.expr, value: Value) -> None:
-    if isinstance(target, ast.Name):
-        members.set_variable(machine, target.id, value)
-    elif isinstance(target, ast.Attribute | ast.Subscript):
-        _set(machine, target, *_locate(machine, target), value)
-    elif isinstance(target, ast.Starred):
-        assign(machine, target.value, Op("rest", (value,)))
-    elif isinstance(target, ast.Tuple | ast.List):
-        count, root = len(target.elts), value.root
-        star = next((i for i, part in enumerate(target.elts) if type(part) is ast.Starred), count)
-        if root.is_own and not (isinstance(root, Table) and root.kind == "list"):
-            hooks.escape(machine, root)
-            value = Op("iter", (value,))
-        positions = (Const(index - count * (index >= star)) for index in range(count))
-        parts = [members.item(machine, value, position) for position in positions]
-        for index, part in enumerate(target.elts):
-            assign(machine, part, value if index == star else parts[index])
-
-
-def _locate(machine: Machine, target: ast.Attribute | ast.Subscript) -> tuple[Value, Value]:
-    owner = expressions.evaluate(machine, target.value)
-    if isinstance(target, ast.Attribute):
-        return owner, Const(target.attr)
-    return owner, expressions.evaluate(machine, target.slice)
-
-
-def _set(machine: Machine, target: ast.expr, owner: Value, key: Value, value: Value | None) -> None:
-    setter = hooks.set_attribute if isinstance(target, ast.Attribute) else hooks.set_item
-    setter(machine, owner, key, value)
-
-
-def _assign(machine: Machine, node: ast.Assign | ast.AnnAssign) -> None:
-    if node.value:
-        value = expressions.evaluate(machine, node.value)
-        machine.trace.assignments.append((machine.moment, value))
-        for target in node.targets if isinstance(node, ast.Assign) else [node.target]:
-            assign(machine, target, value)
-
-
-def _augment(machine: Machine, node: ast.AugAssign) -> None:
-    target = node.target
-    if isinstance(target, ast.Name):
-        old = members.variable(machine, target.id, None)
-    else:
-        owner, key = _locate(machine, target)
-        is_item = isinstance(target, ast.Subscript)
-        old = (
-            members.item(machine, owner, key)
-            if is_item
-            else members.attribute(machine, owner, key.known)
-        )
-    change, root = expressions.evaluate(machine, node.value), old.root
-    new = hooks.operate(machine, node.op, old, change, in_place=True)
-    is_mutable = root.is_own and not getattr(root, "is_tuple", False)
-    if not new and is_mutable and isinstance(node.op, ast.Add | ast.BitOr):
-        method = "extend" if isinstance(node.op, ast.Add) else "update"
-        calls.call(machine, members.attribute(machine, old, method), Arguments([change]))
-        return
-    if not (new or root.is_data or getattr(root, "is_tuple", False)):
-        effects.invalidate(machine, [old], "an operator may change it in place")
-    new = new or expressions.combine(machine, node.op, old, change, None)
-    if isinstance(target, ast.Name):
-        members.set_variable(machine, target.id, new)
-    else:
-        _set(machine, target, owner, key, new)
-
-
 def _expression(machine: Machine, node: ast.Expr) -> None:
     # Much of a notebook only shows things, which changes nothing that it does not name.
     shows = SHOWS.match(machine.unit.lines[node.lineno - 1], node.col_offset)
@@ -162,7 +97,7 @@ def _matters(machine: Machine, name: str) -> bool:
     if not scope:
         return name in REFLECTIVE
     return any(
-        machine.library.tracks(root) or effects.aliased(machine, [root])
+        machine.library.tracks(root) or aliases.aliased(machine, [root])
         for root in scope.current[name].alternatives
     )
 
@@ -253,16 +188,6 @@ def _declare(machine: Machine, node: ast.Global | ast.Nonlocal) -> None:
             scope.outer[name] = scope.module
 
 
-def _delete(machine: Machine, node: ast.Delete | ast.Tuple | ast.List) -> None:
-    for target in node.targets if isinstance(node, ast.Delete) else node.elts:
-        if isinstance(target, ast.Name):
-            machine.write(machine.scope.outer.get(target.id, machine.scope), target.id, None)
-        elif isinstance(target, ast.Attribute | ast.Subscript):
-            _set(machine, target, *_locate(machine, target), None)
-        elif isinstance(target, ast.Tuple | ast.List):
-            _delete(machine, target)
-
-
 def _function(machine: Machine, node: ast.FunctionDef | ast.AsyncFunctionDef) -> None:
     members.set_variable(machine, node.name, functions.define(machine, node))
 
@@ -272,9 +197,9 @@ def _nothing(machine: Machine, node: ast.stmt) -> None:
 
 
 HANDLERS: dict[type, Callable[[Machine, Any], Flow]] = {
-    ast.Assign: _assign,
-    ast.AnnAssign: _assign,
-    ast.AugAssign: _augment,
+    ast.Assign: lambda machine, node: assignments.run_assign(machine, node),
+    ast.AnnAssign: lambda machine, node: assignments.run_assign(machine, node),
+    ast.AugAssign: lambda machine, node: assignments.run_augment(machine, node),
     ast.Expr: _expression,
     ast.Return: _return,
     ast.Break: _break,
@@ -288,7 +213,7 @@ HANDLERS: dict[type, Callable[[Machine, Any], Flow]] = {
     ast.Match: _match,
     ast.Global: _declare,
     ast.Nonlocal: _declare,
-    ast.Delete: _delete,
+    ast.Delete: lambda machine, node: assignments.run_delete(machine, node),
     ast.FunctionDef: _function,
     ast.AsyncFunctionDef: _function,
     ast.ClassDef: lambda machine, node: classes.define_class(machine, node),

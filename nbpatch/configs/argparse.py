@@ -71,7 +71,9 @@ def call_method(invocation: Invocation, parser: Parser, name: str) -> Value:
         return child
     elif name.startswith("parse_"):
         parsed = parse(invocation, parser)
-        rest = machine.table("list", (), open=True)
+        rest = machine.table(
+            "list", (), open=words_of(machine, invocation.argument("args", 0)) != []
+        )
         return machine.table("list", enumerate([parsed, rest])) if "known" in name else parsed
     elif name not in GROUPS:
         return machine.unknown(f"it is the result of {name}")

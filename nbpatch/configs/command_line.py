@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from nbpatch.analysis import members
+from nbpatch.analysis import stores
 from nbpatch.analysis.machine import Machine
 from nbpatch.analysis.values import Ref, Table, Value, as_op
 from nbpatch.analysis.words import part_of
@@ -24,7 +24,7 @@ def words_of(machine: Machine, given: Value | None = None) -> list[Value] | None
 
 def _listed(machine: Machine, value: Value) -> list[Value] | None:
     root = value.root
-    if isinstance(root, Table) and members.size(machine, root) is not None:
+    if isinstance(root, Table) and stores.size(machine, root) is not None:
         words = root.values()
         # An unknown word is harmless only as the value of a flag.
         for before, word in zip([None, *words], words, strict=False):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from nbpatch.analysis import calls, members
+from nbpatch.analysis import calls, stores
 from nbpatch.analysis.machine import Machine
 from nbpatch.analysis.values import Arguments, Call, Const, Holder, Ref, Table, Value
 from nbpatch.configs import json_toml, loading
@@ -61,7 +61,7 @@ def add_optimizer(machine: Machine, initialize: Call) -> None:
     kind, options = (select(machine, config, f"optimizer.{key}") for key in ("type", "params"))
     name = OPTIMIZERS.get(str(kind.known).lower()) if kind else None
     if name and options and isinstance(options.root, Holder):
-        keywords = {str(key): value for key, value in members.entries(machine, options.root)}
+        keywords = {str(key): value for key, value in stores.entries(machine, options.root)}
         keywords.setdefault("weight_decay", Const(0))
         parameters = initialize.keywords.get("model_parameters") or machine.unknown("")
         maker = Ref(f"torch.optim.{name}", None, machine.moment)

@@ -7,7 +7,7 @@ import posixpath
 import re
 from dataclasses import dataclass, field
 
-from nbpatch.analysis import calls, expressions, members
+from nbpatch.analysis import calls, expressions, members, stores
 from nbpatch.analysis.machine import Invocation, Machine
 from nbpatch.analysis.values import Arguments, Const, Holder, Partial, Ref, Table, Value
 from nbpatch.configs import loading, omegaconf
@@ -202,7 +202,7 @@ def instantiate(invocation: Invocation, depth: int = 0) -> Value | None:
     machine, config = invocation.machine, invocation.args[0].root if invocation.args else None
     if not isinstance(config, Node | Table) or depth > omegaconf.DEEPEST:
         return None
-    entries = {str(key): value for key, value in members.entries(machine, config)}
+    entries = {str(key): value for key, value in stores.entries(machine, config)}
     entries |= invocation.keywords
     options = {key: entries.pop(key) for key in list(entries) if re.fullmatch(r"_[a-z]+_", key)}
 

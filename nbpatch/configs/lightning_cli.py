@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from nbpatch.analysis import calls, members
+from nbpatch.analysis import calls, members, stores
 from nbpatch.analysis.machine import Invocation, Machine
 from nbpatch.analysis.values import Arguments, Const, Holder, Instance, Ref, Table, Value
 from nbpatch.analysis.words import typed
@@ -110,7 +110,7 @@ def _make(
             else machine.unknown(f"the command line chooses the {name}")
         )
     holder = section.root if section else None
-    entries = members.entries(machine, holder) if isinstance(holder, Holder) else []
+    entries = stores.entries(machine, holder) if isinstance(holder, Holder) else []
     given = {str(key): value for key, value in entries}
     if args:
         return calls.call(machine, kind, Arguments(args, given))

@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable
 from functools import partial
 
-from nbpatch.analysis import containers, files
+from nbpatch.analysis import copies, files
 from nbpatch.analysis.files import Excerpt
 from nbpatch.analysis.machine import Invocation, Machine
 from nbpatch.analysis.moments import Moment, Unit
@@ -30,7 +30,7 @@ class Dump(Value):
 
     def __init__(self, machine: Machine, content: Value) -> None:
         super().__init__()
-        self.content, self.original = containers.deep_copy(machine, content), content.root
+        self.content, self.original = copies.deep_copy(machine, content), content.root
 
 
 def parse_yaml(config: ConfigText, reads_exponents: bool = False) -> Value:
@@ -71,7 +71,7 @@ def load_path(machine: Machine, path: Value | None, parse: Parse) -> Value:
 
 def load_text(machine: Machine, text: Value, parse: Parse, name: str = "the config") -> Value:
     if isinstance(dump := text.root, Dump):
-        copy = containers.deep_copy(machine, dump.content)
+        copy = copies.deep_copy(machine, dump.content)
         if isinstance(copy, Table):  # a new key belongs in the dict that was written
             copy.node, copy.moment = dump.original.node, dump.original.moment
         return copy

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Hashable
 
-from nbpatch.analysis import calls, containers, effects, members
+from nbpatch.analysis import aliases, calls, containers, copies, effects, stores
 from nbpatch.analysis.machine import Invocation, Machine
 from nbpatch.analysis.values import (
     UNKNOWN,
@@ -80,7 +80,7 @@ def select(machine: Machine, start: Value, path: str) -> Value | None:
     for key in path.split("."):
         holder = value.root if value else None
         index: Hashable = int(key) if key.isdecimal() else key
-        value = members.read(machine, holder.store, index) if isinstance(holder, Holder) else None
+        value = stores.read(machine, holder.store, index) if isinstance(holder, Holder) else None
     return value
 
 
@@ -225,17 +225,15 @@ def _to_container(invocation: Invocation) -> Value | None:
     machine = invocation.machine
     if not (invocation.args and isinstance(invocation.args[0].root, Node)):
         return None
-    return containers.deep_copy(
-        machine, invocation.args[0], lambda c: containers.as_dict(machine, c)
-    )
+    return copies.deep_copy(machine, invocation.args[0], lambda c: copies.as_dict(machine, c))
 
 
 def _resolve(invocation: Invocation) -> Value:
     machine = invocation.machine
     for node in (
-        each for each in effects.reach(machine, invocation.args) if isinstance(each, Node)
+        each for each in aliases.reach(machine, invocation.args) if isinstance(each, Node)
     ):
-        for key, value in members.entries(machine, node):
+        for key, value in stores.entries(machine, node):
             machine.write(node.store, key, value)
     return Const(None)
 

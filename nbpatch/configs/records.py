@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 
-from nbpatch.analysis import calls, containers, members
+from nbpatch.analysis import calls, copies, members
 from nbpatch.analysis.machine import Invocation, Machine
 from nbpatch.analysis.overrides import Overridable
 from nbpatch.analysis.values import Arguments, Class, Const, Function, Instance, Value, as_op
@@ -87,5 +87,5 @@ def cli(invocation: Invocation) -> Value | None:
     if set(invocation.keywords) & {"config_path", "return_unknown_args"}:
         return None
     default = invocation.keywords.get("default")
-    base = containers.deep_copy(machine, default) if default and default.known is not None else None
+    base = copies.deep_copy(machine, default) if default and default.known is not None else None
     return build(machine, target, options_given(machine, invocation.keywords.get("args")), base)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Mapping
 
-from nbpatch.analysis import calls, members
+from nbpatch.analysis import calls, members, stores
 from nbpatch.analysis.machine import Machine
 from nbpatch.analysis.values import (
     Arguments,
@@ -196,7 +196,7 @@ class TorchLibrary(ConfigLibrary):
         if call.name == "wandb.init" and not self.sweeping:
             table = config.root if config else machine.table("dict", ())
             if isinstance(table, Table | Instance):
-                copy = machine.namespace(members.entries(machine, table), table.store.open)
+                copy = machine.namespace(stores.entries(machine, table), table.store.open)
                 machine.write(machine.external, "wandb.config", copy)
                 members.set_member(machine, call, "config", copy)
         elif call.name == "wandb.agent" and (function := call.argument("function", 1)):

@@ -41,6 +41,11 @@ FOLLOWED = [
     "def big(k):\n k.x = 2\n return k\n@big\nclass C: x = 1\nrate = C.x",
     "rate = 1\n[rate for rate in (2, 3)]",
     "rate = 1\nclass C:\n rate = 2",
+    "class C:\n x = 1\n exec('x = 2')\nrate = C.x",
+    "@dataclasses.dataclass\nclass C:\n y: int = dataclasses.field(default=3, init=False)\n"
+    " x: int = 1\nrate = C(2).x",
+    "p = argparse.ArgumentParser()\np.add_argument('--x', default=2)\n"
+    "rate = p.parse_args(p.parse_known_args()[1]).x",
     "for rate in (1, 2, 3):\n if rate == 2: break",
     "for rate in (1, 2): pass\nelse: rate = 3",
     "for _ in range(100): rate = 2",
@@ -109,6 +114,11 @@ UNKNOWN = [
     CFG + "class E(Exception):\n def __init__(s): c['x'] = 2\ntry: raise E\nexcept E: pass\n"
     "rate = c['x']",
     CFG + "sorted([2], key=lambda v: c.update(x=v) or 0)\nrate = c['x']",
+    CFG
+    + "import itertools\nlist(itertools.starmap(operator.setitem, [(c, 'x', 2)]))\nrate = c['x']",
+    CFG + "sorted([c], key=lambda each: each.update(x=2) or 0)\nrate = c['x']",
+    "import collections\nc = collections.UserDict()\nc['x'] = 1\nc.update(x=2)\nrate = c['x']",
+    "c = threading.local()\nc.lr = 1\nvendor.change([c], 2)\nrate = c.lr",
     "a = 1\nfrom vendor import *\nrate = a",
     "rate = 1\nexec(vendor.text('rate = 2'))",
     "rate = 1\nimport __main__\n__main__.rate = 2",
@@ -150,7 +160,7 @@ def test_a_value_is_unknown_and_is_set_where_it_is_used(code):
 
 
 def test_generated_programs_are_read_and_patched_rightly():
-    results, failures = try_seeds(range(150))
+    results, failures = try_seeds([*range(150), 595, 1396, 4243, 4337])  # these four once failed
     assert not failures
     assert results["known", "changed"] >= 35, "too few values are followed"
     assert results["known", "refused"] + results["unknown", "refused"] <= 20
@@ -167,7 +177,7 @@ RUN = "\n# %%\noptimizer = optim.Adam(model.parameters(), lr=c['x'] * rate)\nEAC
 @pytest.mark.parametrize(
     "magic, rate",
     [
-        ("%matplotlib inline\n%store rate\n!echo rate", 1),
+        ("%matplotlib inline\n%store rate\n!echo rate\n%nbpatch tune --over rate=1,2", 1),
         ("%%capture\nrate = 2", 2),
         ("%time rate = 2", 2),
         ("%prun c.update(x=2)", 2),
