@@ -128,6 +128,7 @@ def test_vs_code_names_its_file_in_a_variable(path):
         assert "my run.ipynb" in kernel.run("%nbpatch inspect").text
 
 
+@pytest.mark.matrix
 def test_validating_a_notebook_does_not_start_its_own_calls_again(tmp_path):
     own = f"{LOAD}\n%nbpatch validate\n{APPLY}"
     call = "from nbpatch import api\nassert not api.validate('a.ipynb').steps"

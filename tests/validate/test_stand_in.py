@@ -75,6 +75,7 @@ def test_a_failed_download_suggests_it_and_the_report_disowns_the_data(address, 
     assert "not the notebook's: the text of sample.txt stood in for plays.txt" in done.stdout
 
 
+@pytest.mark.matrix
 def test_data_sets_of_the_hub_are_replaced_streamed_or_not_and_local_ones_are_kept(tmp_path):
     pytest.importorskip("datasets")
     ran = with_stand_in(tmp_path, HUB)
