@@ -128,8 +128,8 @@ def _steps_of(step: OptimizerStep) -> list[Call]:
 def cut_from_the_graph(flow: Flow, step: OptimizerStep) -> Iterator[Fault]:
     """The loss itself is detached, and then made to require a gradient so that it will run."""
     for operation in flow.chain(flow.makers(step.loss)):
-        at, call = operation.fragment, operation.applied
-        if at and operation.name in ("detach", "data", "item", "tensor", "variable"):
+        call, cuts = operation.applied, ("detach", "data", "item", "tensor", "variable")
+        if operation.name in cuts and (at := operation.fragment):
             if isinstance(call, Call) and call.name and "requires_grad" not in call.keywords:
                 return
             yield Fault(

@@ -108,7 +108,8 @@ def _is_every_step(step: OptimizerStep, off: Call) -> bool:
 
 def _is_external(model: Value) -> bool:
     """Whether a part of it comes from a library whose layers cannot be listed."""
-    made = (part for part in sources(model) if isinstance(part, Call))
+    parts = [model, *(model.store.current.values() if isinstance(model, Instance) else ())]
+    made = (part.root for part in parts if isinstance(part.root, Call))
     return any(each.name and not each.name.startswith("torch.") for each in made)
 
 

@@ -6,7 +6,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 
-_NUMBER = r"[-+]?(?:(?:\d+\.\d*|\.\d+)(?:e[-+]?\d+)?|\d+e[-+]?\d+|nan|inf)(?![\w.%/]*[\w%/])"
+_NUMBER = r"[-+]?(?:(?:\d+\.\d*|\.\d+)(?:e[-+]?\d+)?|\d+e[-+]?\d+|nan|inf)(?![\w%/]|\.\d)"
 # `Train Loss: 0.69`, `loss=0.69`, `'loss': '0.69'`, `loss tensor(0.69`, `train/loss is 0.69`
 _LABELLED = re.compile(
     rf"(?:loss|cost)(\w{{0,12}})['\"]? {{0,4}}(?:[:=]|is|-(?= ))?[ \t]{{0,12}}"

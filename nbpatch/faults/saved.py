@@ -30,7 +30,7 @@ class SavedError:
 class CellOutput:
     """`count` is its execution count. A table's rows are lines of `text`, with tabs."""
 
-    count: int | None
+    count: float | None
     text: str
     error: SavedError | None = None
 
@@ -40,14 +40,11 @@ def saved_outputs(document: Document) -> dict[int, CellOutput]:
     if document.path.suffix == ".py" or not re.search(rb"o\0*u\0*t\0*p\0*u\0*t\0*_", document.data):
         return {}
     try:
-        cells = json.loads(document.data, parse_int=_whole)["cells"]
+        # An output may hold an integer with more digits than Python converts.
+        cells = json.loads(document.data, parse_int=float)["cells"]
     except ValueError:  # it was read in a legacy encoding, or is a script under another name
         return {}
     return {cell.number: _read(cells[cell.number - 1]) for cell in document.cells}
-
-
-def _whole(digits: str) -> int | str:
-    return int(digits) if len(digits) < 20 else digits
 
 
 def _read(cell: Mapping[str, Any]) -> CellOutput:
@@ -62,7 +59,7 @@ def _read(cell: Mapping[str, Any]) -> CellOutput:
     errors = (_error(each) for each in outputs if each.get("output_type") == "error")
     count = cell.get("execution_count")
     plain = _ESCAPES.sub("", text).replace("\r\n", "\n").replace("\r", "\n")
-    return CellOutput(count if isinstance(count, int) else None, plain, next(errors, None))
+    return CellOutput(count if isinstance(count, float) else None, plain, next(errors, None))
 
 
 def _joined(text: object) -> str:
