@@ -6,20 +6,27 @@ python -m tests.generated --pairs 3000 --seed 1000
 import gc
 import importlib
 import json
+import os
 import sys
 import tempfile
-import time
 from collections import Counter
+from functools import cache
 from itertools import count
-from os import environ, times
+from pathlib import Path
 
 import click
 
 from tests.generated.claims import CLAIMS
-from tests.generated.judging import judge, shrink
+from tests.generated.judging import RESULTS, judge, shrink
 from tests.generated.notebooks import choose, compose
 from tests.generated.observing import observe
 from tests.harness.patching import apply
+
+IMPORTS = {
+    "accelerate": "accelerate",
+    "lightning": "lightning",
+    "transformers": "transformers.trainer",
+}
 
 
 @click.command(help=__doc__.partition("\n")[0])
@@ -27,54 +34,56 @@ from tests.harness.patching import apply
 @click.option("--seed", default=1000, help="That of the first notebook.")
 @click.option("--recipe", "recipes", multiple=True, type=click.Choice([*CLAIMS]))
 @click.option("--show", help="Judge and print only the notebook with these habits, as JSON.")
-@click.option("--refusals", is_flag=True, help="List the commonest reasons for refusing.")
-def main(pairs, seed, recipes, show, refusals):
+@click.option("--record", type=Path, help="Write each verdict but 'right' to this file.")
+def main(pairs, seed, recipes, show, record):
     recipes = recipes or tuple(CLAIMS)
-    with tempfile.TemporaryDirectory() as cache:
-        environ["XDG_CACHE_HOME"] = cache
+    with tempfile.TemporaryDirectory() as folder:
+        # With a GPU visible, autograd starts threads that a forked process cannot use.
+        os.environ.update(XDG_CACHE_HOME=folder, CUDA_VISIBLE_DEVICES="")
         if show:
             return print_notebook(json.loads(show), recipes)
-        load_once(recipes)
-        sys.exit(survey(pairs, seed, recipes, refusals))
+        for recipe in recipes:  # Import what every forked process would import.
+            observe(apply(recipe, compose({}), **CLAIMS[recipe][0])[1])
+        sys.exit(survey(pairs, seed, recipes, record))
 
 
-def load_once(recipes):
-    """Import what every forked process would import."""
-    for name in ("lightning", "transformers.trainer"):
-        importlib.import_module(name)
-    for recipe in recipes:
-        observe(apply(recipe, compose({}), **CLAIMS[recipe][0])[1])
+@cache
+def load(framework):
+    if framework:
+        importlib.import_module(IMPORTS[framework])
     gc.freeze()
 
 
-def survey(pairs, first_seed, recipes, lists_refusals):
-    results, reasons, faults, notebooks = Counter(), Counter(), [], 0
+def survey(pairs, first_seed, recipes, record):
+    """Whether any pair was wrong. Each new kind of fault is printed, with its fewest habits."""
+    results, faults, lines = Counter(), [], []
     for seed in count(first_seed):
-        if results.total() >= pairs:
-            break
         habits = choose(seed)
-        verdicts = judge(habits, recipes)
-        notebooks += bool(verdicts)
-        results.update(verdict.result for verdict in verdicts)
-        reasons.update((v.recipe, v.kind) for v in verdicts if v.result == "refused")
-        for verdict in (each for each in verdicts if each.result == "wrong"):
-            kind = verdict.recipe, verdict.kind
-            if not any(
-                known == kind and cause.items() <= habits.items() for known, cause in faults
-            ):
-                cause, least = shrink(habits, verdict)
-                faults.append((kind, cause))
-                print(f"--recipe {least.recipe} --show '{json.dumps(cause)}'")
-                print("   ", " ".join(least.detail.split())[:300], flush=True)
-    for (recipe, reason), number in reasons.most_common(40 * lists_refusals):
-        print(f"{number:5} {recipe}: {reason}")
-    counts = ", ".join(
-        f"{results[key]} {key}" for key in ("right", "already so", "refused", "wrong")
-    )
-    seeds = f"seeds {first_seed}-{seed - 1}"
-    print(f"{results.total()} pairs on {notebooks} notebooks, {seeds}: {counts}.")
-    print(f"{time.process_time() + sum(times()[2:4]):.0f} CPU seconds.")
-    return bool(results["wrong"])
+        load(habits.get("framework"))
+        for verdict in judge(habits, recipes):
+            results[verdict.result] += 1
+            if verdict.result != "right":
+                lines.append(f"{seed} {verdict.recipe}: {verdict.result}\n")
+            if verdict.result == "wrong":
+                report_if_new(habits, verdict, faults)
+        if record:
+            record.write_text("".join(lines), "utf-8")
+        is_done = results.total() >= pairs
+        if is_done or seed % 20 == 19:
+            counts = ", ".join(f"{results[key]} {key}" for key in RESULTS)
+            cost = f"{sum(os.times()[:4]):.0f} CPU seconds"
+            click.echo(f"Seeds {first_seed} to {seed}: {results.total()} pairs, {counts}; {cost}.")
+        if is_done:
+            return bool(results["wrong"])
+
+
+def report_if_new(habits, verdict, faults):
+    kind = verdict.recipe, verdict.kind
+    if not any(known == kind and cause.items() <= habits.items() for known, cause in faults):
+        cause, least = shrink(habits, verdict)
+        faults.append((kind, cause))
+        click.echo(f"--recipe {least.recipe} --show '{json.dumps(cause)}'")
+        click.echo("    " + " ".join(least.detail.split())[:300])
 
 
 def print_notebook(habits, recipes):

@@ -1,5 +1,6 @@
 """Patch a generated notebook with recipes, run both sides in a forked process, and judge them."""
 
+import gc
 import logging
 import os
 import pickle
@@ -15,6 +16,7 @@ from tests.generated.notebooks import compose, without
 from tests.generated.observing import observe
 from tests.harness.patching import apply
 
+RESULTS = ("right", "already so", "refused", "wrong")
 FEWEST_STEPS = 8  # for a schedule to show
 CPU_SECONDS = 20  # for one pair; far more than any needs
 # What no report on ordinary code may say.
@@ -23,10 +25,8 @@ _SLIPS = re.compile(r"does not settle|would break the code|-1 steps|\bNone:|``")
 
 @dataclass(frozen=True)
 class Verdict:
-    """`result` is "right", "already so", "refused" or "wrong"."""
-
     recipe: str
-    result: str
+    result: str  # one of RESULTS
     detail: str = ""
 
     @property
@@ -68,6 +68,7 @@ def _verdicts(habits, recipes):
 
     signal.signal(signal.SIGVTALRM, give_up)
     logging.disable()
+    gc.disable()
     torch.set_num_threads(1)  # A forked process cannot use its parent's threads.
     cells = compose(habits)
     try:

@@ -11,7 +11,7 @@ HABITS = yaml.safe_load(Path(__file__).with_name("habits.yaml").read_text("utf-8
 BASE = HABITS.pop("base")
 
 # How often a habit is not the plain one. Frameworks are slow to run, so they are rare.
-ODDS = {"framework": 0.15, "names": 0.15, "checkpoint": 0.2, "turns": 0.25, "data": 0.35}
+ODDS = {"framework": 0.12, "names": 0.15, "checkpoint": 0.2, "turns": 0.25, "data": 0.35}
 USUAL_ODDS = 0.45
 
 
