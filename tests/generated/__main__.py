@@ -74,7 +74,8 @@ def survey(pairs, first_seed, recipes, record):
             cost = f"{sum(os.times()[:4]):.0f} CPU seconds"
             click.echo(f"Seeds {first_seed} to {seed}: {results.total()} pairs, {counts}; {cost}.")
         if is_done:
-            return bool(results["wrong"])
+            break
+    return bool(results["wrong"])
 
 
 def report_if_new(habits, verdict, faults):

@@ -1,11 +1,13 @@
 """The recipes through a framework's own options."""
 
 import json
+import re
 from pathlib import Path
 
 import pytest
 import torch
 
+from tests.harness.expectations import assert_clipped, assert_schedule
 from tests.harness.patching import patched, refused
 from tests.harness.recording import weights
 from tests.harness.running import execute
@@ -121,6 +123,16 @@ def test_a_second_run_takes_only_the_epochs_that_are_left(code, steps):
     code = patched("checkpoint-resume", code)
     assert len(execute(code.replace("epochs=6", "epochs=4")).updates) == 4 * steps
     assert len(execute(code).updates) == 2 * steps
+
+
+@pytest.mark.parametrize("arm", [True, False])
+@both
+def test_a_trainer_that_is_made_in_each_arm_of_a_branch(code, arm):
+    made = re.search(r"(?m)^trainer = .*", code)[0]
+    code = code.replace(made, f"if ARM:\n    {made}\nelse:\n    {made}")
+    ran = execute(patched("fix-stuck-loss", code, run="all", lr=0.01, warmup_steps=4), ARM=arm)
+    assert_schedule(ran.run.rates, 0.01, 4)
+    assert_clipped(ran.runs, 1.0)
 
 
 def test_the_trainer_takes_the_seed():

@@ -45,16 +45,16 @@ RATE_HOOKS = (
 )
 
 
-def _trainer(call: Call) -> Call | None:
-    made = as_call(call.receiver) if call.short_name == "fit" else None
-    return (
-        made if made and made.short_name == "Trainer" and made.name.startswith(PACKAGES) else None
-    )
+def _trainers(call: Call) -> list[Call]:
+    """The trainer that is fitted, or one for each arm of the branch that makes it."""
+    arms = call.receiver.alternatives if call.receiver and call.short_name == "fit" else ()
+    made = [each for each in map(as_call, arms) if each and each.name.startswith(PACKAGES)]
+    return made if [each.short_name for each in made] == ["Trainer"] * len(arms) else []
 
 
 def _fit(library: TorchLibrary, machine: Machine, call: Call) -> Value | None:
     module = call.argument("model", 0)
-    if not (_trainer(call) and call.receiver and module):
+    if not (_trainers(call) and call.receiver and module):
         return None
     facts = library.facts[call] = {}
     data = call.argument("train_dataloaders", 1) or call.keywords.get("datamodule")
@@ -140,16 +140,16 @@ def find_runs(program: Program) -> list[Run]:
     fits = [
         call for call in program.calls("fit") if call.moment.live and call in program.library.facts
     ]
-    return [FitRun(program, call) for call in fits]
+    return [FitRun(program, call, trainer) for call in fits for trainer in _trainers(call)]
 
 
 class FitRun(OwnOptimizerRun):
     framework = "lightning"
 
-    def __init__(self, program: Program, call: Call) -> None:
+    def __init__(self, program: Program, call: Call, trainer: Call) -> None:
         super().__init__(program, call.moment)
-        trainer, module = _trainer(call), call.argument("model", 0)
-        assert trainer and module
+        module = call.argument("model", 0)
+        assert module
         self.call, self.trainer, self.module = call, trainer, module
         self.facts = program.library.facts[call]
         self.configured = self.facts.get("configure_optimizers")

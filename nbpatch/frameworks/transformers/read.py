@@ -39,30 +39,35 @@ KEYWORDS = {
     settings.ACCUMULATION: "gradient_accumulation_steps",
     settings.EPOCHS: "num_train_epochs",
 }
+_OWN_CODE = {"compute_loss_func", "optimizer_cls_and_kwargs"}
 
 
-def _trainer(call: Call) -> Call | None:
-    made = as_call(call.receiver) if call.short_name == "train" else None
-    if not (made and made.short_name.endswith("Trainer")):
-        return None
-    is_imported = "." in made.name
-    return (
-        made
-        if made.name.startswith(PACKAGES) or (not is_imported and "args" in made.keywords)
-        else None
+def _trainers(call: Call) -> list[Call]:
+    """The trainer that trains, or one for each arm of the branch that makes it."""
+    arms = call.receiver.alternatives if call.receiver and call.short_name == "train" else ()
+    made = [each for each in map(as_call, arms) if each and _is_trainer(each)]
+    # What `_train` traces is kept for the call, so it must not differ between the arms.
+    is_plain = all(isinstance(arm, Call) and _OWN_CODE.isdisjoint(arm.keywords) for arm in arms)
+    return made if len(made) == len(arms) and (len(arms) == 1 or is_plain) else []
+
+
+def _is_trainer(made: Call) -> bool:
+    is_star_imported = "." not in made.name and "args" in made.keywords
+    return made.short_name.endswith("Trainer") and (
+        made.name.startswith(PACKAGES) or is_star_imported
     )
 
 
 def _train(library: TorchLibrary, machine: Machine, call: Call) -> Value | None:
-    if not (_trainer(call) and call.receiver):
+    if not ((trainers := _trainers(call)) and call.receiver):
         return None
     facts = library.facts[call] = {}
     if compute_loss := members.own_attribute(machine, call.receiver, "compute_loss"):
         unseen: list[Value] = [Unknown("it is the model"), Unknown("it is a batch")]
         facts["loss"] = calls.call(machine, compute_loss, Arguments(unseen))
-    elif (made := _trainer(call)) and (own_loss := made.keywords.get("compute_loss_func")):
+    elif own_loss := trainers[0].keywords.get("compute_loss_func"):
         facts["loss"] = calls.call(machine, own_loss, Arguments([], {}, open=True))
-    facts |= _trace_model_and_optimizer(machine, call)
+    facts |= _trace_model_and_optimizer(machine, trainers[0])
     for name in BUILDERS:
         if builder := members.own_attribute(machine, call.receiver, name):
             steps = {"num_training_steps": Unknown("the trainer works it out")}
@@ -70,10 +75,9 @@ def _train(library: TorchLibrary, machine: Machine, call: Call) -> Value | None:
     return call
 
 
-def _trace_model_and_optimizer(machine: Machine, call: Call) -> dict[str, Value]:
+def _trace_model_and_optimizer(machine: Machine, trainer: Call) -> dict[str, Value]:
     """The result of the notebook's own `forward`, and the optimizer of a class that is given."""
-    trainer, facts = _trainer(call), {}
-    assert trainer
+    facts = {}
     model = trainer.argument("model", 0)
     if model and (forward := members.own_attribute(machine, model, "forward")):
         declared = getattr(getattr(forward.root, "function", forward).root.node, "args", None)
@@ -99,9 +103,9 @@ HOOKS = {"train": _train, **dict.fromkeys(SETTERS, apply_setter)}
 def find_runs(program: Program) -> list[Run]:
     runs: list[TrainerRun] = []
     for call in program.calls("train"):
-        trainer = _trainer(call) if call.moment.live else None
-        if trainer and not any(run.trainer is trainer for run in runs):
-            runs.append(TrainerRun(program, call, trainer))
+        for trainer in _trainers(call) if call.moment.live else ():
+            if not any(run.trainer is trainer for run in runs):
+                runs.append(TrainerRun(program, call, trainer))
     return [*runs]
 
 
