@@ -66,7 +66,9 @@ class Course:
     def length(self) -> int | None:
         """The steps of the whole run, where they are known."""
         schedule = self.record.schedule_of(self.optimizer)
-        return len(self.steps) if self.has_ended else schedule and schedule.length
+        if self.has_ended:
+            return len(self.steps)
+        return schedule.length if schedule else None
 
     @cached_property
     def steps_near_peak(self) -> list[int]:
