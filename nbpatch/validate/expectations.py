@@ -26,6 +26,7 @@ from nbpatch.recipe.model import (
     InsertStep,
     Number,
     OptionStep,
+    Percent,
     SetStep,
     SettingValue,
     Step,
@@ -39,7 +40,10 @@ AUTO = "auto"
 
 @dataclass(frozen=True)
 class Expectation:
-    """`value` is None where only the run can tell. `settings` are all those of its run."""
+    """`value` is None where only the run can tell. `settings` are all those of its run.
+
+    A warmup between 0 and 1 is a share of the run.
+    """
 
     setting: str
     value: Any
@@ -104,6 +108,8 @@ def _of_setting(
         text = str(value or "of the run")
     elif name == WARMUP_STEPS and isinstance(wish, Auto) and settings.get(name) is not None:
         value, text = settings[name], str(settings[name])  # it follows the length
+    elif isinstance(wish, Percent):
+        value, text = wish.fraction, wish.text
     elif isinstance(wish, Number):
         value, text = wish.value, wish.text
     elif isinstance(wish, tuple):

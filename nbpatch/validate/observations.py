@@ -42,6 +42,8 @@ class ObservedStep:
     classes: int | None = None
     uniform_guess: float | None = None
     constant_guess: float | None = None
+    # The loss is known to be made of functions that give no negative value.
+    never_negative: bool = False
     smoothing: Sequence[float] = ()
     rates: Sequence[float]
     grad_norm: float = 1.0
@@ -133,7 +135,7 @@ class Outsider:
 
 
 @dataclass(frozen=True, kw_only=True)
-class NonFinite:
+class NonFiniteStep:
     """What was bad as `step` began. If it was seen `late`, the weights and the batch were gone."""
 
     step: int
@@ -177,6 +179,8 @@ class CellError:
     message: str
     module: str | None = None
     function: str = ""
+    # The condition that failed on a GPU.
+    assertion: str = ""
     place: Place | None = None
 
 

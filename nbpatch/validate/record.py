@@ -16,7 +16,7 @@ from nbpatch.model.problem import Note
 from nbpatch.validate.observations import (
     CellError,
     Fingerprint,
-    NonFinite,
+    NonFiniteStep,
     ObservedClip,
     ObservedOptimizer,
     ObservedScheduler,
@@ -57,7 +57,7 @@ class Record:
     formats: Sequence[str] = ()
     average: WeightAverage = field(default_factory=WeightAverage)
     warnings: list[Note] = field(default_factory=list)
-    non_finite: NonFinite | None = None
+    non_finite: NonFiniteStep | None = None
     saved_batch: str = ""
     error: CellError | None = None
     skipped: list[Skipped] = field(default_factory=list)
@@ -153,7 +153,7 @@ class Record:
     def _add_non_finite(self, event: dict[str, Any]) -> None:
         """One rank's bad loss spoils the gradients of all, so that rank tells the most."""
         if self.non_finite is None or not math.isfinite(event["loss"] or 0.0):
-            self.non_finite = _build(NonFinite, event)
+            self.non_finite = _build(NonFiniteStep, event)
 
     def _read_surveys(self) -> None:
         """Each process that leads some of the training keeps its own survey up to date."""

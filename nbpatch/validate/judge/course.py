@@ -173,8 +173,8 @@ class Course:
 
     @property
     def impossible_step(self) -> ObservedStep | None:
-        """The first at which a cross-entropy was negative."""
-        checked = (step for step in self._comparable if (step.uniform_guess or 0) > 0)
+        """The first at which a cross-entropy or a divergence was negative."""
+        checked = (step for step in self._comparable if step.never_negative)
         return next((step for step in checked if (step.loss or 0) < -1e-4), None)
 
 

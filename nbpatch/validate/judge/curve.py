@@ -97,11 +97,12 @@ def check_warmup(curve: RateCurve, expected: Expectation) -> Answer:
     if resumed := _resumed(curve):
         return "unchecked", resumed
     wanted = expected.value
-    if wanted == AUTO:
+    if wanted == AUTO or 0 < wanted < 1:
         length = curve.length or (0 if curve.gap else round(_decays(curve, expected)[0].end))
         if length <= curve.peak_step:
             return "unchecked", "it depends on the length of the run, which is not known"
-        wanted = min(LONGEST_AUTO_WARMUP, length // AUTO_WARMUP_SHARE)
+        automatic = min(LONGEST_AUTO_WARMUP, length // AUTO_WARMUP_SHARE)
+        wanted = automatic if wanted == AUTO else round(wanted * length)
     reached, tolerance = curve.peak_step, STEP_TOLERANCE + curve.slack
     if curve.gap and curve.points[-1][0] == reached <= wanted + tolerance:
         return "unchecked", f"the rate was still rising at step {reached:,}, and {curve.gap}"

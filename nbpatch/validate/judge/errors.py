@@ -83,12 +83,11 @@ def cell_error(record: Record) -> Iterator[Finding]:
 
 
 def _device_assert(record: Record) -> str:
-    """CUDA's own message gives no cause. The failed assertion is in the process's output."""
+    """CUDA's own message gives no cause."""
     if not (record.error and "device-side assert" in record.error.message):
         return ""
     cause = _ASSERT_CAUSES.get(record.error.function, "The usual cause is an index out of range.")
-    assertion = re.search(r"Assertion (`[^`\n]*`) failed", record.last_words)
-    said = f" The assertion was {assertion[1]}." if assertion else ""
+    said = f" The assertion was `{record.error.assertion}`." if record.error.assertion else ""
     return (
         f"A device-side assert failed on the GPU. {cause}{said} With --device cpu, torch says more."
     )

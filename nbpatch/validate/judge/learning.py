@@ -80,9 +80,9 @@ def impossible_loss(record: Record) -> Iterator[Finding]:
     for course in _courses(record):
         if step := course.impossible_step:
             message = (
-                f"The loss at step {step.step} is {step.loss:.4g}, and a cross-entropy is never "
-                "negative. Its inputs are not what it takes: nll_loss needs log-probabilities, "
-                "and a binary cross-entropy needs targets from 0 to 1."
+                f"The loss at step {step.step} is {step.loss:.4g}, but its function is never "
+                "negative on the inputs that it is meant for. nll_loss and kl_div need "
+                "log-probabilities, and a binary cross-entropy needs targets from 0 to 1."
             )
             yield Finding("impossible-loss", message, step.step, step.place)
             return

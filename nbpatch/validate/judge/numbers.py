@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterator
 
 from nbpatch.validate.judge.phrases import listed
-from nbpatch.validate.observations import NonFinite
+from nbpatch.validate.observations import NonFiniteStep
 from nbpatch.validate.record import Record
 from nbpatch.validate.results import Finding
 
@@ -38,7 +38,7 @@ def non_finite(record: Record) -> Iterator[Finding]:
     yield Finding("non-finite", " ".join(sentences), step, bad.place, recipe)
 
 
-def _what_is_bad(bad: NonFinite, step: int) -> Iterator[str]:
+def _what_is_bad(bad: NonFiniteStep, step: int) -> Iterator[str]:
     if bad.weights:
         when = f"After step {step}" if bad.step > 1 else "From the start"
         yield f"{when}, these weights are not finite: {listed(bad.weights)}."

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from .gradients import MAX_BACKWARDS_A_STEP, Stamp, stamp_of
 from .graph import survey_graph
-from .guessing import Guesses, guesses_for
+from .guessing import guesses_for
 from .losses import Backward, Smoothing
 from .optimizers import Watched
 from .readback import fetch
@@ -26,7 +26,7 @@ STEPS_BETWEEN_GUESSES = 4
 SECONDS_BY_HAND = 30
 
 
-class Backwards:
+class BackwardWatcher:
     """A window is the calls between two steps, of whichever optimizers."""
 
     def __init__(self, survey: Survey, scaling: Scaling, code: UserCode) -> None:
@@ -63,8 +63,7 @@ class Backwards:
         turn = survey.age % (STEPS_BETWEEN_GUESSES * len(alive) or 1)
         if len(losses) == 1 and (survey.is_due or turn < len(alive)):
             loss = losses[0] if scaled is None else scaled[0]
-            guesses = guesses_for(loss)
-            call.guesses = Guesses(fetch(guesses.uniform), fetch(guesses.constant))
+            call.guesses = guesses_for(loss).each(fetch)
 
     def finish(self, call: Backward, losses: Sequence[Tensor], scaled: Scaled | None) -> None:
         self._scaling.note_backward(scaled)

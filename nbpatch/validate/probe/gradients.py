@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from torch import Tensor
 
 from .losses import Backward
-from .parameters import History
+from .parameters import ParameterHistory
 from .readback import Fetched, queue_norms
 from .source import Place
 from .tensors import norms
@@ -37,7 +37,7 @@ class Norms:
     """The norm of each gradient and their `owners`, or with no owners the norm of all together."""
 
     values: list[float] | Tensor
-    owners: list[History]
+    owners: list[ParameterHistory]
     scale: Fetched | None
 
 

@@ -15,6 +15,7 @@ import torch
 from torch import Tensor
 
 from .graph import classes_of, input_shape
+from .hooks import wrap
 from .readback import Fetched
 
 _NONE, _MEAN, _SUM = range(3)  # torch's reductions
@@ -22,21 +23,36 @@ _MOST_CLASSES_COUNTED = 32
 _MOST_TARGETS_COUNTED = 1 << 16
 _FEWEST_TARGETS = 8
 _DEEPEST = 32
+_DIVERGENCE = "nbpatch.divergence"
 
 
 @dataclass(frozen=True)
 class Guesses:
-    """The loss of giving each class the same odds, and that of the best constant prediction."""
+    """The loss of giving each class the same odds, and that of the best constant prediction.
+
+    `factor` is the smallest by which a loss function is multiplied. Above 0, the loss is too.
+    """
 
     uniform: Fetched | None = None
     constant: Fetched | None = None
+    factor: Fetched | None = 1.0
+
+    def each(self, change: Callable[[Fetched], Fetched]) -> Guesses:
+        values = (self.uniform, self.constant, self.factor)
+        return Guesses(*(None if value is None else change(value) for value in values))
 
     def times(self, factor: Fetched) -> Guesses:
-        return Guesses(*(None if x is None else x * factor for x in (self.uniform, self.constant)))
+        return self.each(lambda value: value * factor)
 
     def plus(self, other: Guesses) -> Guesses:
         pairs = ((self.uniform, other.uniform), (self.constant, other.constant))
-        return Guesses(*(None if a is None or b is None else a + b for a, b in pairs))
+        uniform, constant = (None if a is None or b is None else a + b for a, b in pairs)
+        first: Any = self.factor
+        smaller = (first + other.factor - abs(first - other.factor)) / 2  # min() would wait
+        return Guesses(uniform, constant, smaller)
+
+
+UNKNOWN = Guesses(factor=None)
 
 
 class _Unknown(Exception):
@@ -48,11 +64,26 @@ def guesses_for(loss: Tensor) -> Guesses:
         with torch.no_grad():
             return _follow(loss.grad_fn, 0)
     except _Unknown:
-        return Guesses()
+        return UNKNOWN
+
+
+def mark_divergences() -> None:
+    """torch builds `kl_div` of plain operations, so its result is marked to be known again."""
+
+    def kl_div(function: Callable[..., Tensor], /, *args: Any, **kwargs: Any) -> Tensor:
+        loss = function(*args, **kwargs)
+        if not torch.compiler.is_compiling() and loss.dim() == 0 and (node := loss.grad_fn):
+            metadata: Any = node.metadata
+            metadata[_DIVERGENCE] = True
+        return loss
+
+    wrap(torch.nn.functional, "kl_div", kl_div)
 
 
 def _follow(node: Any, depth: int) -> Guesses:
     """For a node that gives several values, their mean."""
+    if node is not None and _DIVERGENCE in node.metadata:
+        return Guesses()
     rule = _RULES.get(type(node).__name__)
     if rule is None or depth > _DEEPEST:
         raise _Unknown
@@ -133,7 +164,7 @@ def _negative_log_likelihood(node: Any, depth: int) -> Guesses:
 def _binary_cross_entropy(node: Any, depth: int) -> Guesses:
     weights = (name for name in ("weight", "pos_weight") if hasattr(node, f"_raw_saved_{name}"))
     if any(_saved(node, name) is not None for name in weights):
-        raise _Unknown
+        return Guesses()
     targets, entropy = _saved(node, "target").detach().float(), None
     if targets.numel() >= _FEWEST_TARGETS:
         share = targets.mean()

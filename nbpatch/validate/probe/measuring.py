@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import deque
 from dataclasses import dataclass, field
 
-from .backwards import Backwards
+from .backwards import BackwardWatcher
 from .clipping import ClipWatcher
 from .epochs import Epochs
 from .gradients import stamp_of
@@ -27,7 +27,7 @@ class StepMeter:
     _survey: Survey
     _scaling: Scaling
     _clips: ClipWatcher
-    _backwards: Backwards
+    _backwards: BackwardWatcher
     _epochs: Epochs
     steps: int = 0
     _unsettled: deque[MeasuredStep] = field(default_factory=deque)

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from .gradients import Gradients, Ledger, Norms, measure_norms
 from .movement import Movement
-from .parameters import History, Parameters
+from .parameters import ParameterHistory, Parameters
 from .readback import Fetched
 from .source import Place, UserCode
 
@@ -42,8 +42,8 @@ class Watched:
     is_adopted: bool = False
     ledger: Ledger = field(default_factory=Ledger)
     movement: Movement = field(default_factory=Movement)
-    histories: list[History] = field(default_factory=list)
-    trainable: dict[int, History] = field(default_factory=dict)
+    histories: list[ParameterHistory] = field(default_factory=list)
+    trainable: dict[int, ParameterHistory] = field(default_factory=dict)
     _held: list[int] = field(default_factory=list)
     _without_gradient: list[int] = field(default_factory=list)
 

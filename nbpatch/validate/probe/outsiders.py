@@ -8,17 +8,17 @@ from typing import Any
 from torch import Tensor
 
 from .optimizers import OptimizerRegistry
-from .parameters import History, Parameters
+from .parameters import ParameterHistory, Parameters
 from .schedulers import turn_of
 from .source import UserCode
 
 
-class Outsiders:
+class OutsiderSearch:
     def __init__(
         self, optimizers: OptimizerRegistry, parameters: Parameters, code: UserCode
     ) -> None:
         self._optimizers, self._parameters, self._code = optimizers, parameters, code
-        self._reached: dict[int, tuple[History, weakref.ref[Tensor]]] = {}
+        self._reached: dict[int, tuple[ParameterHistory, weakref.ref[Tensor]]] = {}
         self._outside: dict[int, dict[str, Any]] = {}
 
     def note_reached(self, reached: list[Any]) -> None:

@@ -14,7 +14,7 @@ from .tensors import find_owners, norms
 
 
 @dataclass
-class History:
+class ParameterHistory:
     name: str
     # The id of the outermost model from a library, such as transformers, that it is a part of.
     library_model: int | None = None
@@ -36,15 +36,15 @@ class Parameters:
         weak_dictionary: Any = WeakIdKeyDictionary
         self._histories = weak_dictionary()
 
-    def histories(self, parameters: Iterable[Tensor]) -> list[History]:
+    def histories(self, parameters: Iterable[Tensor]) -> list[ParameterHistory]:
         parameters = list(parameters)
-        known: list[History] = list(map(self._histories.get, parameters))
+        known: list[ParameterHistory] = list(map(self._histories.get, parameters))
         if all(known):
             return known
         new = [p for p, history in zip(parameters, known, strict=True) if not history]
         owners = find_owners(self._code.frames(), self._code)
         for parameter in new:
-            history = History(f"a parameter of shape {tuple(parameter.shape)}")
+            history = ParameterHistory(f"a parameter of shape {tuple(parameter.shape)}")
             if owner := owners.get(id(parameter)):
                 history.name = owner.name
                 if owner.modules:

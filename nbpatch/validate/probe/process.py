@@ -5,9 +5,9 @@ from __future__ import annotations
 import multiprocessing.util
 import os
 import random
+import re
 import subprocess
 import sys
-import tempfile
 import threading
 import time
 import traceback
@@ -29,6 +29,8 @@ from .training import Recorder
 
 MAX_MESSAGE = 2000
 _LAST_LINES = 12
+_ASSERTION = re.compile(rb"Assertion `([^`\n]{1,300})` failed")
+_SECONDS_FOR_OUTPUT = 0.3
 
 
 class ProbedProcess:
@@ -118,7 +120,7 @@ class ProbedProcess:
         environment = self._environment(launch)
         if sys.platform == "linux":
             environment.setdefault("GLOO_SOCKET_IFNAME", "lo")
-        with tempfile.TemporaryFile() as output:
+        with Path(self.settings.scratch, "launch.log").open("w+b") as output:
             command = [sys.executable, *launch.arguments]
             streams: dict[str, Any] = {
                 "stdin": subprocess.DEVNULL,
@@ -175,9 +177,17 @@ class ProbedProcess:
             message=message[:MAX_MESSAGE],
             module=getattr(error, "name", None) if isinstance(error, ImportError) else None,
             function=_torch_function(error),
+            assertion=self._failed_assertion() if "device-side assert" in message else "",
             place=places[-1] if places else {"cell": self.code.cell, "line": 1},
         )
         self.stop("error")
+
+    def _failed_assertion(self) -> str:
+        """The driver prints it to the process's output, which a thread may still be copying."""
+        time.sleep(_SECONDS_FOR_OUTPUT)
+        outputs = (file.read_bytes() for file in Path(self.settings.scratch).glob("*.log"))
+        found = _ASSERTION.search(b"".join(outputs))
+        return found[1].decode(errors="replace") if found else ""
 
 
 def _torch_function(error: BaseException) -> str:

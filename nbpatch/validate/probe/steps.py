@@ -53,6 +53,7 @@ class MeasuredStep:
         # A scaler's overflow ends when its factor is small enough, so at the latest below 1.
         mendable = skipped and _factor(self.scaler_factor) >= 1
         self.is_finite = math.isfinite(loss or 0.0) and (mendable or not overflowed)
+        factors = [call.guesses.factor for call in self.backwards]
         self.entry = {
             "step": self.number,
             "optimizer": self.watched.number,
@@ -61,6 +62,8 @@ class MeasuredStep:
             "classes": next((call.classes for call in self.backwards if call.classes), None),
             "uniform_guess": _sum([call.guesses.uniform for call in self.backwards]),
             "constant_guess": _sum([call.guesses.constant for call in self.backwards]),
+            "never_negative": bool(factors)
+            and all(f is not None and number(f) > 0 for f in factors),
             "smoothing": sorted({amount for call in self.backwards for amount in call.smoothing}),
             "rates": [*map(number, self.rates)],
             "grad_norm": before,

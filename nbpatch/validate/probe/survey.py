@@ -17,7 +17,7 @@ from .log import Log
 from .movement import fingerprint
 from .non_finite import bad_weights, describe_non_finite
 from .optimizers import OptimizerRegistry, Watched
-from .outsiders import Outsiders
+from .outsiders import OutsiderSearch
 from .parameters import Parameters
 from .schedulers import Schedulers
 from .settings import ProbeSettings
@@ -45,7 +45,7 @@ class Survey:
         self._usage = Usage()
         self._will_fast_forward = settings.steps is not None and settings.forward_seconds > 0
         self._forwards: dict[Watched, Forward] = {}
-        self._outsiders = Outsiders(self.optimizers, self.parameters, code)
+        self._outsiders = OutsiderSearch(self.optimizers, self.parameters, code)
         self._formats: set[str] = set()
         self._loaded_weights = False
         self._last_grad_norm: float | None = None

@@ -11,11 +11,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .backwards import Backwards
+from .backwards import BackwardWatcher
 from .clipping import ClipWatcher
 from .cuda_graphs import CudaGraphs
 from .epochs import Epochs
 from .gradients import Ledger
+from .guessing import mark_divergences
 from .hooks import Observation, observe, untraced, wrap_eagerly
 from .log import Log
 from .measuring import StepMeter
@@ -41,7 +42,7 @@ class Recorder:
         self._epochs = Epochs(self._optimizers)
         self._scaling = Scaling()
         self._clips = ClipWatcher(self.survey, self._scaling, code, log)
-        self._backwards = Backwards(self.survey, self._scaling, code)
+        self._backwards = BackwardWatcher(self.survey, self._scaling, code)
         self._graphs = CudaGraphs(self._on_capture)
         self._meter = StepMeter(
             settings,
@@ -61,6 +62,7 @@ class Recorder:
         observe(torch.autograd, "backward", self._backward)
         observe(torch.amp.GradScaler, "step", self._scaler_step)
         wrap_eagerly(torch.optim.Optimizer, "__init__", self._create_optimizer)
+        mark_divergences()
         for part in (self._scaling, self._clips, self._graphs, self._epochs, self.survey):
             part.install()
         if self._settings.watch_smoothing:

@@ -8,17 +8,17 @@ from typing import Any
 import torch
 
 from .hooks import replace
-from .parameters import History
+from .parameters import ParameterHistory
 
 
 class Usage:
     """A layer that runs reads its parameters. That is watched only while some have no gradient."""
 
     def __init__(self) -> None:
-        self._suspects: dict[int, History] = {}
+        self._suspects: dict[int, ParameterHistory] = {}
         self._restore: Callable[[], None] | None = None
 
-    def watch(self, suspects: dict[int, History]) -> None:
+    def watch(self, suspects: dict[int, ParameterHistory]) -> None:
         """`suspects` are by the id of their parameter. With none, the watch ends."""
         self._suspects = suspects
         for history in suspects.values():

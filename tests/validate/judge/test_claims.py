@@ -140,3 +140,9 @@ def test_the_settings_of_the_optimizer_and_the_loop(scale, status):
         "batch_size": 32 * scale,
     }
     assert having(status, checked(PATCHED, settings, steps=5)[1]) == set(settings)
+
+
+def test_a_warmup_that_is_a_share_is_checked_against_the_length_of_the_run():
+    shares = [Expectation("warmup_steps", share, "") for share in (0.1, 0.03)]
+    claims = check_claims(record(SETUP, PATCHED, horizon=20_000, forward_seconds=60), shares)
+    assert [claim.status for claim in claims] == ["confirmed", "failed"]

@@ -63,6 +63,12 @@ RUNS = {
         ],
     ),
     "negative likelihood": ("fail", "never negative", [loss("F.nll_loss(out, labels)")]),
+    "negative divergence": (
+        "fail",
+        "never negative",
+        [loss("2 * F.kl_div(out.softmax(1), F.one_hot(labels, 4).float(), reduction='batchmean')")],
+    ),
+    "negated on purpose": ("pass", "fell", [loss("-F.cross_entropy(out, labels)")]),
     "slow learner": ("inconclusive", "too slowly", [FRESH, rate(3e-5)]),
     "too slow for its run": ("fail", "too low", [FRESH, rate(1e-7)]),
     "maximized": (

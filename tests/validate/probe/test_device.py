@@ -162,15 +162,15 @@ def test_a_capture_holds_nothing_of_the_probe_and_each_replay_is_a_step(monkeypa
         ("cross_entropy", "", "A target is not one of the classes"),
         (
             "",
-            "Assertion `ind >= 0 && ind < ind_dim_size` failed.",
+            "ind >= 0 && ind < ind_dim_size",
             "`ind >= 0 && ind < ind_dim_size`",
         ),
     ],
 )
 def test_a_device_side_assert_is_given_its_cause(function, words, cause):
     message = "CUDA error: device-side assert triggered\nCompile with `TORCH_USE_CUDA_DSA` to ..."
-    error = CellError(name="AcceleratorError", message=message, function=function)
-    found = record_of([], ending="error", error=error, last_words=words)
+    error = CellError(name="AcceleratorError", message=message, function=function, assertion=words)
+    found = record_of([], ending="error", error=error)
     assert found.needs_synchronous_run
     (finding,) = judge(Path("a"), found).findings
     assert cause in finding.message and "DSA" not in finding.message
