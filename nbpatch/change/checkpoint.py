@@ -68,6 +68,7 @@ class Checkpointer:
         resume = [
             f"{self.saved} = {torch}.load({path}{options})",
             *self._restores,
+            *[f"del {self.saved}  # it may fill the GPU"] * has_values,
             f'print(f"Resuming from {{{path}}}. Delete it to start afresh.")',
         ]
         setup = [f"{path} = {self.path}", f"{start} = {first}", *(f"{n} = None" for n in unset)]

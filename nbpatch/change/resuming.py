@@ -10,6 +10,7 @@ import ast
 from collections.abc import Collection
 from dataclasses import dataclass
 
+from nbpatch.analysis.moments import Frame
 from nbpatch.analysis.values import Call, as_call
 from nbpatch.change.editor import Editor
 from nbpatch.change.placement import remove_call
@@ -20,6 +21,7 @@ from nbpatch.model.settings import BETAS, CURVE_SETTINGS, LR, WEIGHT_DECAY
 from nbpatch.training.loop.optimizer_use import OptimizerUse
 from nbpatch.training.loop.resumption import loads_of, turns_done
 from nbpatch.training.loop.schedules import catch_ups_of
+from nbpatch.training.loop.structure import index_of
 from nbpatch.training.loop.training_loop import TrainingLoop
 from nbpatch.training.run import Run
 from nbpatch.training.schedule.schedule import Part, Schedule
@@ -27,7 +29,12 @@ from nbpatch.training.schedule.schedule import Part, Schedule
 _SAVED_SETTINGS = {LR, WEIGHT_DECAY, BETAS, *CURVE_SETTINGS}
 _STALE = (
     "the run resumes from a checkpoint. One saved before this patch brings back its own rate and "
-    "schedule. To go on from one, change those in its optimizer's and scheduler's state."
+    "schedule. To go on from one, change those in its optimizer's and scheduler's state. A "
+    "scheduler that it does not hold starts again."
+)
+_LATE_START = (
+    "the loop may start part of the way through, and the new schedule would then start from its "
+    "beginning. Save and load the optimizer's and the scheduler's state."
 )
 _NO_POSITION = (
     "the run resumes from a checkpoint, and where it then stands cannot be told, so its schedule "
@@ -39,8 +46,11 @@ def keep_resuming(run: Run, changed: Collection[str], replaces: bool, editor: Ed
     """For a `set` step that has `changed` these in this round, and perhaps `replaces` the decay."""
     changed = _SAVED_SETTINGS.intersection(changed)
     if not (place := run.resumes()):
+        use = run.loop.uses[0] if run.loop and not changed.isdisjoint(CURVE_SETTINGS) else None
+        if use and _may_start_late(loop := use.loops(use.main.moment)[0]):
+            editor.warn(loop.moment.place, _LATE_START)
         return
-    if not run.loop:
+    if not (run.loop and any(loads_of(run.program, each.root) for each in run.optimizers)):
         if changed:
             editor.warn(place, _STALE)
         return
@@ -179,6 +189,11 @@ class _Resumer:
             loop = step.moment.unit.parents[step.moment.statement]
             assert isinstance(loop, ast.For)
             self.editor.add(step.moment, ReplaceStatements(step.moment.unit.span(loop)))
+
+
+def _may_start_late(loop: Frame) -> bool:
+    index = index_of(loop)
+    return bool(index and index[1].start.number is None and turns_done(loop))
 
 
 def _catch_up(scheduler: str, ticks: str) -> str:

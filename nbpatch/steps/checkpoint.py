@@ -9,7 +9,6 @@ from pathlib import PurePosixPath
 
 from nbpatch.analysis.moments import Frame
 from nbpatch.analysis.values import Table, Value, as_call
-from nbpatch.change.checkpoint import Checkpointer
 from nbpatch.change.editor import Editor
 from nbpatch.change.naming import nearest_name
 from nbpatch.change.shared_code import check_alone
@@ -29,6 +28,8 @@ _SEARCHES = ("suggest_float", "suggest_int", "suggest_categorical", "suggest_log
 
 
 def plan(step: CheckpointStep, context: Context) -> Plan:
+    from nbpatch.change.checkpoint import Checkpointer  # spares other recipes its import
+
     def plan_run(run: Run) -> Plan:
         editor = context.editor(run)
         if place := run.resumes():

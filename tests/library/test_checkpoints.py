@@ -174,4 +174,19 @@ def test_a_rate_that_is_assigned_at_each_step_needs_nothing():
         RESUMES.format(**_NONE).replace("optimizer.zero", f"{assign}\n        optimizer.zero")
     )
     outcome, new = applied("set-lr", old, lr=0.02)
-    assert (outcome.warnings, new) == ((), old.replace("0.05", "0.02"))
+    assert (outcome.warnings, new) == ((), old.replace("0.05", "0.02").strip())
+
+
+def test_a_loop_that_resumes_without_its_optimizer_is_warned_of():
+    code = RESUMES.format(**_NONE).replace('optimizer.load_state_dict(old["optimizer"])', "")
+    assert "part of the way" in applied("cosine-decay", program(code))[0].warnings[0]
+
+
+@pytest.mark.parametrize(("rank", "files"), [(0, 1), (1, 0)])
+def test_only_the_first_rank_writes(rank, files, monkeypatch):
+    never = "if SEVERAL:\n    torch.distributed.init_process_group()"
+    code = patched("checkpoint-resume", program(TOP_LEVEL, never))
+    monkeypatch.setattr(torch.distributed, "is_initialized", lambda: True)
+    monkeypatch.setattr(torch.distributed, "get_rank", lambda *_: rank)
+    execute(code, SEVERAL=False)
+    assert len(list(Path().iterdir())) == files

@@ -135,6 +135,19 @@ def test_a_trainer_that_is_made_in_each_arm_of_a_branch(code, arm):
     assert_clipped(ran.runs, 1.0)
 
 
+def test_lightning_resumes_from_its_last_epoch_beside_a_checkpoint_of_the_best():
+    best = 'callbacks=[L.pytorch.callbacks.ModelCheckpoint(monitor="val_loss")], max_epochs=3'
+    code = patched("checkpoint-resume", LIGHTNING.replace("max_epochs=6", best))
+    assert [len(execute(code).runs) for _ in range(2)] == [1, 0]
+
+
+def test_lightning_resumes_only_from_whole_checkpoints():
+    option = "callbacks=[L.pytorch.callbacks.ModelCheckpoint(save_weights_only=True)], max_epochs"
+    refused("checkpoint-resume", LIGHTNING.replace("max_epochs", option), "save_weights_only")
+    code = LIGHTNING.replace("self.net = model", "self.net = model; self.save_hyperparameters()")
+    assert "weights_only=False" in patched("checkpoint-resume", code)
+
+
 def test_the_trainer_takes_the_seed():
     assert execute(patched("set-seed", TRAINER, seed=5))["trainer"].args.seed == 5
 
@@ -160,7 +173,7 @@ def test_lightning_takes_parameter_groups():
 
 def test_callbacks_are_added_to_those_there():
     code = patched("early-stopping", patched("ema", LIGHTNING))
-    assert "callbacks=[EMAWeightAveraging(decay=0.999), EarlyStopping(" in code
+    assert "EMAWeightAveraging(decay=0.999),EarlyStopping(" in "".join(code.split())
     assert patched("early-stopping", code, patience=5) == code.replace("patience=3", "patience=5")
 
 

@@ -153,16 +153,23 @@ def _touched_names(program: Program, loop: Frame) -> tuple[set[str], set[str]]:
         frame for at in moments if loop in at.path for frame in at.path[at.path.index(loop) :]
     }
     trees = {loop.moment.statement, *(f.value.node for f in frames if f.kind == "call")}
-    mutated, mentioned = set(), set()
-    for node in (node for tree in trees if tree for node in ast.walk(tree)):
-        mentioned.add(_last_name(node))
-        if isinstance(node, ast.Subscript) and isinstance(node.ctx, ast.Store):
-            mutated.add(_last_name(node))
-        elif isinstance(node, ast.Attribute) and node.attr in _MUTATORS:
-            mutated.add(_last_name(node.value))
-        elif isinstance(node, ast.AugAssign):
-            mutated.add(_last_name(node.target))
+    mutated, mentioned = set[str](), set[str]()
+    for tree in filter(None, trees):
+        nodes = list(ast.walk(tree))
+        stored = (n for n in nodes if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store))
+        local = set() if tree is loop.moment.statement else {node.id for node in stored}
+        mentioned |= {_last_name(node) for node in nodes} - local
+        mutated |= {_last_name(target) for node in nodes for target in _changed_by(node)} - local
     return mutated, mentioned
+
+
+def _changed_by(node: ast.AST) -> list[ast.expr]:
+    match node:
+        case ast.Subscript(owner, _, ast.Store()) | ast.AugAssign(owner):
+            return [owner]
+        case ast.Attribute(owner, method) if method in _MUTATORS:
+            return [owner]
+    return []
 
 
 def _last_name(node: ast.AST) -> str:
