@@ -19,6 +19,7 @@ from nbpatch.training.loop.carried import carried_by
 from nbpatch.training.loop.structure import index_of, loops_of
 from nbpatch.training.run import Run
 
+RESUME_ADVICE = "Delete it to start afresh."
 _SHARDED = ("FullyShardedDataParallel", "fully_shard", "ZeroRedundancyOptimizer")
 _RESTORE = {"list": "{}[:] = {}", "dict": "{}.update({})", "deque": "{}.extend({})"}
 
@@ -69,7 +70,7 @@ class Checkpointer:
             f"{self.saved} = {torch}.load({path}{options})",
             *self._restores,
             *[f"del {self.saved}  # it may fill the GPU"] * has_values,
-            f'print(f"Resuming from {{{path}}}. Delete it to start afresh.")',
+            f'print(f"Resuming from {{{path}}}. {RESUME_ADVICE}")',
         ]
         setup = [f"{path} = {self.path}", f"{start} = {first}", *(f"{n} = None" for n in unset)]
         setup.append(_block(f"if {os}.path.exists({path}):", resume))

@@ -172,7 +172,7 @@ class _Resumer:
     def _load_moments_only(self, load: Call) -> None:
         if not _keeps_groups(load) and load.receiver and (saved := _argument(load)):
             groups = f'{load.receiver.text}.state_dict()["param_groups"]'
-            code = f'{{**{_operand(ast.unparse(saved))}, "param_groups": {groups}}}'
+            code = f'{{**{_operand(_source(load, saved))}, "param_groups": {groups}}}'
             self.editor.add(load.moment, Replace(load.moment.unit.span(saved), code))
 
     def _unload(self, part: Part, counts_itself: bool, reshapes: bool) -> None:
@@ -180,7 +180,7 @@ class _Resumer:
             return
         for load in loads_of(self.program, part.scheduler.root):
             if counts_itself and load.receiver and (saved := _argument(load)):
-                code = _catch_up(load.receiver.text, f'{ast.unparse(saved)}["last_epoch"]')
+                code = _catch_up(load.receiver.text, f'{_source(load, saved)}["last_epoch"]')
                 self.editor.replace_statement(load.moment, code)
             else:
                 remove_call(self.editor, load.moment, load.node)
@@ -202,6 +202,10 @@ def _catch_up(scheduler: str, ticks: str) -> str:
 
 def _argument(load: Call) -> ast.expr | None:
     return load.node.args[0] if isinstance(load.node, ast.Call) and load.node.args else None
+
+
+def _source(load: Call, node: ast.expr) -> str:
+    return load.moment.unit.text(node) if node.lineno == node.end_lineno else ast.unparse(node)
 
 
 def _keeps_groups(load: Call) -> bool:

@@ -104,9 +104,9 @@ class _Patch:
             self.context = Context(patched, self.context.run)
         changes = tuple(cell_changes(original, patched))
         if changes:
+            check_builtins(patched, changes)
             self._check_settled(done[:-1])
             check_result(original, patched, changes)
-            check_builtins(patched, changes)
             self.notes += (note.moved(self.as_read) for note in leftovers(patched, changes))
             self.notes += stale_comments(changes)
         if changes and any(map(uses_runs, done)):
@@ -157,6 +157,9 @@ class _Patch:
                 return self._summarise(plans, start)
             runs = len(self.context.all_runs) if uses_runs(step) else 0
             if len(plans) > MOST_ROUNDS + 2 * runs:
+                # New code that calls a rebound built-in never reads back, and that is the cause.
+                document = self.context.document
+                check_builtins(document, tuple(cell_changes(self.original.document, document)))
                 raise _unsettled(step)
             self.context = Context(
                 apply_across(self.context.document, plan.edits), self.context.run

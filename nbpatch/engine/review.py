@@ -130,7 +130,7 @@ def left_out_of_checkpoints(original: Context, patched: Context) -> Iterator[Not
         for role in sorted(unrestored(new).keys() - unrestored(old)):
             yield Note(
                 f"the checkpoint does not hold the new {role}, so a resumed run starts that "
-                "afresh. Apply checkpoint-resume to add it.",
+                "afresh. Add it; if checkpoint-resume wrote this, apply that again.",
                 old.resumes(),
             )
 

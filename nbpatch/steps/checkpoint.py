@@ -28,12 +28,14 @@ _SEARCHES = ("suggest_float", "suggest_int", "suggest_categorical", "suggest_log
 
 
 def plan(step: CheckpointStep, context: Context) -> Plan:
-    from nbpatch.change.checkpoint import Checkpointer  # spares other recipes its import
+    from nbpatch.change.checkpoint import RESUME_ADVICE, Checkpointer  # only this step needs it
 
     def plan_run(run: Run) -> Plan:
         editor = context.editor(run)
         if place := run.resumes():
-            for role, value in unrestored(run).items():
+            # A checkpoint that the author wrote stays as it is.
+            is_ours = RESUME_ADVICE in run.moment.unit.source
+            for role, value in unrestored(run).items() if is_ours else ():
                 _add_to_checkpoint(run, role, value, editor)
             standing = "incomplete" if editor.edits else "present"
             return run_plan(step, run, editor, "checkpoint", standing, place=place)

@@ -54,7 +54,6 @@ REFUSED = {
     "muon_recall": {
         "early-stopping": NO_EPOCHS,
         "split-lr": "it has several optimizers",
-        ("checkpoint-resume", "grad-accumulation"): "a `continue` could pass over",
         ("grad-accumulation", "linear-decay"): "the warmup counts batches",
     },
     "pretrain": {"early-stopping": NO_VALIDATION},

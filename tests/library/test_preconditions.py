@@ -24,6 +24,7 @@ def test_the_format_and_the_checks_list_the_same_conditions():
     ("recipe", "code", "words"),
     [
         ("log-metrics", "max = 0\n" + PLAIN, "built-in max"),
+        ("fix-stuck-loss", "max = 0\n" + PLAIN, "built-in max"),
         ("log-metrics", PLAIN + "    for open in [1]: pass\n", "built-in open"),
         ("log-metrics", PLAIN + 'done = open("metrics.jsonl")', "uses that file itself"),
         ("log-metrics", PLAIN.replace("backward()", "backward(torch.ones(()))"), "one number"),
