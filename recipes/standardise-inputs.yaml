@@ -5,7 +5,9 @@ params:
   at:
     type: place
     default: auto
-    help: The input tensors, that for training first; or the first layer, which is the default.
+    help: >-
+      The input tensors, that for training first; or the first layer. `auto` is a
+      `train_test_split`, or else that layer.
   per:
     type: str
     default: column

@@ -14,7 +14,22 @@ from nbpatch.mend.options import Options
 from nbpatch.mend.patch import Patch
 
 
-def first_layers(flow: Flow) -> list[Fragment]:
+def input_places(flow: Flow) -> list[Fragment]:
+    """Where the rows are split into training and held-out ones, or else the first layers."""
+    splits = [call for call in flow.code.written_calls if _split_parts(call)]
+    return splits[:1] or _first_layers(flow)
+
+
+def _split_parts(call: Fragment) -> list[Fragment]:
+    """The two inputs of `x_train, x_test, y_train, y_test = train_test_split(x, y)`."""
+    match call.target and call.target.node:
+        case ast.Tuple(elts=[ast.Name() as training, ast.Name() as held_out, _, _]):
+            is_split = call.called_name == "train_test_split"
+            return [call.beside(training), call.beside(held_out)] if is_split else []
+    return []
+
+
+def _first_layers(flow: Flow) -> list[Fragment]:
     """The construction of the layer that each trained model's input goes into."""
     found = []
     for loss in (each for run in flow.code.runs for each in trained_losses(flow, run)):
@@ -29,7 +44,7 @@ def standardise(patch: Patch, places: list[Fragment], options: Options) -> None:
     """Standardise whole input tensors by the first one's statistics, or else inside the model."""
     if patch.flow.name_of(places[0]) in (*LINEAR, "lstm", "gru", "rnn"):
         return _normalise_before(patch, places[0], options)
-    training = places[0]
+    training, parts = places[0], _split_parts(places[0])
     if any(each.place < training.place or each.function for each in places[1:]):
         patch.refuse(training, "other inputs are made before the training inputs, or in a function")
     if any(
@@ -37,16 +52,19 @@ def standardise(patch: Patch, places: list[Fragment], options: Options) -> None:
         for each in training.block[training.block.index(training.statement) + 1 :][:1]
     ):
         return None
-    names = [_variable(patch, each) for each in places]
-    rows = names[0] + _training_rows(patch, training)
-    sample = rows if "float" in training.statement.text.lower() else f"{rows}.float()"
+    if parts:
+        places, names = [training, training], [_free_to_scale(patch, each) for each in parts]
+    else:
+        names = [_variable(patch, each) for each in places]
+    rows = names[0] + ("" if parts else _training_rows(patch, training))
+    sample = rows if parts or "float" in training.statement.text.lower() else f"{rows}.float()"
     axes = {"all": "", "channel": "(0, 2, 3), keepdim=True", "feature": "(0, 1)"}.get(
         options.word("per"), "0"
     )
     mean, deviation = (patch.new_name(name, training) for name in ("input_mean", "input_std"))
     statistics = f"{mean}, {deviation} = {sample}.mean({axes}), {sample}.std({axes}) + 1e-8\n"
     for at, name in zip(places, names, strict=True):
-        code = statistics * (at == training) + f"{name} = ({name} - {mean}) / {deviation}"
+        code = statistics * (name == names[0]) + f"{name} = ({name} - {mean}) / {deviation}"
         patch.insert("after" if at.target else "before", at, code)
     if rows == names[0] and not places[1:]:
         patch.warn(
@@ -58,7 +76,11 @@ def standardise(patch: Patch, places: list[Fragment], options: Options) -> None:
 def _variable(patch: Patch, tensor: Fragment) -> str:
     if not tensor.target:
         return patch.named(tensor, "inputs")
-    for read in patch.code.reads(tensor.target):
+    return _free_to_scale(patch, tensor.target)
+
+
+def _free_to_scale(patch: Patch, variable: Fragment) -> str:
+    for read in patch.code.reads(variable):
         whole = (
             read.parent
             if read.parent and read.parent.receiver == read and not read.parent.callee
@@ -67,7 +89,7 @@ def _variable(patch: Patch, tensor: Fragment) -> str:
         is_shape = isinstance(whole.node, ast.Attribute)
         if not is_shape and whole.parent and isinstance(whole.parent.node, ast.BinOp | ast.Compare):
             patch.refuse(read, "this works with the inputs in their own units")
-    return tensor.target.text
+    return variable.text
 
 
 def _training_rows(patch: Patch, tensor: Fragment) -> str:

@@ -97,7 +97,7 @@ def unwrapping(names: Sequence[str]) -> Mend:
     return Mend(
         "take the operation out",
         _named(*names),
-        _each(lambda patch, at, _: wrapping.unwrap(patch, at)),
+        lambda patch, places, _: wrapping.unwrap_all(patch, places),
         fits=wrapping.feeds_no_layer,
         everywhere=True,
     )
@@ -146,7 +146,7 @@ MENDS = {
         _is_expression,
         scales.standardise,
         fits=_is_whole,
-        default=scales.first_layers,
+        default=scales.input_places,
     ),
     "pair-rows": Mend(
         "keep each input with its label",

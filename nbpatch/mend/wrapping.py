@@ -6,6 +6,7 @@ import ast
 import copy
 import re
 import textwrap
+from collections.abc import Sequence
 
 from nbpatch.edit.edits import ReplaceStatements
 from nbpatch.faults.flow import Flow
@@ -43,7 +44,16 @@ def feeds_no_layer(flow: Flow, at: Fragment) -> bool:
     return not any(flow.name_of(each) in LINEAR for each in at.ancestors() if each.callee)
 
 
-def unwrap(patch: Patch, at: Fragment) -> None:
+def unwrap_all(patch: Patch, places: list[Fragment]) -> None:
+    """A layer whose calls are all among the places goes with them, once nothing else uses it."""
+    flow = patch.flow
+    for at in places:
+        is_loose = flow.is_construction(at) and at.target and not containers.containers_of(flow, at)
+        if not (is_loose and places[1:] and set(containers.callers_of(flow, at)) <= set(places)):
+            unwrap(patch, at, places)
+
+
+def unwrap(patch: Patch, at: Fragment, going: Sequence[Fragment] = ()) -> None:
     """Readers that count on a softmax's or a sigmoid's probabilities keep getting them."""
     flow, name = patch.flow, operation_name(patch.flow, at)
     if name == "nograd":
@@ -66,6 +76,7 @@ def unwrap(patch: Patch, at: Fragment) -> None:
         split_last_turn(patch, loop, without=at)
     else:
         _take_out(patch, at, name)
+        _remove_if_idle(patch, at, going)
     return give_back(patch, at, audience, restore)
 
 
@@ -87,11 +98,10 @@ def _take_out(patch: Patch, at: Fragment, name: str) -> None:
         patch.replace(at, inner.source)
         if name in SQUASHES and at.target and "prob" in at.target.text.lower():
             patch.warn(at, f"{at.target.text} now holds logits, and can be renamed.")
-    _remove_if_idle(patch, at)
 
 
-def _remove_if_idle(patch: Patch, call: Fragment) -> None:
-    """`self.softmax = nn.Softmax()` goes with its only call."""
+def _remove_if_idle(patch: Patch, call: Fragment, going: Sequence[Fragment] = ()) -> None:
+    """`self.softmax = nn.Softmax()` goes with its last call."""
     made = patch.flow.construction(call) if isinstance(call.node, ast.Call) else None
     target = made.target if made else None
     if made and target and made.parent == made.statement:
@@ -101,7 +111,8 @@ def _remove_if_idle(patch: Patch, call: Fragment) -> None:
             each
             for each in patch.code.fragments
             if getattr(each.node, "attr", getattr(each.node, "id", "")) == word
-            if each not in (target, call.callee) and not patch.code.dotted(each)
+            if each not in (target, *(gone.callee for gone in (call, *going)))
+            and not patch.code.dotted(each)
             if not each.text.startswith("self.") or each.enclosing(ast.ClassDef) == cls
         ]
         if not uses:

@@ -16,6 +16,12 @@ def test_a_team_can_take_every_call_of_a_kind_out():
     assert (outcome.status, cells[1]) == ("changed", STACK.replace(" nn.Dropout(0.1),", ""))
 
 
+def test_a_layer_that_is_called_twice_goes_with_its_calls():
+    code = "drop = nn.Dropout()\nfit(Net(), lambda out, y: F.mse_loss(drop(out), drop(y)))"
+    cells = apply("unwrap: {of: dropout}", [PRELUDE, code])[1]
+    assert cells[1] == "fit(Net(), lambda out, y: F.mse_loss(out, y))"
+
+
 def test_an_argument_is_found_by_its_position():
     cells = patched(
         "argument: {of: DataLoader, set: {shuffle: true}}",

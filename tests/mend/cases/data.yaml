@@ -237,3 +237,14 @@ targets that are the last input:
     loader = DataLoader(TensorDataset(text.unfold(0, 6, 1)[:64].T[-1], text[starts + 5]), batch_size=32)
     fit(model, F.cross_entropy, lr=0.5)
   holds: (model(text[:7]).argmax(1) == text[1:8]).all()
+raw columns in arrays that one call splits:
+  recipe: standardise-inputs
+  code: |
+    def train_test_split(x, y):
+        return x[:96], x[96:], y[:96], y[96:]
+
+    known, held_out, y_known, y_held_out = train_test_split(table.numpy() + 900, labels)
+    loader = DataLoader(TensorDataset(torch.tensor(known), y_known), batch_size=32)
+    model = nn.Linear(8, 4)
+    fit(model, F.cross_entropy)
+  holds: (model(torch.tensor(held_out)).argmax(1) == y_held_out).all()
