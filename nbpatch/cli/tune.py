@@ -96,6 +96,8 @@ def command(
         show(tuning_text.render([tuning], diff), results=[tuning])
     else:
         show(tuning_json.render([tuning]), for_terminal=False)
+    if save and not tuning.saved:
+        say(f"There is no value to keep, so {save} was not written.")
     if page:
         from nbpatch.report import html
         from nbpatch.report.tuning_html import article

@@ -98,13 +98,18 @@ class _Reader:
                     names[name] = merged([names.get(name, OTHER), added])
                 case ast.Return(value=ast.expr() as value):
                     names[""] = self.meaning(value, names)
-                case ast.Expr(value=value) if not trains:
+                # What is only shown gets evaluated a second time, so it must not train.
+                case ast.Expr(value=value) if not (trains or self._leads_to_training(node)):
                     yield from ((each, self.meaning(each, names)) for each in _shown(value))
 
-    def _leads_to_training(self, loop: ast.stmt) -> bool:
-        called = (_called(node) for node in ast.walk(loop) if isinstance(node, ast.Call))
-        bodies = [loop, *filter(None, map(self._functions.get, called))]
-        return any(_is_backward(node) for body in bodies for node in ast.walk(body))
+    def _leads_to_training(self, statement: ast.stmt) -> bool:
+        bodies = [statement]
+        for body in bodies:
+            called = {_called(node) for node in ast.walk(body) if isinstance(node, ast.Call)}
+            if called & {"backward", "fit"}:
+                return True
+            bodies += {*filter(None, map(self._functions.get, called))}.difference(bodies)
+        return False
 
     def meaning(self, node: ast.expr, names: Names) -> Meaning:
         match node:

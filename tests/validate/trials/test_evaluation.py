@@ -75,6 +75,7 @@ def test_the_direction_comes_from_the_computation(code, expected):
         "same = (train_ids == test_ids).sum()",
         "a = F.mse_loss(net(x), y)\na = None",
         "mixed = accuracy_score(y, p) + F.mse_loss(p, y)",
+        "def go():\n  for x in xs: x.backward()\n  return f1_score(y, p)\nprint(go())",
         "def again(): return again()\na = again()",
         "def fit():\n  loss = F.mse_loss(p, y)\n  loss.backward()\n  return loss\na = fit()",
     ],
