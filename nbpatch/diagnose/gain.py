@@ -30,6 +30,14 @@ class Bar:
 STRUCTURE = Bar(accuracy=0.15, loss=0.3, factor=3)
 LOWER_RATE = Bar(accuracy=0.2, loss=0.4, factor=5)
 HIGHER_RATE = Bar(accuracy=0.5, loss=0.5, loss_counts_for_classes=False)
+FAR_HIGHER_RATE = Bar(accuracy=0.25, loss=0.25, loss_counts_for_classes=False)
+
+
+def bar_for_rate(old: float, new: float) -> Bar | None:
+    """None if the two rates are too near for either to be a fault."""
+    if old >= 4 * new:
+        return LOWER_RATE
+    return FAR_HIGHER_RATE if new >= 50 * old else HIGHER_RATE if new >= 10 * old else None
 
 
 def gains_much(comparison: PairedComparison, before: Case, after: Case, bar: Bar) -> bool:

@@ -21,7 +21,6 @@ from nbpatch.validate.trials.search import search_rate
 _MOST_MENDS = 5
 _MOST_PAIRED = 2  # mends that did not help alone, and are tried again beneath others
 _RATE_CODES = (lr_too_high.KIND.code, lr_too_low.KIND.code)
-_LOWER_BY, _HIGHER_BY = 4.0, 10.0
 
 
 @dataclass(frozen=True)
@@ -157,18 +156,16 @@ class Treatment:
             return False
         old, new = float(current[LR]), float(best[LR])
         mended = apply_mend(self.latest.document, Mend("set-lr", {LR: new}), self.lab.options.run)
-        is_lower = new < old
-        is_far = old >= _LOWER_BY * new or new >= _HIGHER_BY * old or case.record.non_finite
-        bar = gain.LOWER_RATE if is_lower else gain.HIGHER_RATE
-        after = observe(self.lab, mended.document).case if is_far else None
-        if not (after and gain.gains_much(comparison, case, after, bar)):
+        bar = gain.LOWER_RATE if case.record.non_finite else gain.bar_for_rate(old, new)
+        after = observe(self.lab, mended.document).case if bar else case
+        if not (bar and gain.gains_much(comparison, case, after, bar)):
             message = f"A rate of {best[LR]} does somewhat better. `nbpatch tune` can write it."
             self.notes.append(Note(message, None, "set-lr"))
             return False
         evidence = (
             f"Of {len(search.trials)} rates tried, {best[LR]} does best; this is {current[LR]}."
         )
-        cause = (lr_too_high if is_lower else lr_too_low).found(case, evidence)
+        cause = (lr_too_high if new < old else lr_too_low).found(case, evidence)
         self.search = search
         self._accept(replace(cause, mends=(mended.mend,)), mended, Proof(comparison))
         return True

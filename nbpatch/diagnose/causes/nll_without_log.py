@@ -21,7 +21,7 @@ def check(case: Case) -> Cause | None:
                 related=[("the loss", loss["at"])],
             )
         # By hand, picking one raw score a sample is also how an action's value is looked up.
-        if loss["name"] == "nll_loss":
+        if loss["name"] in ("nll_loss", "kl_div"):
             return KIND.found(
                 loss["at"],
                 f"The loss is given raw scores, {span}. Log-probabilities are never above 0.",

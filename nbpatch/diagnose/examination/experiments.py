@@ -9,7 +9,7 @@ from __future__ import annotations
 import itertools
 import math
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
@@ -30,6 +30,7 @@ _CPU_SECONDS = 5.0  # for each training
 _RATES = (3e-3, 3e-2)
 _CLEAR_RELATION = 5.0  # standard errors
 _FITTED = 0.1
+_FITTED_TARGETS = 32
 
 
 @dataclass(frozen=True)
@@ -112,17 +113,19 @@ class Bench:
         return best, step
 
     def _fit(self, batch: _Batch) -> float | None:
-        few = batch.trained & (batch.trained.cumsum(0) <= 64)
+        few = batch.trained & (batch.trained.cumsum(0) <= _FITTED_TARGETS)
         guess, _ = guessed(batch.term, batch.labels[few])
         if not guess > 0:
             return None
-        learner, lowest = _Learner(self._start, _RATES[0]), math.inf
-        for _ in range(_STEPS[0]):
-            lowest = min(lowest, learner.step(_Batch(batch.term, batch.labels, few, few)) / guess)
-            if lowest < _FITTED:
-                break
-            if learner.is_out_of_time:
-                return None
+        lowest = math.inf
+        for rate in _RATES:
+            learner = _Learner(self._start, rate)
+            for _ in range(_STEPS[0]):
+                lowest = min(lowest, learner.step(replace(batch, trained=few)) / guess)
+                if lowest < _FITTED:
+                    return lowest
+                if learner.is_out_of_time:
+                    return None
         return lowest if math.isfinite(lowest) else None
 
 

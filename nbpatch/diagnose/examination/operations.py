@@ -45,6 +45,8 @@ ARITHMETIC = SUBTRACTING | _names("add mul div truediv")
 LOSSES: dict[str, tuple[Task, Scale]] = {
     "cross_entropy": ("classes", "logits"),
     "nll_loss": ("classes", "log-probabilities"),
+    "kl_div": ("classes", "log-probabilities"),
+    "multilabel_soft_margin_loss": ("binary", "logits"),
     "binary_cross_entropy_with_logits": ("binary", "logits"),
     "binary_cross_entropy": ("binary", "probabilities"),
     "mse_loss": ("regression", "values"),

@@ -118,7 +118,7 @@ def find_broadcast(graph: Graph) -> Broadcast | None:
         squeezed = [[size for size in shape if size != 1] for shape in shapes]
         if squeezed[0] != squeezed[1] or len(shapes[0]) == len(shapes[1]):
             continue
-        if operation.name in ("cross_entropy", "nll_loss"):
+        if operation.name in ("cross_entropy", "nll_loss", "kl_div"):
             continue
         result = torch.broadcast_shapes(*shapes)  # type: ignore[no-untyped-call]
         if math.prod(result) > math.prod(shapes[0]):

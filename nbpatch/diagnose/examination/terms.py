@@ -97,7 +97,7 @@ def library_term(operation: Operation) -> Term | None:
         prediction, targets = targets, prediction
     if targets.kind != "data" or not (prediction.shape or task != "classes"):
         return None
-    class_dim = 1 if len(prediction.shape) > 1 else 0
+    class_dim = 1 if len(prediction.shape) > 1 and operation.name != "kl_div" else -1
     ignored = operation.kwargs.get("ignore_index", IGNORED)
     return Term(task, expects, operation, prediction, targets, class_dim, ignored)
 

@@ -24,6 +24,11 @@ sigmoid-before-bce-with-logits:
     line: nn.Sigmoid
     mend: drop-output-activation
 nll-without-log:
+  - base: recurrent
+    twin: {"cross_entropy(reader(walks[rows]), began_high[rows])": "kl_div(reader(walks[rows]).log_softmax(1), torch.eye(2)[began_high[rows]])"}
+    breaks: {log_softmax: softmax}
+    line: kl_div
+    mend: log-probabilities
   - base: sequential
     breaks: {nn.CrossEntropyLoss: nn.NLLLoss}
     line: criterion(net(x), y)
