@@ -136,6 +136,8 @@ class ConfigLibrary(Library):
             return hydra.decorate(machine, node, target)
         if isinstance(root, Ref) and root.name == "click.option":
             return fire.click_option(machine, node, target)
+        if isinstance(root, Ref) and root.name in ("pyrallis.wrap", "draccus.wrap"):
+            return records.wrap(machine, node, target)
         is_cell = package_of(by) == "marimo" and by.text == "app.cell"
         return Const(None) if is_cell else None
 

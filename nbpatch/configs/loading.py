@@ -78,11 +78,14 @@ def load_text(machine: Machine, text: Value, parse: Parse, name: str = "the conf
     if not isinstance(text.known, str) or len(text.known) > LARGEST_CONFIG:
         raise UnreadableConfig(f"what {name} holds is only known when the code runs")
     try:
-        return parse(ConfigText(machine, text, name))
+        content = parse(ConfigText(machine, text, name))
     except NbpatchError as error:
         raise UnreadableConfig(f"{name} cannot be read: {error.problem.what}") from None
     except RecursionError:
         raise UnreadableConfig(f"{name} cannot be read: it is nested too deeply") from None
+    if not text.known.strip():  # which is sound, until a key is looked up
+        content.failure = f"{name} is empty"
+    return content
 
 
 def _load(parse: Parse, invocation: Invocation) -> Value | None:

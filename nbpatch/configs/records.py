@@ -7,7 +7,16 @@ import ast
 from nbpatch.analysis import calls, copies, members
 from nbpatch.analysis.machine import Invocation, Machine
 from nbpatch.analysis.overrides import Overridable
-from nbpatch.analysis.values import Arguments, Class, Const, Function, Instance, Value, as_op
+from nbpatch.analysis.values import (
+    Arguments,
+    Class,
+    Const,
+    Function,
+    Instance,
+    Partial,
+    Value,
+    as_op,
+)
 from nbpatch.analysis.words import typed
 from nbpatch.configs.command_line import UNRESOLVED, keywords_in, words_of
 from nbpatch.configs.loading import UnreadableConfig
@@ -77,6 +86,26 @@ def _class_named(owner: Value, annotation: ast.expr | None) -> Class | None:
         else None
     )
     return found.root if found and isinstance(found.root, Class) else None
+
+
+def wrap(machine: Machine, node: ast.expr, target: Value) -> Value | None:
+    """`@pyrallis.wrap()` and `@draccus.wrap()` pass a dataclass, which the annotation names."""
+    function = target.root
+    if (
+        not (isinstance(function, Function) and isinstance(node, ast.Call))
+        or node.args
+        or node.keywords
+    ):
+        return None
+    first = next(iter(function.node.args.args), None)
+    cls = _class_named(function, first.annotation) if first else None
+    try:
+        given = options_given(machine)
+    except UnreadableConfig:
+        return None
+    if not cls or "config_path" in given:
+        return None
+    return Partial(target, Arguments([build(machine, cls, given)]))
 
 
 def cli(invocation: Invocation) -> Value | None:

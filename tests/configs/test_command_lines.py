@@ -77,6 +77,12 @@ def test_tyro_takes_defaults_from_an_object():
     assert_followed(files, 0.25, "train.py", "0.25", "3e-4")
 
 
+def test_pyrallis_passes_the_annotated_dataclass():
+    main = f"@pyrallis.wrap()\ndef main(given: Options):\n{TRAIN.format('given.optim.peak_rate')}"
+    write({"train.py": f"{MODEL}{FIT}{OPTIONS}import pyrallis\n{main}main()"})
+    assert reading().value == 0.5
+
+
 def test_an_edit_that_cuts_an_option_off_says_so():
     setup = (
         "import argparse\nparser = argparse.ArgumentParser()\n"

@@ -124,6 +124,7 @@ def test_a_list_is_edited_in_the_config():
     [
         ("yaml", None, "there is no such file"),
         ("yaml", "optim: [", "line 1"),
+        ("yaml", "\n", "is empty"),
         ("yaml", "a: 1\n---\nb: 2", "another document"),
         ("yaml", "optim: &a [*a]", "alias"),
         ("yaml", "optim: !include other.yaml", "!include"),
