@@ -24,7 +24,15 @@ from pathlib import Path
 CHOICE = "NBPATCH_PROTECTION"
 ROOT = Path("/")
 DEVICES = (Path("/dev"), Path("/proc"), Path("/sys"))
-_CACHE_VARIABLES = ("XDG_CACHE_HOME", "HF_HOME", "HF_HUB_CACHE", "HF_DATASETS_CACHE", "TORCH_HOME")
+_CACHE_VARIABLES = (
+    "XDG_CACHE_HOME",
+    "HF_HOME",
+    "HF_HUB_CACHE",
+    "HF_DATASETS_CACHE",
+    "TORCH_HOME",
+    "TORCHINDUCTOR_CACHE_DIR",
+    "TRITON_CACHE_DIR",
+)
 _HOME_CACHES = (".cache", ".triton", ".nv", "Library/Caches")
 # The sockets of system services are here, and no socket can be reached through an overlay.
 _SERVICES = Path("/run")
