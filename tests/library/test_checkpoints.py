@@ -183,10 +183,11 @@ def test_a_loop_that_resumes_without_its_optimizer_is_warned_of():
 
 
 @pytest.mark.parametrize(("rank", "files"), [(0, 1), (1, 0)])
-def test_only_the_first_rank_writes(rank, files, monkeypatch):
-    never = "if SEVERAL:\n    torch.distributed.init_process_group()"
-    code = patched("checkpoint-resume", program(TOP_LEVEL, never))
-    monkeypatch.setattr(torch.distributed, "is_initialized", lambda: True)
-    monkeypatch.setattr(torch.distributed, "get_rank", lambda *_: rank)
-    execute(code, SEVERAL=False)
+def test_only_the_first_rank_writes(rank, files):
+    join = f"""from torch.testing._internal.distributed.fake_pg import FakeStore
+torch.distributed.init_process_group("fake", rank={rank}, world_size=2, store=FakeStore())"""
+    try:
+        execute(patched("checkpoint-resume", program(TOP_LEVEL, join)))
+    finally:
+        torch.distributed.destroy_process_group()
     assert len(list(Path().iterdir())) == files
