@@ -15,7 +15,14 @@ from nbpatch.validate.trials import scores
 from nbpatch.validate.trials.horizon import Horizon, plan_horizon
 from nbpatch.validate.trials.lab import Lab
 from nbpatch.validate.trials.paired import Difference, Pair
-from nbpatch.validate.trials.yardstick import Group, candidates, choose, of_evaluation, score
+from nbpatch.validate.trials.yardstick import (
+    PLAIN_EVALUATION_LOSS,
+    Group,
+    candidates,
+    choose,
+    of_evaluation,
+    score,
+)
 
 # The numbers of seeds after which the answer is looked at.
 _LOOKS = (1, 3, 5, 8)
@@ -161,6 +168,8 @@ def _doubt(
         scatter = "It scored worse on average, though the seeds scatter too widely to be sure."
         return comparison.reason or scatter
     others = [of_evaluation(each) for each in lab.evaluations if not each.uses_loss]
+    if groups[0][0].is_smoothed and not groups[0][1].is_smoothed:
+        others.append(PLAIN_EVALUATION_LOSS)  # which should, if anything, have fallen
     for yardstick in (comparison.yardstick, *others) if has_own_seed else ():
         for pair in _pairs(groups[:1], yardstick):
             alone = Difference.of([pair])

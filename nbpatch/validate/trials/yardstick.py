@@ -22,7 +22,7 @@ _SAME_UNITS = 1.5
 _STEPS_TO_TELL_TURNS = 12
 _LONGEST_NAME = 30
 
-_EVALUATION_LOSS = Yardstick(scores.EVALUATION_LOSS, "loss in the notebook's evaluation")
+PLAIN_EVALUATION_LOSS = Yardstick(scores.EVALUATION_LOSS, "loss in the notebook's evaluation")
 _TRAINING_LOSS = Yardstick(scores.TRAINING_LOSS, "unsmoothed training loss")
 _OBJECTIVE = Yardstick(scores.OBJECTIVE, "training loss")
 _ACCURACIES = (
@@ -76,14 +76,16 @@ def of_evaluation(evaluation: Evaluation) -> Yardstick:
 def _in_order(group: Group, evaluations: Sequence[Evaluation]) -> Iterator[Yardstick]:
     """With the same weights and batch, the first loss differs only if its meaning does."""
     keeps_objective = _first_agree(group, scores.OBJECTIVE, 1 + _SAME_LOSS)
-    keeps_loss = _first_agree(group, scores.TRAINING_LOSS, 1 + _SAME_LOSS)
+    # Smoothing holds the plain loss up by design, so that is no fair judge of it.
+    is_smoothed = any(result.is_smoothed for result in group)
+    keeps_loss = not is_smoothed and _first_agree(group, scores.TRAINING_LOSS, 1 + _SAME_LOSS)
     yield from (of_evaluation(e) for e in evaluations if keeps_objective or not e.uses_loss)
     if any(_is_adversarial(result) for result in group):
         return
     if not (keeps_objective or keeps_loss):
         yield from _ACCURACIES
-    yield _EVALUATION_LOSS
-    if keeps_objective and not any(result.is_smoothed for result in group):
+    yield PLAIN_EVALUATION_LOSS
+    if keeps_objective and not is_smoothed:
         yield _OBJECTIVE
     yield _TRAINING_LOSS
     if _first_agree(group, scores.OBJECTIVE, _SAME_UNITS):

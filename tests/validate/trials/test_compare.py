@@ -37,10 +37,13 @@ def test_a_changed_loss_function_is_judged_by_accuracy(lab, folder):
     assert compare(lab, *sides).yardstick.name == "training accuracy"
 
 
-def test_smoothing_is_judged_by_the_unsmoothed_loss(lab, folder):
-    smoothed = ("y[rows])", "y[rows], label_smoothing=0.3)")
+def test_smoothing_is_judged_by_accuracy(lab, folder):
+    smoothed = ("y[rows])", "y[rows], label_smoothing=0.1)")
     found = compare(lab, *(document(folder, *change, evaluation="") for change in ((), smoothed)))
-    assert (found.outcome, found.yardstick.name) == ("worse", "unsmoothed training loss")
+    assert (found.outcome, found.yardstick.name) == (
+        "no measurable difference",
+        "training accuracy",
+    )
 
 
 def test_an_evaluation_that_training_does_not_reach_is_passed_over(lab, folder):
