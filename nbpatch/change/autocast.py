@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from nbpatch.analysis.moments import Moment
 from nbpatch.analysis.numeric import sources
 from nbpatch.analysis.operators import truth
-from nbpatch.analysis.values import Call, Instance, NewLiteral, Value, package_of
+from nbpatch.analysis.values import Call, Instance, NewLiteral, Value, as_op, package_of
 from nbpatch.change.editor import Editor
 from nbpatch.change.insertion_points import InsertionPoint
 from nbpatch.change.naming import nearest_name
@@ -167,6 +167,8 @@ class Caster:
 
         def is_output(value: Value) -> bool:
             """A tensor for sure, unlike a tuple or a dict that a model returns."""
+            if part := as_op(value, "item"):
+                return is_output(part.operands[0])
             return getattr(value.root, "short_name", "") in ("detach", "cpu", "clone")
 
         for write in program.trace.writes:

@@ -13,6 +13,7 @@ from nbpatch.analysis.values import Call, NewLiteral, Value
 from nbpatch.change.editor import Editor
 from nbpatch.change.schedule.goal import Goal, Request
 from nbpatch.model.errors import Refusal
+from nbpatch.model.problem import Note
 from nbpatch.model.settings import SETTINGS, WEIGHT_DECAY
 from nbpatch.training.run import Run
 
@@ -31,6 +32,7 @@ class Trainer:
     logged_metrics: Sequence[str] = ()
     # What else the start needs, for it to resume.
     resume_options: Mapping[str, str] = field(default_factory=dict)
+    resume_warnings: Sequence[Note] = ()
 
 
 class Changer(ABC, Generic[ChangedRun]):

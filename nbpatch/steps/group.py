@@ -20,7 +20,7 @@ from nbpatch.steps.run_plan import run_plan
 from nbpatch.training.head import has_task_head, head_path
 from nbpatch.training.loop.structure import models_of
 from nbpatch.training.optimizer import Optimizer
-from nbpatch.training.preconditions import need_fixed_groups
+from nbpatch.training.preconditions import need_fixed_groups, need_sized_weights
 from nbpatch.training.run import Run
 from nbpatch.training.schedule.schedule import Schedule
 
@@ -71,6 +71,8 @@ class _Grouper:
                 detail = "the groups already differ" if is_split else "there is no decay to lift"
                 continue
             check_schedule(schedule, keeps_ratios=False)
+            what = "cannot tell the weights from the biases"
+            need_sized_weights(self.run, what, written_at(optimizer).time)
             tests = (lambda p: f"{p}.ndim > 1"), (lambda p: f"{p}.ndim <= 1")
             split_groups(optimizer, Split(*tests, "weight_decay", wanted.text), self.editor)
         return "biases and norms" if self.editor.edits else detail

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import posixpath
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from nbpatch.analysis.numeric import sources
 from nbpatch.analysis.values import Call, Value
@@ -22,35 +22,43 @@ _PER_GROUP = ("get_last_lr", "get_lr", "param_groups", "base_lrs")
 
 
 def need_copyable_model(run: Run) -> None:
-    models = models_of(run.optimizers) if run.loop else run.models
-    parts = {part for model in models for part in sources(model)}
     what = "the model cannot be copied before training"
-    for call in (call for call in run.program.between(0, run.moment.time) if call.moment.live):
-        touched = (call, *(each.root for each in call.args[:1]))
-        if parts.isdisjoint(touched) and not _is_in_constructor(call):
-            continue
-        if call.short_name.startswith("Lazy") and not _has_run(run, parts, call.time):
-            why = "a lazy layer has no weights until its first batch"
-            raise Refusal(
-                what, call.place, why, "Pass one batch through the model first, and try again."
-            )
-        if call.name == "torch.nn.utils.weight_norm" or call.name.startswith(
-            "torch.nn.utils.prune"
-        ):
+    need_sized_weights(run, what, run.moment.time)
+    for call in _model_calls(run, run.moment.time):
+        if call.name.startswith(("torch.nn.utils.weight_norm", "torch.nn.utils.prune")):
             why = f"{call.short_name} leaves a weight that deepcopy rejects"
-            raise Refusal(
-                what, call.place, why, "Use torch.nn.utils.parametrizations, and try again."
-            )
+            advice = "Use torch.nn.utils.parametrizations, and try again."
+            raise Refusal(what, call.place, why, advice)
+
+
+def need_sized_weights(run: Run, what: str, time: int) -> None:
+    """By `time`, each lazy layer must have seen a batch."""
+    for call in _model_calls(run, time):
+        if call.short_name.startswith("Lazy"):
+            later, parts = run.program.between(call.time, time), _model_parts(run)
+            if not any(c.moment.live and not c.name and c.callee.root in parts for c in later):
+                why = "a lazy layer has no weights until its first batch"
+                advice = "Pass one batch through the model first, and try again."
+                raise Refusal(what, call.place, why, advice)
+
+
+def _model_parts(run: Run) -> set[Value]:
+    models = models_of(run.optimizers) if run.loop else run.models
+    return {part for model in models for part in sources(model)}
+
+
+def _model_calls(run: Run, time: int) -> Iterator[Call]:
+    """Those before `time` that make or wrap the model's layers."""
+    parts = _model_parts(run)
+    for call in (call for call in run.program.between(0, time) if call.moment.live):
+        touched = (call, *(each.root for each in call.args[:1]))
+        if not parts.isdisjoint(touched) or _is_in_constructor(call):
+            yield call
 
 
 def _is_in_constructor(call: Call) -> bool:
     functions = (frame.value.node for frame in call.moment.path if frame.kind == "call")
     return any(getattr(function, "name", "") == "__init__" for function in functions)
-
-
-def _has_run(run: Run, parts: set[Value], after: int) -> bool:
-    calls = run.program.between(after, run.moment.time)
-    return any(call.moment.live and call.callee.root in parts for call in calls if not call.name)
 
 
 def need_scalar_loss(run: Run) -> None:

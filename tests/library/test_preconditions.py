@@ -36,6 +36,7 @@ def test_the_format_and_the_checks_list_the_same_conditions():
         ),
         ("ema", ["!pip install torch==1.13.1", PLAIN], "torch 2.1 or later"),
         ("no-decay-groups", PLAIN + "(only,) = optimizer.param_groups", "their number"),
+        ("no-decay-groups", PLAIN.replace("nn.Linear(6, 8)", "nn.LazyLinear(8)"), "lazy layer"),
         ("tf32", PLAIN + "torch.backends.cuda.matmul.allow_tf32 = FAST", "its own switch"),
     ],
     ids=lambda value: value if len(str(value)) < 30 else "",
@@ -74,7 +75,12 @@ def test_a_loss_that_has_become_a_number_is_logged():
 
 @pytest.mark.parametrize(
     "use",
-    ["bank[torch.arange(4)] = out.detach()", "numpy.array(out.detach())", "probe(out.detach())"],
+    [
+        "bank[torch.arange(4)] = out.detach()",
+        "bank[torch.arange(1)] = out.detach()[:1]",
+        "numpy.array(out.detach())",
+        "probe(out.detach())",
+    ],
 )
 def test_an_output_that_leaves_the_autocast_is_widened(use):
     setup = "import numpy\nbank, probe = torch.zeros(4, 2), nn.Linear(2, 2)"
@@ -142,3 +148,8 @@ def test_what_only_fed_an_unused_name_is_reported_too():
     step = {"rewrite": {"find": "f(steps)", "replace": "f(1)"}}
     outcome, _ = applied(step, ["share = 0.1\nsteps = int(\n    share * 50\n)", "f(steps)"])
     assert [note.message.split()[0] for note in outcome.notes] == ["steps", "share"]
+
+
+def test_a_trainer_that_would_never_save_in_time_is_named():
+    outcome, _ = applied("checkpoint-resume", SWITCHED + ARGUMENTS.format("max_steps=90"))
+    assert "Lower save_steps" in outcome.warnings[0]

@@ -16,6 +16,7 @@ from nbpatch.change.smoothing import set_smoothing
 from nbpatch.frameworks.transformers.read import TrainerRun
 from nbpatch.frameworks.transformers.reschedule import Rescheduler
 from nbpatch.model.errors import Refusal
+from nbpatch.model.problem import Note
 from nbpatch.model.settings import ACCUMULATION, BETAS, LABEL_SMOOTHING, LR
 from nbpatch.training.preconditions import patience_warning
 from nbpatch.training.schedule.schedule import Peak
@@ -106,7 +107,14 @@ class TrainerChanger(Changer[TrainerRun]):
 
     def trainer(self) -> Trainer:
         positions = {"resume_from_checkpoint": 0}
-        return Trainer(self.run.trainer, self.run.call, positions, "transformers")
+        run, warnings = self.run, []
+        saves, total = run.value("save_steps"), run.setting("total_steps").value
+        period = 500 if saves.known is None else saves.number or 0
+        is_by_steps = run.value("save_strategy").known in (None, "steps")
+        if is_by_steps and isinstance(total, int) and total <= period:
+            words = f"it saves once in {period:,} steps, and takes {total:,}, so a break loses all."
+            warnings.append(Note(f"{words} Lower save_steps.", run.trainer.place))
+        return Trainer(run.trainer, run.call, positions, "transformers", resume_warnings=warnings)
 
     def prepare_early_stopping(self, patience: int, callback: ast.Call) -> Mapping[str, str]:
         """The trainer has to save when it evaluates. Evaluation by steps stays so."""
