@@ -32,6 +32,7 @@ def check(case: Case) -> Cause | None:
         found["source_at"] or layer_at,
         f"{evidence}. Layers are made for inputs of mean 0 and spread 1.",
         mend("standardise-inputs", at=made_at, per=found["per"]) if made_at else None,
+        mend("standardise-inputs"),  # the recipe can follow NumPy and pandas, which a run cannot
         mend("standardise-inputs", at=layer_at, **size),
         choices=["Subtract the training set's mean from each feature, and divide by its spread."],
         certain=max(sizes) > _HUGE and case.is_stuck,
