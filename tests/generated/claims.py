@@ -79,7 +79,8 @@ def decays(shape, floor):
     def check(pair):
         same_length(pair)
         for _, new in pair.runs:
-            decay = new.rates[warmup_of(new) :]
+            rates = [each.rates[0] for each in new.updates]  # A later group starts on its own.
+            decay = rates[rates.index(max(rates)) :]
             _as("the decay is off", assert_schedule, decay, decay[0], 0, floor, shape, slack=2)
         resumes_at_its_rate(pair)
 
@@ -125,7 +126,8 @@ def accumulates(pair):
             is_rounded = pair.habits.get("length") == "part of the data"
             is_same = 0 <= sum(was) - sum(now) < WINDOW * per_turn
             assert is_same or is_bounded or is_rounded, f"it trains on other data: {shown}"
-        if old.rates[-1] < 0.1 * max(old.rates) and len(now) > 6:
+        is_fitted = not pair.is_warned_of("does not follow the accumulation")
+        if is_fitted and old.rates[-1] < 0.1 * max(old.rates) and len(now) > 6:
             assert new.rates[-1] < 0.4 * max(new.rates), f"the decay does not end: {_shown(new)}"
 
 
@@ -145,7 +147,7 @@ def is_logged(pair):
 
 def resumes(pair):
     same_training(pair)
-    if pair.outcome.status == "changed":
+    if pair.outcome.status == "changed" and not pair.is_warned_of("save_steps"):
         rest = _resumed(pair)
         whole, last = pair.after.runs[-1], rest.runs[-1]
         taken = [sum(len(run.updates) for run in side.runs) for side in (rest, pair.after)]

@@ -1,0 +1,23 @@
+"""A fixed slice of the generated notebooks: no patch is wrong, and each other verdict is pinned.
+
+After a change that rightly alters a verdict, write the file anew with the same options and
+`python -m tests.generated --record tests/generated/verdicts/NAME.txt`.
+"""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+HERE = Path(__file__).parent
+SLICES = {"quick": "--seed 102 --pairs 72", "wide": "--seed 109 --pairs 108"}
+
+
+@pytest.mark.parametrize("name", ["quick", pytest.param("wide", marks=pytest.mark.matrix)])
+def test_each_recipe_on_each_notebook(name, tmp_path):
+    record = tmp_path / "verdicts.txt"
+    command = [sys.executable, "-m", "tests.generated", *SLICES[name].split(), "--record", record]
+    done = subprocess.run(command, cwd=HERE.parents[1], capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert record.read_text() == (HERE / "verdicts" / f"{name}.txt").read_text()
