@@ -15,7 +15,8 @@ from nbpatch.change.schedule.peak import set_peak
 from nbpatch.change.schedule.reschedule import Host, reschedule
 from nbpatch.change.smoothing import set_smoothing
 from nbpatch.model.errors import Refusal
-from nbpatch.model.settings import LABEL_SMOOTHING, LR
+from nbpatch.model.settings import LABEL_SMOOTHING, LR, SETTINGS, WARMUP_STEPS
+from nbpatch.training.notes import idle_settings
 from nbpatch.training.own_optimizer_run import OwnOptimizerRun
 from nbpatch.training.schedule.schedule import Peak
 
@@ -59,4 +60,12 @@ class OwnOptimizerChanger(Changer[OwnRun]):
             goals.append(reschedule(host, request, self.editor, self.run.schedules[:index]))
             if self.editor.edits:
                 break  # the next optimizer's turn comes once this one's code is in
+        if self.editor.edits and request.warmup and not self.run.setting(WARMUP_STEPS).values:
+            idle = (
+                note
+                for note in idle_settings([self.run])
+                if note.recipe == SETTINGS[WARMUP_STEPS].recipe
+            )
+            for note in idle:
+                self.editor.warn(note.place, f"{note.message}: the new warmup does not read it.")
         return goals[0]

@@ -11,13 +11,16 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 from nbpatch.analysis.moments import Frame
-from nbpatch.analysis.values import Call, as_call
+from nbpatch.analysis.numeric import counters, sources
+from nbpatch.analysis.values import Call, Value, as_call, as_op
 from nbpatch.change.editor import Editor
 from nbpatch.change.placement import remove_call
 from nbpatch.change.schedule.reschedule import rewritable_function
 from nbpatch.edit.edits import Replace, ReplaceStatements
 from nbpatch.model.errors import Refusal
+from nbpatch.model.place import Place
 from nbpatch.model.settings import BETAS, CURVE_SETTINGS, LR, WEIGHT_DECAY
+from nbpatch.training.loop.conditions import is_restored, open_tests, outcome_from_scratch
 from nbpatch.training.loop.optimizer_use import OptimizerUse
 from nbpatch.training.loop.resumption import loads_of, turns_done
 from nbpatch.training.loop.schedules import catch_ups_of
@@ -40,6 +43,11 @@ _NO_POSITION = (
     "the run resumes from a checkpoint, and where it then stands cannot be told, so its schedule "
     "would start again. Save and load the scheduler's state."
 )
+_MID_EPOCH = (
+    "the run can resume in the middle of an epoch, and the schedule catches up by whole epochs "
+    "only. Add the steps of the batches that are skipped here to its catch-up loop."
+)
+_MOMENTS_ONLY = "this now loads only what the optimizer has learned, so that the new settings hold."
 
 
 def keep_resuming(run: Run, changed: Collection[str], replaces: bool, editor: Editor) -> None:
@@ -113,7 +121,20 @@ class _Resumer:
             if not (name and self._can_be_replayed(part) and (done := self._ticks_done(part.pace))):
                 return False
             self.editor.before(top, _catch_up(name, done))
+            if part.pace == "step" and (skip := self._resumes_mid_epoch()):
+                self.editor.warn(skip, _MID_EPOCH)
         return True
+
+    def _resumes_mid_epoch(self) -> Place | None:
+        """Where the batches that a checkpoint has already seen are passed over."""
+        inner, step = self.loops[-1], self.use.main.moment
+        for frame in open_tests(step, inner) if self.loops[1:] else ():
+            is_by_index = any(counter.loop is inner for counter in counters(frame.value))
+            is_idle_at_first = outcome_from_scratch(frame.value) is frame.taken
+            if is_by_index and (is_idle_at_first or is_restored(frame.value)):
+                return frame.moment.place
+        skips = (each for each in sources(inner.value) if as_op(each, "islice") or _skips(each))
+        return inner.moment.place if self.loops[1:] and any(map(is_restored, skips)) else None
 
     def _assigns_rate(self, reshapes: bool) -> bool:
         """Whether the loop works the rate out afresh for each step, and will go on doing so."""
@@ -174,6 +195,7 @@ class _Resumer:
             groups = f'{load.receiver.text}.state_dict()["param_groups"]'
             code = f'{{**{_operand(_source(load, saved))}, "param_groups": {groups}}}'
             self.editor.add(load.moment, Replace(load.moment.unit.span(saved), code))
+            self.editor.warn(load.place, _MOMENTS_ONLY)
 
     def _unload(self, part: Part, counts_itself: bool, reshapes: bool) -> None:
         if not part.scheduler:
@@ -191,13 +213,17 @@ class _Resumer:
             self.editor.add(step.moment, ReplaceStatements(step.moment.unit.span(loop)))
 
 
+def _skips(root: Value) -> bool:
+    return isinstance(root, Call) and root.short_name == "skip_first_batches"
+
+
 def _may_start_late(loop: Frame) -> bool:
     index = index_of(loop)
     return bool(index and index[1].start.number is None and turns_done(loop))
 
 
 def _catch_up(scheduler: str, ticks: str) -> str:
-    return f"for _ in range({ticks}):  # catch up, if the run is resumed\n    {scheduler}.step()"
+    return f"# Catch up, if the run is resumed.\nfor _ in range({ticks}):\n    {scheduler}.step()"
 
 
 def _argument(load: Call) -> ast.expr | None:

@@ -14,7 +14,7 @@ from nbpatch.training.program import Program
 NOT_WEIGHTS = ("Tokenizer", "Processor", "Config", "Extractor", "Scheduler")
 LOADS = ("load_state_dict", "load_file", "load_model", "load_weights", "load_checkpoint")
 FROM_A_HUB = ("transformers.", "timm.", "torchvision.", "torch.hub.", "unsloth.", "trl.")
-NOT_LAYERS = ("Loss", "Accuracy", "Score", "Metric", "Loader", "Dataset")
+NOT_LAYERS = ("Loss", "Accuracy", "Score", "Metric", "Loader", "Dataset", "Trainer")
 ADAPTERS = ("LoraConfig", "get_peft_model")
 MAKES_NO_WEIGHTS = ("torch.", "math.", "numpy.", "copy.", "collections.", "einops.")
 

@@ -76,3 +76,35 @@ def test_a_clip_in_a_function_takes_the_functions_own_model():
         optimizer.step()
 {ADAM}fit(model, optimizer)"""
     assert "clip_grad_norm_(net.parameters()" in patched("clip-grad-norm", code)[1]
+
+
+def test_the_notebooks_own_total_is_used_and_its_idle_warmup_is_reported():
+    code = f"""{ADAM}EPOCHS = 3
+WARMUP = 500
+updates = len(loader) * EPOCHS
+for epoch in range(EPOCHS):
+    for x, y in loader:
+        UPDATE"""
+    outcome, result = apply("fix-stuck-loss", code)
+    assert "total_steps" not in result[1] and "updates // 10" in result[1]
+    assert "WARMUP = 500 never takes effect" in " ".join(outcome.warnings)
+
+
+def test_a_decay_over_loops_in_several_cells_says_so():
+    outcome, _ = apply("cosine-decay", f"{ADAM}EACH_BATCH\n# %%\nEACH_BATCH")
+    assert [warning[:14] for warning in outcome.warnings] == ["cell 3, line 1"]
+
+
+def test_a_resume_in_the_middle_of_an_epoch_is_reported():
+    code = f"""{ADAM}import os
+first, seen = 0, 0
+if os.path.exists("saved.pt"):
+    saved = torch.load("saved.pt")
+    optimizer.load_state_dict(saved["optimizer"])
+    first, seen = saved["epoch"], saved["batch"]
+for epoch in range(first, 3):
+    for index, (x, y) in enumerate(loader):
+        if epoch == first and index < seen:
+            continue
+        UPDATE"""
+    assert "middle of an epoch" in " ".join(apply("cosine-decay", code)[0].warnings)

@@ -75,3 +75,12 @@ def test_old_versions_get_what_they_accept():
     assert train([result[0], result[-1]]).run.rates[-1] == approx(1e-4, rel=0.1)
     refused("cosine-decay", code.replace("lit, loader", "lit, data"), "pytorch-lightning 1.6")
     assert "precision=16" in patched("mixed-precision", code, precision="fp16")[-1]
+
+
+def test_a_schedule_over_lightnings_default_length_is_reported():
+    outcome, _ = apply("cosine-decay", fitted(options="devices=1"))
+    assert "1000 epochs" in " ".join(outcome.warnings)
+
+
+def test_a_module_that_is_made_anew_gets_the_automatic_rate():
+    assert read(patched("fix-stuck-loss", fitted().replace("1e-3", "1e-5"))) == 3e-4

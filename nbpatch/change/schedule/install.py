@@ -51,6 +51,11 @@ class LoopHost:
             return first_that_works(editor, [partial(self._rewrite_function, goal, editor)])
         old = self._old
         self._check_attributes()
+        starts = {
+            self.use.loops(each.moment)[0].moment.at_depth(0).place for each in self.use.phases
+        }
+        for later in sorted(starts)[1:] if goal.shape else ():
+            editor.warn(later, "the same optimizer trains on here, so the decay spans this too.")
         self._remove_writes(editor)
         bindings = [binding(self.program, each) for each in old if each.call.moment.live]
         point = bindings[-1] if bindings else None

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import math
 import textwrap
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 
 from nbpatch.analysis.moments import Moment
-from nbpatch.analysis.numeric import same, walk
-from nbpatch.analysis.values import Const, Instance, NewLiteral, Value
+from nbpatch.analysis.numeric import inputs, same, walk
+from nbpatch.analysis.values import Const, Instance, NewLiteral, Op, Value, signature
 from nbpatch.change.constants import assignment
 from nbpatch.change.editor import Editor
 from nbpatch.change.schedule.goal import Goal
@@ -58,6 +59,9 @@ class ScheduleCode:
         value = self._reuse(value, label)
         if known := self.writer.new_names.get(value) or self.writer.name(value):
             return known
+        if known := self._variable_with_formula(value):
+            self.writer.new_names[value] = known
+            return known
         for part in walk([value]):
             if isinstance(part, NewLiteral) and part.label and part is not value:
                 self.name(part, part.label)
@@ -70,6 +74,16 @@ class ScheduleCode:
                 self.preamble.append(f"{name} = {self.code(value)}")
         self.writer.new_names[value] = name
         return name
+
+    def _variable_with_formula(self, value: Value) -> str | None:
+        """A variable that the notebook works out from the same inputs, such as its own total."""
+        if not isinstance(value, Op):
+            return None
+        for name, held in self.moment.scope.items(self.moment.time):
+            is_formula = isinstance(held.root, Op) and _inputs(held) == _inputs(value)
+            if is_formula and same(held, value):
+                return str(name)
+        return None
 
     def _reuse(self, value: Value, label: str) -> Value:
         """The old schedule's variable for the same thing, given the new value if need be."""
@@ -157,3 +171,8 @@ class ScheduleCode:
         self.editor.require_imports(self.writer)
         arguments = f"{optimizer}, start_factor=1 / {divisor}, total_iters={steps}"
         return "\n".join([*self.preamble, f"{target} = {module}.LinearLR(\n    {arguments}\n)"])
+
+
+def _inputs(formula: Value) -> set[Hashable]:
+    leaves = (part for part in walk([formula]) if not inputs(part))
+    return {part if isinstance(part, Const) and part.node else signature(part) for part in leaves}

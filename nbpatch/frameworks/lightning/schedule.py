@@ -107,6 +107,13 @@ class ModuleHost:
 
     def replace_schedule(self, goal: Goal, editor: Editor) -> None:
         at = self._return()
+        limits = (self.run.argument("max_epochs"), self.run.argument("max_steps", -1))
+        if goal.length and goal.length.exact and all(each.known in (None, -1) for each in limits):
+            editor.warn(
+                self.run.trainer.place,
+                "with no max_epochs, the schedule spans Lightning's default of 1000 epochs. "
+                "Give the trainer the number that you mean to train for.",
+            )
 
         def attempt() -> None:
             source = ScheduleCode(editor, self.schedule, at, literals=True)
