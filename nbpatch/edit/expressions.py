@@ -83,7 +83,8 @@ def _edited(draft: Draft, node: Any, targets: list[Target], depth: int) -> Any:
 
 def _parsed(draft: Draft, node: Any, targets: list[Target], depth: int) -> Any:
     start, end = _extent(draft, node)
-    holes, edited = [], {}
+    holes: list[Splice] = []
+    edited: dict[str, cst.BaseExpression] = {}
     for inner, group, level in _outermost_targets(targets, depth + 1):
         if not start <= draft.start(inner) < end:  # in a decorator
             raise _NotExact
