@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import warnings
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -58,6 +59,9 @@ class Examination:
             self._taping.callback(handle.remove)
         # torch's handle leaves this entry behind.
         self._taping.callback(module_hooks._global_forward_hooks_with_kwargs.pop, handle.id, None)
+        # torch warns of these hooks when it compiles a model, which is no fault of the notebook's.
+        warnings.filterwarnings("ignore", ".*when there are global hooks on modules")
+        self._installed.callback(_remove_filter, warnings.filters[0])
         self._tape.__enter__()  # type: ignore[no-untyped-call]
         self._taping.callback(self._tape.stop)
         for handle in (
@@ -187,6 +191,11 @@ class Examination:
             self._loop.after_step(optimizer)
         if self._passive and self._loop.steps == _PASSIVE_STEPS:
             self._taping.close()
+
+
+def _remove_filter(entry: object) -> None:
+    filters: Any = warnings.filters
+    filters[:] = [each for each in filters if each != entry]
 
 
 def _is_being_recorded() -> bool:
