@@ -20,7 +20,8 @@ def check(case: Case) -> Cause | None:
     return KIND.found(
         cuts[0] if cuts else finding.place,
         finding.message,
-        *(mend("remove-detach", at=cut) for cut in cuts or [None]),
+        *(mend("remove-detach", at=cut) for cut in cuts),
+        None if cuts else mend("remove-detach"),
         mend("random-init"),
         certain=bool(cuts) or case.is_stuck,
     )

@@ -202,4 +202,5 @@ def _is_being_recorded() -> bool:
     """By torch.compile or for a CUDA graph. Reading a value from the device would break either."""
     if torch.compiler.is_compiling():
         return True
-    return torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing()
+    cuda: Any = torch.cuda
+    return bool(cuda.is_initialized() and cuda.is_current_stream_capturing())
