@@ -25,7 +25,6 @@ from nbpatch.analysis.values import (
     Class,
     Function,
     Holder,
-    Instance,
     Ref,
     Table,
     Unknown,
@@ -168,7 +167,7 @@ def _make_volatile(
 ) -> None:
     is_library_object = value and getattr(value.root, "is_object", getattr(value.root, "base", 0))
     if machine.possible and not is_library_object:
-        if value and any(isinstance(root, Table | Instance) for root in value.alternatives):
+        if value and any(root.is_own or root.holds for root in value.alternatives):
             fresh = any_of(machine, [value], reason)  # each run may make another object
             value = Choice(fresh, value, fresh, None)
         store.volatile = {**(store.volatile or {}), key: (value, reason)}

@@ -21,6 +21,7 @@ from nbpatch.analysis.values import (
     Ref,
     Table,
     Value,
+    as_call,
 )
 
 READING_BUILTINS = frozenset(dir(builtins)) - {"setattr", "delattr", "exec", "eval", "map"} | {
@@ -148,14 +149,11 @@ def _arguments_for(machine: Machine, made: Call, is_known: bool) -> Arguments:
         given = {str(key): value for key, value in table.store.items()}
         listed = args.values() if isinstance(args, Table) else []
         return Arguments([*rank, *listed], given, table.open or getattr(args, "open", False))
-    passes_more = any(name in made.keywords for name in PASSES_ARGUMENTS)
-    return Arguments(
-        [],
-        {},
-        open=True,
-        keeps_defaults=is_known and not passes_more,
-        unpacked=tuple(made.arguments),
-    )
+    named = (made.keywords[name] for name in PASSES_ARGUMENTS if name in made.keywords)
+    passed = [each for each in named if not getattr(as_call(each), "is_object", False)]
+    # A known library gives a callback data of its own, and not its other arguments.
+    unpacked = tuple(passed if is_known else made.arguments)
+    return Arguments([], {}, True, is_known and not passed, unpacked)
 
 
 def may_run_later(machine: Machine, function: Function | Instance, reason: str) -> None:

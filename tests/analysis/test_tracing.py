@@ -160,7 +160,9 @@ def test_a_value_is_unknown_and_is_set_where_it_is_used(code):
 
 
 def test_generated_programs_are_read_and_patched_rightly():
-    results, failures = try_seeds([*range(150), 595, 1396, 4243, 4337])  # these four once failed
+    results, failures = try_seeds(
+        [*range(150), 595, 1396, 4243, 4337, 10009, 10118, 12694]
+    )  # these once failed
     assert not failures
     assert results["known", "changed"] >= 35, "too few values are followed"
     assert results["known", "refused"] + results["unknown", "refused"] <= 20
@@ -215,6 +217,15 @@ def test_arguments_of_a_library_are_unknown_once_unknown_code_has_had_them():
     hf.Trainer(bert, args).train()"""
     assert read(code) == "unknown"
     assert apply("set-lr", code, lr=0.25)[0].status == "refused"
+
+
+def test_a_trainers_callback_leaves_its_arguments_known():
+    code = """
+    TINY_BERT
+    from elsewhere import score
+    args = hf.TrainingArguments(learning_rate=0.1)
+    hf.Trainer(bert, args=args, compute_metrics=lambda seen: score(seen.labels)).train()"""
+    assert read(code) == 0.1
 
 
 def test_a_thread_passes_its_arguments_on():
