@@ -54,7 +54,10 @@ def unrestored(run: Run) -> dict[str, Value]:
     """The scaler and the average, where a run that resumes starts them afresh."""
     if not (run.loop and run.resumes()):
         return {}
-    roles = {"scaler": run.roles()["scaler"], "average": [*averages_of(run)]}
+    roles: dict[str, list[Value]] = {
+        "scaler": run.roles()["scaler"],
+        "average": [*averages_of(run)],
+    }
     held = ((role, value) for role, values in roles.items() for value in values)
     return {role: value for role, value in held if not _is_loaded(run, value)}
 
