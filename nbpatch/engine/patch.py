@@ -157,13 +157,13 @@ class _Patch:
                 return self._summarise(plans, start)
             runs = len(self.context.all_runs) if uses_runs(step) else 0
             if len(plans) > MOST_ROUNDS + 2 * runs:
-                # New code that calls a rebound built-in never reads back, and that is the cause.
-                document = self.context.document
-                check_builtins(document, tuple(cell_changes(self.original.document, document)))
                 raise _unsettled(step)
             self.context = Context(
                 apply_across(self.context.document, plan.edits), self.context.run
             )
+            # At once, since new code that calls a rebound built-in would be misread.
+            document = self.context.document
+            check_builtins(document, tuple(cell_changes(self.original.document, document)))
 
     def _summarise(self, plans: list[Plan], start: Document) -> list[StepOutcome]:
         """Each outcome's old value is from the first plan; a setting's new one is from the last."""

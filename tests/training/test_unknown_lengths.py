@@ -124,3 +124,19 @@ def test_no_scheduler_is_made_for_groups_that_come_later():
     )
     refused("cosine-decay", code, "added later")
     refused("warmup", code, "added later")
+
+
+def test_a_schedule_that_counts_skipped_turns_gives_no_length():
+    write = "optimizer.param_groups[0]['lr'] = 1e-3 * (1 - (epoch * len(loader) + index) / 40)"
+    code = ADAM + each_batch(f"if index % 4 == 0: continue\n        {write}")
+    refused("linear-decay", code, "some turns only", min_lr_ratio=0.2)
+
+
+def test_a_window_is_not_resized_where_turns_are_skipped():
+    code = f"""{ADAM}for index, (x, y) in enumerate(loader):
+    if index % 4 == 0:
+        continue
+    F.cross_entropy(model(x), y).backward()
+    if index % 3 == 2:
+        optimizer.step()"""
+    refused("grad-accumulation", code, "some turns only")

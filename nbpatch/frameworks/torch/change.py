@@ -17,6 +17,7 @@ from nbpatch.frameworks.torch.read import LoopRun
 from nbpatch.model.errors import Refusal
 from nbpatch.model.settings import ACCUMULATION, EPOCHS, MAX_GRAD_NORM
 from nbpatch.training.loop.counts import initial_value
+from nbpatch.training.loop.gate import SOME_TURNS_ONLY, gate_of
 
 
 class LoopChanger(OwnOptimizerChanger[LoopRun]):
@@ -43,6 +44,11 @@ class LoopChanger(OwnOptimizerChanger[LoopRun]):
                     "Add accumulation with the grad-accumulation recipe.",
                 )
             return
+        use = self.run.use
+        skip = gate_of(self.run.program, use, use.main).skips_turns
+        if skip and setting.value != new.number:
+            what = "cannot tell how long the windows would be"
+            raise Refusal(what, skip, SOME_TURNS_ONLY, "Make the change by hand.")
         self.replace_values(ACCUMULATION, new)
         # The loss is divided by the same number, which may be written out a second time.
         for part in self.run.loss.parts:

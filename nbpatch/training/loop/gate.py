@@ -13,6 +13,7 @@ from nbpatch.analysis.moments import Frame, Moment
 from nbpatch.analysis.numeric import walk
 from nbpatch.analysis.operators import terms, truth
 from nbpatch.analysis.values import UNKNOWN, Counter, Value, as_op
+from nbpatch.model.place import Place
 from nbpatch.model.problem import Note
 from nbpatch.training.loop.conditions import (
     checks_batch_size,
@@ -25,6 +26,8 @@ from nbpatch.training.loop.conditions import (
 from nbpatch.training.loop.counts import bound
 from nbpatch.training.loop.optimizer_use import OptimizerUse, StepCall, period
 from nbpatch.training.program import Program
+
+SOME_TURNS_ONLY = "the optimizer is stepped on some turns only"
 
 
 @dataclass(frozen=True)
@@ -43,6 +46,7 @@ class Gate:
     thresholds: list[Threshold] = field(default_factory=list)
     skips_short_batch: bool = False
     unaccounted: list[Note] = field(default_factory=list)
+    skips_turns: Place | None = None  # the first of those that is a test, and no exit
 
 
 def gate_of(program: Program, use: OptimizerUse, update: StepCall) -> Gate:
@@ -62,7 +66,7 @@ class _Reader:
     def read_tests(self) -> None:
         for frame in open_tests(self.step, self.loops[0]):
             if not self._steps_either_way(frame) and not self._holds(frame, frame.taken):
-                self._doubt("the optimizer is stepped on some turns only", frame.moment)
+                self._skips(frame.moment)
 
     def read_nested_skips(self) -> None:
         """A `continue` or `return` inside a further `if` or `try` is not on the step's path."""
@@ -75,7 +79,7 @@ class _Reader:
                 is_told = any(self._holds(each, not each.taken) for each in reversed(tests))
                 # A count that is only one of several tests says nothing of the share.
                 if tests and (not is_told or (tests[1:] and self.gate.thresholds[count:])):
-                    self._doubt("the optimizer is stepped on some turns only", skip)
+                    self._skips(skip)
 
     def read_exits(self) -> None:
         for leaving in self.program.trace.exits:
@@ -87,6 +91,10 @@ class _Reader:
             ]
             if tests and not (self._is_bound(tests) or self._ends_run(tests)):
                 self._doubt("an inner loop may end early", leaving.moment)
+
+    def _skips(self, moment: Moment) -> None:
+        self.gate.skips_turns = self.gate.skips_turns or moment.place
+        self._doubt(SOME_TURNS_ONLY, moment)
 
     def _doubt(self, why: str, moment: Moment) -> None:
         self.gate.unaccounted.append(Note(why, moment.place))

@@ -17,7 +17,7 @@ from nbpatch.training.loop.counts import (
     divide,
     times,
 )
-from nbpatch.training.loop.gate import Gate, Threshold, gate_of
+from nbpatch.training.loop.gate import SOME_TURNS_ONLY, Gate, Threshold, gate_of
 from nbpatch.training.loop.optimizer_use import StepCall, increments
 from nbpatch.training.loop.turns import TurnCounter
 
@@ -86,9 +86,7 @@ class StepCounter(TurnCounter):
             elif self._counts_batches(each.counter, loops):
                 run_wide.append(each)
             else:
-                raise UnboundedLoop(
-                    "the optimizer is stepped on some turns only", update.call.place
-                )
+                raise UnboundedLoop(SOME_TURNS_ONLY, update.call.place)
         *outer, turns = counts.values()
         per_epoch = self._windows(update, turns)
         steps = times(*outer, per_epoch)
@@ -141,7 +139,7 @@ class StepCounter(TurnCounter):
         for doubt in gate.unaccounted:
             raise UnboundedLoop(doubt.message, doubt.place)
         if any(each.counter is not budget.counter for each in gate.thresholds):
-            raise UnboundedLoop("the optimizer is stepped on some turns only", update.call.place)
+            raise UnboundedLoop(SOME_TURNS_ONLY, update.call.place)
         batches = reduce(_passing, gate.thresholds, budget.count)
         if not window:
             return Length(batches, "")

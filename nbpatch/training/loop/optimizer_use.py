@@ -10,7 +10,7 @@ from nbpatch.analysis.numeric import compute, counters
 from nbpatch.analysis.operators import terms, truth
 from nbpatch.analysis.values import Call, Counter, Value, as_call, as_op
 from nbpatch.training.loop.conditions import is_restored, open_tests, outcome_from_scratch
-from nbpatch.training.loop.counts import bound, initial_value
+from nbpatch.training.loop.counts import initial_value
 from nbpatch.training.optimizer import Optimizer
 from nbpatch.training.schedule.schedule import Pace
 
@@ -136,16 +136,13 @@ class OptimizerUse:
         return "epoch" if (loops[:-1], None) in beats else "irregular"
 
     def _outruns_steps(self, moment: Moment) -> bool:
-        """Whether it also happens in the first turns, which a test keeps from stepping."""
-        step = self.main.moment
-        tests = (each for each in open_tests(step, self.loops(step)[0]) if each not in moment.path)
-        return any(
-            (found := bound(term, frame.taken, is_late=False))
-            and outcome_from_scratch(term) is None
-            and not (is_restored(found[1]) or moment.excludes(step))
-            for frame in tests
+        """Whether it also happens in turns that a test on a counter keeps from stepping."""
+        step, window = self.main.moment, self.window(self.main.moment)
+        return not moment.excludes(step) and any(
+            counters(term) and outcome_from_scratch(term) is None and not is_restored(term)
+            for frame in open_tests(step, self.loops(step)[0])
+            if frame not in moment.path and not (window and frame is window.frame)
             for term in terms(frame.value, "and" if frame.taken else "or")
-            if as_op(term, "Lt", "LtE", "Gt", "GtE") and not period(term, frame.taken)
         )
 
     def in_lockstep(self, moments: list[Moment]) -> bool:
