@@ -7,14 +7,14 @@ params:
     default: auto
     above: 0
     help: >-
-      Peak learning rate. `auto` is 3e-4 for the Adam family training from scratch, and
-      otherwise leaves the rate alone.
+      Peak learning rate. `auto` raises a low Adam rate to 3e-4 for a model made from
+      scratch, lowers an implausible one, and keeps any other.
   max_grad_norm: {type: float, default: 1.0, above: 0, help: Largest norm of all gradients together.}
   warmup_steps:
     type: int
     default: auto
     min: 0
-    help: Optimizer steps of warmup. `auto` is 2000, or a tenth of the run if that is less.
+    help: Optimizer steps of warmup. `auto` keeps a sound one, else takes a tenth, up to 2000.
   label_smoothing: {type: float, default: 0.0, min: 0, below: 1, help: Amount of smoothing; 0 is none.}
   min_lr_ratio: {type: float, default: 0.1, min: 0, max: 1, help: Final rate as a share of the peak.}
   total_steps:

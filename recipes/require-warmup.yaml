@@ -5,7 +5,7 @@ params:
     type: int
     default: auto
     min: 1
-    help: Warmup for a run that has too little. `auto` is 2000, or a tenth of the run if that is less.
+    help: Warmup for a run that has too little. `auto` keeps a sound one, else takes a tenth, up to 2000.
 steps:
   - set:
       warmup_steps: {at_least: $min_warmup_steps, otherwise: $warmup_steps}

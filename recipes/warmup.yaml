@@ -4,7 +4,7 @@ params:
     type: int
     default: auto
     min: 0
-    help: Optimizer steps of warmup. `auto` is 2000, or a tenth of the run if that is less.
+    help: Optimizer steps of warmup. `auto` keeps a sound one, else takes a tenth, up to 2000.
 steps:
   - set: {warmup_steps: $warmup_steps}
 examples:
