@@ -44,6 +44,7 @@ CHANGES = {
     "grad-accumulation": {"accumulation", "total_steps", "warmup_steps"},
     "mixed-precision": {"precision"},
     "no-decay-groups": {"weight_decay"},
+    "set-seed": {"seed"},
     "split-lr": {"lr"},
 }
 # Every outcome but "changed": of one recipe on a sample, and of a pair where that differs.
