@@ -181,7 +181,8 @@ def test_a_schedule_still_ends_with_the_run(scheduler):
 @pytest.mark.parametrize(
     ("old", "new", "words"),
     [
-        ("loss.backward()", "if loss < 0: continue\n        loss.backward()", "`continue`"),
+        ("loss.backward()", "if loss < 0: continue\n        loss.backward()", "some of its turns"),
+        ("loss.backward()", "if loss.isnan(): continue\n        loss.backward()", "`continue`"),
         ("in loader:", "in (pair for pair in stream() if pair):", "cannot make this loop"),
         ("optimizer.step()", "optimizer.step()\n        decay.step()", "fit the schedule"),
     ],

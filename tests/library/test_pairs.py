@@ -64,9 +64,11 @@ UNCHANGED = {
     "endless_stories": {"checkpoint-resume", "no-decay-groups"},
     "finetune_groups": {"early-stopping", "linear-decay", "no-decay-groups", "split-lr"},
     "main_with_defaults": {"linear-decay"},
-    "muon_recall": {"no-decay-groups"},
+    "muon_recall": {"fix-stuck-loss", "no-decay-groups"},
     "pretrain": {"checkpoint-resume", "grad-accumulation"},
 }
+# Pairs in which the first gives the second something to do after all.
+CHANGED_AFTER = {("muon_recall", "grad-accumulation", "fix-stuck-loss")}
 # These bring their work up to date with what another recipe has changed since.
 FOLLOWERS = {"checkpoint-resume", *SCHEDULES}
 # A run of a few steps goes through all of the patched code.
@@ -107,6 +109,7 @@ def assert_outcome_as_listed(sample, *recipes):
     outcome, last = after(sample, *recipes)[0], recipes[-1]
     refusals = REFUSED.get(sample, {})
     is_there = last in UNCHANGED.get(sample, ()) and not set(recipes) >= SCHEDULES
+    is_there = is_there and (sample, *recipes) not in CHANGED_AFTER
     if words := refusals.get(recipes) or refusals.get(last):
         assert outcome.status == "refused", recipes
         assert outcome.place and words in outcome.reason, recipes

@@ -100,7 +100,6 @@ from-the-environment:
     optimizer = optim.Adam(model.parameters(), lr=LR)
     EACH_BATCH
 from-yaml-text:
-  unknown: [lr, total_steps]
   code: |
     import yaml
     config = yaml.safe_load("lr: 0.002\nepochs: 3")

@@ -69,7 +69,8 @@ def test_it_follows_what_was_made_before_it_and_trains_the_same(shell):
     assert [step.loss for step in (*first.steps, *second.steps)] == watched
     assert watched == shell.user_ns["losses"]
     assert all(step.clips for step in second.steps)
-    assert second.schedulers[0].calls == 40
+    # Schedulers that other tests have left in this process are seen too.
+    assert ("ExponentialLR", 40) in [(each.name, each.calls) for each in second.schedulers]
 
 
 def test_torch_is_left_as_it_was_after_an_interrupt(shell):
