@@ -115,7 +115,7 @@ def test_each_gpu_gets_its_own_trials(folder, monkeypatch):
 @pytest.mark.matrix
 def test_a_device_that_is_not_there_is_named(folder):
     with Lab(document(folder), Options(device="cuda:99")) as absent:  # noqa: SIM117
-        with pytest.raises(NbpatchError, match="finds no cuda device"):
+        with pytest.raises(NbpatchError, match="finds no cuda:99 device"):
             absent.pilot(absent.document)
 
 
