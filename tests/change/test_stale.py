@@ -2,6 +2,7 @@
 
 from pytest import approx
 
+from nbpatch import api
 from tests.harness.running import train
 from tests.harness.snippets import apply, patched, read, refused
 
@@ -108,3 +109,19 @@ for epoch in range(first, 3):
             continue
         UPDATE"""
     assert "middle of an epoch" in " ".join(apply("cosine-decay", code)[0].warnings)
+
+
+def test_a_helper_that_is_given_its_optimizer_sends_you_to_its_caller(tmp_path):
+    helper = tmp_path / "loops.py"
+    helper.write_text(
+        "def one_epoch(model, batches, optimizer):\n    for x in batches:\n"
+        "        model(x).backward()\n        optimizer.step()\n        optimizer.zero_grad()\n"
+    )
+    outcome = api.patch(helper, "cosine-decay")
+    assert outcome.status == "refused" and "--follow" in outcome.reason
+
+
+def test_an_optimizer_from_an_imported_factory_gets_a_schedule():
+    factory = {"zoo.py": "import torch\nmake = lambda net: torch.optim.SGD(net.parameters(), 0.01)"}
+    result = patched("cosine-decay", "from zoo import make\noptimizer = make(model)\nEACH_BATCH")
+    assert train(result, factory).run.rates[-1] == approx(1e-3, rel=0.05)

@@ -11,7 +11,7 @@ from functools import partial
 from nbpatch.analysis.codegen import spell
 from nbpatch.analysis.moments import Moment
 from nbpatch.analysis.numeric import compute
-from nbpatch.analysis.values import Call, NewLiteral, Returned, Value, as_call, as_op
+from nbpatch.analysis.values import Call, NewLiteral, Returned, Unknown, Value, as_call, as_op
 from nbpatch.change.editor import Editor
 from nbpatch.change.placement import after_update, pass_down, remove_call, span_of
 from nbpatch.change.schedule.goal import Goal, Request
@@ -79,6 +79,13 @@ class LoopHost:
     def _optimizer(self, source: ScheduleCode) -> str:
         """Its name; or the variable's, where a branch decides which optimizer that holds."""
         root, stepped = self.use.optimizer.root, self.use.main.optimizer
+        if isinstance(root, Unknown):
+            raise Refusal(
+                "cannot tell how long the optimizer trains",
+                self.use.main.call.place,
+                f"`{stepped.text}` is passed in by code that is not in this file",
+                "Patch the file that calls this, with --follow.",
+            )
         return source.writer.code(root) or source.writer.code(stepped) or source.code(root)
 
     def _rewrite_function(self, goal: Goal, editor: Editor) -> None:

@@ -145,6 +145,8 @@ def _bare(value: Value) -> Value:
 
 def _keep_peak(schedule: Schedule, editor: Editor) -> None:
     """A new scheduler starts from the optimizer's own rate, which has to be the old peak."""
+    if not schedule.parts:
+        return
     peak, rates = schedule.peak, schedule.optimizer.option("lr")
     if not peak or (schedule.lr().status == "unknown" and peak.scale != 1):
         raise Refusal(
@@ -173,7 +175,7 @@ def _keep_peak(schedule: Schedule, editor: Editor) -> None:
                 raise Refusal(
                     "cannot give the optimizer the schedule's peak",
                     top.place,
-                    f"`{top.text}` has no name where the optimizer is made",
+                    f"`{top.text or 'the peak'}` has no name where the optimizer is made",
                     "Pass it to the optimizer as lr.",
                 )
             editor.set(rate, literal, rates)
