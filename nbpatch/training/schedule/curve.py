@@ -190,7 +190,9 @@ class Curve:
     def _ramps_to(self, knob: Knob, length: int) -> bool:
         given = knob.at(length)
         rates = [self.at(step, given) for step in range(length + 3)]
-        rises = all(a < b for a, b in pairwise(rates[1 : length - 1]))
+        # The start of a very long curve creeps upward and looks flat at once; a ramp climbs.
+        climbs = rates[1] < 0.999 * max(rates)
+        rises = climbs and all(a < b for a, b in pairwise(rates[1 : length - 1]))
         return rises and 0.6 * max(rates) <= rates[-1] <= rates[-2] * (1 + 1e-9)
 
     @cached_property
