@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import inspect
 import warnings
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -70,6 +71,7 @@ class Examination:
         ):
             self._installed.callback(handle.remove)
         self._around(torch.autograd, "backward", self._backward)
+        self._around(torch, "compile", self._compile)
         self._after(Module, "__init__", self._layers.note_built)
         self._after(Module, "train", self._backwards.note_mode)
         self._after(Module, "zero_grad", lambda _: self._loop.note_cleared())
@@ -150,6 +152,16 @@ class Examination:
             return result
 
         self._around(owner, name, around, group or f"{owner.__name__}.{name}")
+
+    def _compile(self, compile_: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        """Under any mode, dynamo cannot trace some of Tensor's methods, such as `unflatten`."""
+        compiled = compile_(*args, **kwargs)
+        model = args[0] if args else kwargs.get("model")
+        if model is None or compiled is model:
+            return compiled  # a decorator, which calls torch.compile again; or compiling is off
+        if isinstance(compiled, Module):
+            vars(compiled)["forward"] = self._tape.without(compiled.forward)
+        return self._tape.without(compiled) if inspect.isfunction(compiled) else compiled
 
     def _note_optimizer(self, optimizer: Optimizer) -> None:
         self._layers.note_built(optimizer)

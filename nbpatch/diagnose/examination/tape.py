@@ -6,6 +6,7 @@ which prepare data, only a short trail is kept. Both live only as long as their 
 
 from __future__ import annotations
 
+import functools
 import itertools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -143,6 +144,23 @@ class Tape(TorchFunctionMode):
         overrides: Any = torch.overrides
         if overrides._get_current_function_mode() is self:
             overrides._pop_mode()
+
+    def without(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        """`function`, run with the tape off torch's stack of modes."""
+        overrides: Any = torch.overrides
+
+        @functools.wraps(function)
+        def untaped(*args: Any, **kwargs: Any) -> Any:
+            if torch.compiler.is_compiling() or overrides._get_current_function_mode() is not self:
+                return function(*args, **kwargs)
+            overrides._pop_mode()
+            try:
+                return function(*args, **kwargs)
+            finally:
+                if self.recording:
+                    overrides._push_mode(self)
+
+        return untaped
 
     def value(self, tensor: Tensor) -> Value:
         known = self._known.get(tensor)

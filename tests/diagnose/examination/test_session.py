@@ -118,3 +118,32 @@ def test_a_compiled_model_trains_as_without_it():
     with examined() as examination:
         assert run(source)["quality"] == alone
     assert examination.evidence()["errors"] == []
+
+
+@pytest.mark.parametrize(
+    "compiling",
+    [
+        "model = torch.compile(Split(), backend='eager', fullgraph=True)",
+        "model = torch.compile(backend='eager', fullgraph=True)(Split().forward)",
+        "model = Split()\nmodel.compile(backend='eager', fullgraph=True)",
+    ],
+)
+def test_it_breaks_no_graph_and_goes_on_after_a_compiled_call(compiling):
+    source = f"""import torch
+class Split(torch.nn.Module):
+    def forward(self, x):
+        return x.unflatten(0, (2, 2))
+{compiling}
+shape = model(torch.ones(4)).shape
+modes = len(torch.overrides._get_current_function_mode_stack())
+"""
+    with examined():
+        found = run(source)
+    assert (found["shape"], found["modes"]) == ((2, 2), 1)
+    assert not torch.overrides._get_current_function_mode_stack()
+
+
+def test_a_model_that_is_not_compiled_after_all_is_left_as_it_was():
+    with examined():
+        model = torch.compile(torch.nn.Linear(2, 2), disable=True)
+    assert "forward" not in vars(model)
