@@ -122,7 +122,8 @@ def join_jumps(machine: Machine, first: int, mark: int, kinds: tuple[str, ...]) 
 
 def _also(machine: Machine, store: Store, key: Hashable, other: Value | None, reason: str) -> None:
     current = store.current.get(key)
-    is_covered = other and current and set(other.alternatives) <= set(current.alternatives)
+    # Being an arm of the current choice is no cover: a reading under its test would drop that arm.
+    is_covered = other and current and other.root is current.root
     if not is_covered and (merged := maybe(store, other, current, reason)) is not current:
         machine.write(store, key, merged)
 

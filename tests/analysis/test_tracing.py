@@ -161,7 +161,7 @@ def test_a_value_is_unknown_and_is_set_where_it_is_used(code):
 
 def test_generated_programs_are_read_and_patched_rightly():
     results, failures = try_seeds(
-        [*range(150), 595, 1396, 4243, 4337, 10009, 10118, 12694]
+        [*range(150), 595, 1396, 4243, 4337, 10009, 10118, 12694, 18504, 19722]
     )  # these once failed
     assert not failures
     assert results["known", "changed"] >= 35, "too few values are followed"
