@@ -7,7 +7,7 @@ import re
 from nbpatch.analysis.machine import Machine
 from nbpatch.analysis.values import UNKNOWN, Call, Const, Holder, Unknown, Value, as_call
 from nbpatch.training.known.signature import argument, parameters
-from nbpatch.training.known.versions import WARMUP_STEPS_AS_SHARE
+from nbpatch.training.known.versions import SFT_RATE, WARMUP_STEPS_AS_SHARE
 from nbpatch.training.library import TorchLibrary
 from nbpatch.training.program import Program
 
@@ -31,25 +31,24 @@ DEFAULTS = {
     "bf16": False,
     "fp16": False,
 }
-# TRL has changed these between versions, but for the rate of SFT.
+# TRL has changed these between versions.
 TRL_DEFAULTS = {"learning_rate": UNKNOWN, "bf16": UNKNOWN}
-SFT_DEFAULTS = {"learning_rate": 2e-5}
 # Importing Unsloth rewrites these defaults of TRL's, differently from release to release.
 UNSLOTH_DEFAULTS = dict.fromkeys(
     (
         *("learning_rate", "weight_decay", "optim", "warmup_steps", "warmup_ratio"),
-        *("per_device_train_batch_size", "gradient_accumulation_steps"),
+        *("per_device_train_batch_size", "gradient_accumulation_steps", "seed"),
     ),
     UNKNOWN,
 )
 # Trainers that take a second model or a reward before their arguments.
-ARGUMENTS_THIRD = ("DPO", "KTO", "BCO", "GRPO", "RLOO", "GKD")
+ARGUMENTS_THIRD = ("DPO", "KTO", "BCO", "GRPO", "RLOO", "GKD", "GOLD", "Distillation")
 # What only transformers 4 accepts, which shows that a notebook is written for it.
 ONLY_IN_4 = ("warmup_ratio", "evaluation_strategy", "overwrite_output_dir", "no_cuda", "tokenizer")
 # Methods that overwrite arguments, also with their own defaults; and the parameters they rename.
 SETTERS = {
     "set_training": "learning_rate=5e-5, batch_size=8, weight_decay=0, num_epochs=3, "
-    "max_steps=-1, gradient_accumulation_steps=1",
+    "max_steps=-1, gradient_accumulation_steps=1, seed=42",
     "set_optimizer": "name='adamw_torch', learning_rate=5e-5, weight_decay=0, beta1=0.9, "
     "beta2=0.999",
     "set_lr_scheduler": "name='linear', num_epochs=3, max_steps=-1, *, warmup_steps=0",
@@ -95,7 +94,10 @@ class TrainerArguments:
         self.is_trl = trainer.name.startswith(("trl", "unsloth"))
         self._defaults: dict[str, object] = dict(DEFAULTS)
         if self.made.short_name.endswith("Config") if self.made else self.is_trl:
-            self._defaults |= TRL_DEFAULTS | (SFT_DEFAULTS if self.method == "SFT" else {})
+            self._defaults |= TRL_DEFAULTS
+            if self.method == "SFT":
+                has_own = program.environment.has(SFT_RATE)
+                self._defaults["learning_rate"] = 2e-5 if has_own else DEFAULTS["learning_rate"]
             sources = (unit.source for unit in program.trace.units)
             if any(re.search(r"(?m)^\s*(from|import) unsloth\b", each) for each in sources):
                 self._defaults |= UNSLOTH_DEFAULTS

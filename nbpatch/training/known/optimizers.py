@@ -21,13 +21,13 @@ UNLISTED = OptimizerKind("other", "params, lr, *, weight_decay")
 OPTIMIZERS = {
     "Adam": ADAM,
     "AdamW": ADAMW,
-    "transformers.AdamW": ADAM,
+    "transformers.AdamW": OptimizerKind("adam", ADAM.signature.replace("1e-8", "1e-6")),
     "RAdam": ADAM,
     "NAdam": OptimizerKind("adam", ADAM.signature.replace("1e-3", "2e-3")),
     "Adamax": OptimizerKind("adam", ADAM.signature.replace("1e-3", "2e-3")),
     "SparseAdam": OptimizerKind("adam", "params, lr=1e-3, betas=(0.9, 0.999)"),
     "SGD": SGD,
-    "ASGD": OptimizerKind("sgd", "params, lr=1e-2, lambd=0, alpha=0, t0=0, weight_decay=0"),
+    "ASGD": OptimizerKind("sgd", "params, lr=1e-2, lambd=1e-4, alpha=0.75, t0=1e6, weight_decay=0"),
     "Adagrad": OptimizerKind("adagrad", "params, lr=1e-2, lr_decay=0, weight_decay=0"),
     "Adadelta": OptimizerKind("adadelta", "params, lr=1.0, rho=0.9, eps=1e-6, weight_decay=0"),
     "RMSprop": OptimizerKind(
@@ -50,7 +50,7 @@ OPTIMIZERS = {
     "SGD8bit": SGD,
     # timm
     "AdamP": ADAM,
-    "AdaBelief": ADAM,
+    "AdaBelief": OptimizerKind("adam", ADAM.signature.replace("1e-8", "1e-16")),
     "Lamb": OptimizerKind("lamb", "params, lr=1e-3, *, betas=(0.9, 0.999), weight_decay"),
     "create_optimizer_v2": OptimizerKind(
         "other", "model_or_params, opt, lr, weight_decay=0.0, momentum=0.9"

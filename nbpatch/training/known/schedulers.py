@@ -60,7 +60,7 @@ SCHEDULERS = {
         "eta_min / base + (1 - eta_min / base) * 0.5 * (1 + cos(pi * step / T_max))",
         chainable=True,
     ),
-    "CosineAnnealingWarmRestarts": SchedulerKind("cosine", "optimizer"),
+    "CosineAnnealingWarmRestarts": SchedulerKind("cosine", "optimizer, T_0, T_mult=1, eta_min=0.0"),
     "ReduceLROnPlateau": SchedulerKind("plateau", "optimizer", chainable=True),
     "OneCycleLR": SchedulerKind(
         "onecycle",
