@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import ast
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from typing import Generic, NoReturn, TypeVar
 
 from nbpatch.analysis.operators import plain
 from nbpatch.analysis.values import Call, NewLiteral, Value
 from nbpatch.change.editor import Editor
+from nbpatch.change.resuming import keep_resuming
 from nbpatch.change.schedule.goal import Goal, Request
 from nbpatch.model.errors import Refusal
 from nbpatch.model.problem import Note
@@ -79,6 +80,10 @@ class Changer(ABC, Generic[ChangedRun]):
             setting.reason or "the run has no such setting",
             f"Change it where that code is, or leave {name} out of the recipe.",
         )
+
+    def keep_resuming(self, changed: Set[str], replaces: bool) -> None:
+        """Keep an old checkpoint from bringing back what `changed`, or a decay that is replaced."""
+        keep_resuming(self.run, changed, replaces, self.editor)
 
     def option(self, keyword: str) -> Value:
         """One of the framework's own options, for the `option` step."""

@@ -7,7 +7,7 @@ loads only what it has learned, and each scheduler is stepped to the point that 
 from __future__ import annotations
 
 import ast
-from collections.abc import Collection
+from collections.abc import Set
 from dataclasses import dataclass
 
 from nbpatch.analysis.moments import Frame
@@ -29,12 +29,8 @@ from nbpatch.training.loop.training_loop import TrainingLoop
 from nbpatch.training.run import Run
 from nbpatch.training.schedule.schedule import Part, Schedule
 
-_SAVED_SETTINGS = {LR, WEIGHT_DECAY, BETAS, *CURVE_SETTINGS}
-_STALE = (
-    "the run resumes from a checkpoint. One saved before this patch brings back its own rate and "
-    "schedule. To go on from one, change those in its optimizer's and scheduler's state. A "
-    "scheduler that it does not hold starts again."
-)
+SAVED_SETTINGS = {LR, WEIGHT_DECAY, BETAS, *CURVE_SETTINGS}
+CALLBACK = "ResumeWithNewSettings"  # what a framework's trainer gets
 _LATE_START = (
     "the loop may start part of the way through, and the new schedule would then start from its "
     "beginning. Save and load the optimizer's and the scheduler's state."
@@ -43,6 +39,7 @@ _NO_POSITION = (
     "the run resumes from a checkpoint, and where it then stands cannot be told, so its schedule "
     "would start again. Save and load the scheduler's state."
 )
+_NO_COUNT = "the steps that it has behind it cannot be counted"
 _MID_EPOCH = (
     "the run can resume in the middle of an epoch, and the schedule catches up by whole epochs "
     "only. Add the steps of the batches that are skipped here to its catch-up loop."
@@ -50,9 +47,8 @@ _MID_EPOCH = (
 _MOMENTS_ONLY = "this now loads only what the optimizer has learned, so that the new settings hold."
 
 
-def keep_resuming(run: Run, changed: Collection[str], replaces: bool, editor: Editor) -> None:
+def keep_resuming(run: Run, changed: Set[str], replaces: bool, editor: Editor) -> None:
     """For a `set` step that has `changed` these in this round, and perhaps `replaces` the decay."""
-    changed = _SAVED_SETTINGS.intersection(changed)
     if not (place := run.resumes()):
         use = run.loop.uses[0] if run.loop and not changed.isdisjoint(CURVE_SETTINGS) else None
         if use and _may_start_late(loop := use.loops(use.main.moment)[0]):
@@ -60,14 +56,22 @@ def keep_resuming(run: Run, changed: Collection[str], replaces: bool, editor: Ed
         return
     if not (run.loop and any(loads_of(run.program, each.root) for each in run.optimizers)):
         if changed:
-            editor.warn(place, _STALE)
+            warn_of_old_settings(run, "the optimizer is loaded by other code", editor)
         return
     for use, schedule in zip(run.loop.uses, run.loop.schedules, strict=True):
         resumer = _Resumer(run.loop, use, schedule, editor)
-        if changed and not resumer.keep_settings(changed, replaces):
-            editor.warn(place, _STALE)
+        if changed and (why := resumer.keep_settings(changed, replaces)):
+            warn_of_old_settings(run, why, editor)
         elif not editor.edits and not resumer.catch_up():
             editor.warn(place, _NO_POSITION)
+
+
+def warn_of_old_settings(run: Run, why: str, editor: Editor) -> None:
+    editor.warn(
+        run.resumes(),
+        f"a checkpoint saved before this patch will not go on under the new settings, as {why}. "
+        "To use one, change its optimizer's and scheduler's state.",
+    )
 
 
 @dataclass
@@ -82,30 +86,34 @@ class _Resumer:
         self.loads = loads_of(self.program, self.use.optimizer.root)
         self.loops = self.use.loops(self.use.main.moment)
 
-    def keep_settings(self, changed: set[str], replaces: bool) -> bool:
-        """False if the checkpoint will go on overriding them."""
+    def keep_settings(self, changed: Set[str], replaces: bool) -> str:
+        """Gives the reason, if the checkpoint will go on overriding them."""
         reshapes = not changed.isdisjoint(CURVE_SETTINGS)
         if not self.loads or (self._assigns_rate(reshapes) and changed <= {LR, *CURVE_SETTINGS}):
-            return True
+            return ""
         made, parts = self.use.optimizer.call, self.schedule.parts
-        # Other optimizers keep what they have learned in their groups too.
-        is_plain = made and made.name.startswith("torch.optim.") and not self.use.phases[1:]
-        if not (is_plain and all(map(self._is_direct, self.loads))):
-            return False
-        if self.use.optimizer.added_groups or any(map(_has_own_position, parts)):
-            return False
+        if not (made and made.name.startswith("torch.optim.")):
+            return "the optimizer may keep what it has learned beside its rate"
+        if self.use.phases[1:] or not all(map(self._is_direct, self.loads)):
+            return "the optimizer is loaded or trained in several places"
+        if self.use.optimizer.added_groups:
+            return "the optimizer gets more groups as the run goes on"
+        if any(map(_has_own_position, parts)):
+            return "a scheduler that is given last_epoch takes its rates from there"
         gets_new = replaces or reshapes
         counted = [part for part in parts if self._counts_itself(part, gets_new)]
-        for part in (part for part in parts if part not in counted):
-            if not (replaces or (self._can_be_replayed(part) and self._ticks_done(part.pace))):
-                return False
+        for part in (part for part in parts if part not in counted and not replaces):
+            if part.shape == "plateau":
+                return "the schedule follows past losses"
+            if not (self._can_be_replayed(part) and self._ticks_done(part.pace)):
+                return _NO_COUNT
         if gets_new and not (parts and counted == parts) and not self._ticks_done("step"):
-            return False
+            return _NO_COUNT
         for load in self.loads:
             self._load_moments_only(load)
         for part in parts:
             self._unload(part, part in counted, reshapes)
-        return True
+        return ""
 
     def catch_up(self) -> bool:
         """Once the settings are in place. False if a scheduler would start again."""

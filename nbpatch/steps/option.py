@@ -7,18 +7,9 @@ import re
 from dataclasses import dataclass
 from functools import cached_property
 
-from nbpatch.analysis.numeric import sources
 from nbpatch.analysis.operators import plain
-from nbpatch.analysis.values import (
-    UNKNOWN,
-    Call,
-    Default,
-    Instance,
-    NewLiteral,
-    Table,
-    Value,
-    as_call,
-)
+from nbpatch.analysis.values import UNKNOWN, Call, Default, NewLiteral, Value
+from nbpatch.change.callbacks import add_callback, library_callbacks
 from nbpatch.change.changer import Changer, Trainer
 from nbpatch.change.editor import Editor
 from nbpatch.change.shared_code import check_once
@@ -125,10 +116,9 @@ class _Options:
             self.editor.add_import(at, statement)
 
     def _callback(self, trainer: Call, module: str) -> None:
-        wanted, given = self._wanted, trainer.argument_or("callbacks", None, None)
+        wanted = self._wanted
         name = ast.unparse(wanted.func)
-        held = (as_call(root) for root in sources(given, lambda root: isinstance(root, Call)))
-        alike = [call for call in held if call and call.short_name == name]
+        alike = [call for call in library_callbacks(trainer) if call.short_name == name]
         present = next((c for c in alike if not _is_given(c.keywords.get(self.step.beside))), None)
         for call in alike:
             # One that stays beside the new one matters only if it shares a switch with it.
@@ -147,34 +137,8 @@ class _Options:
                     self._set(present.argument_or(keyword.arg, None, None), code)
             return
         self.editor.add_import(trainer.moment, f"from {module} import {name}")
-        if isinstance(given, Default):
-            self.editor.add_argument(trainer, "callbacks", f"[{self._callback_code}]")
-        else:
-            listed = ", ".join([*self._items(given), self._callback_code])
-            self.editor.replace(given, f"[{listed}]")
-
-    def _items(self, given: Value) -> list[str]:
-        """The code for the callbacks that the trainer has."""
-        if given.moment and isinstance(given.node, ast.expr):
-            source, node = given.moment.unit.source, given.node
-            texts = [
-                ast.get_source_segment(source, each) or ""
-                for each in (node.elts if isinstance(node, ast.List) else [node])
-            ]
-            if given.known is None:
-                return []
-            is_one = isinstance(given.root, Instance) or _makes_a_callback(given)
-            if (isinstance(node, ast.List) and "#" not in given.text) or is_one:
-                return texts
-            if isinstance(given.root, Table) and not isinstance(node, ast.List):
-                return [f"*{texts[0]}"]
-        raise self._refusal("its callbacks cannot be traced", "Pass them as a list, and try again.")
+        add_callback(self.editor, trainer, self._callback_code)
 
 
 def _is_given(value: Value | None) -> bool:
     return bool(value and value.known not in (None, False))
-
-
-def _makes_a_callback(value: Value) -> bool:
-    call = as_call(value)
-    return bool(call and call.short_name[:1].isupper())

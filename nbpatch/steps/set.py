@@ -11,7 +11,7 @@ from nbpatch.analysis.codegen import CodeWriter, spell
 from nbpatch.analysis.values import Const, NewLiteral
 from nbpatch.change.auto_rate import auto_rate
 from nbpatch.change.editor import Editor
-from nbpatch.change.resuming import keep_resuming
+from nbpatch.change.resuming import SAVED_SETTINGS
 from nbpatch.change.schedule.auto_warmup import KEPT
 from nbpatch.change.schedule.goal import Goal, Request, Share
 from nbpatch.frameworks.registry import changer_for
@@ -76,7 +76,8 @@ class _Setter:
             if blocked:
                 raise blocked
             self._read_back(wanted)
-        keep_resuming(self.run, self.changed, bool(request.shape), self.editor)
+        saved = self.changed & SAVED_SETTINGS
+        changer_for(self.run, self.editor).keep_resuming(saved, bool(request.shape))
         names = [name for name in self.step.settings if name not in LENGTH_SETTINGS]
         outcomes = [self._outcome(name, goal) for name in names]
         if request.changes_decay and request.shape != "constant":

@@ -80,6 +80,65 @@ for epoch in range(EPOCHS):
 PLAIN_LOOPS = {"top level": TOP_LEVEL, "functions": IN_FUNCTIONS, "class": IN_A_CLASS}
 LOOPS = {**PLAIN_LOOPS, "scaled windows": SCALED_WINDOWS}
 STEPS = {**dict.fromkeys(PLAIN_LOOPS, 30), "scaled windows": 12}
+BREAK = """
+calls = []
+def interrupt(*_):
+    calls.append(1)
+    if len(calls) == BREAK_AT:
+        raise InterruptedError
+model.register_forward_hook(interrupt)
+"""
+TRAINER = (
+    SETUP
+    + """
+from transformers import Trainer, TrainingArguments
+
+class Wrapped(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.net = model
+
+    def forward(self, x, labels):
+        logits = self.net(x)
+        types.add(logits.dtype)
+        return {"loss": F.cross_entropy(logits, labels)}
+
+types = set()
+train = [{"x": x, "labels": y} for x, y in zip(inputs, labels)]
+dev = [{"x": x, "labels": 1 - y} for x, y in zip(inputs, labels)]
+args = TrainingArguments(
+    "out", learning_rate=RATE, num_train_epochs=6, logging_steps=5, use_cpu=True, report_to=[]
+)
+trainer = Trainer(Wrapped(), args, train_dataset=train, eval_dataset=dev)
+trainer.train()
+"""
+)
+LIGHTNING = (
+    SETUP
+    + """
+import lightning as L
+
+class Module(L.LightningModule):
+    def __init__(self):
+        super().__init__()
+        self.net = model
+
+    def training_step(self, batch, index):
+        logits = self.net(batch[0])
+        types.add(logits.dtype)
+        return F.cross_entropy(logits, batch[1])
+
+    def validation_step(self, batch, index):
+        self.log("val_loss", F.cross_entropy(self.net(batch[0]), 1 - batch[1]))
+
+    def configure_optimizers(self):
+        return torch.optim.AdamW(self.parameters(), lr=RATE)
+
+types = set()
+trainer = L.Trainer(max_epochs=6, accelerator="cpu", logger=False, enable_progress_bar=False)
+trainer.fit(Module(), loader, loader)
+"""
+)
 
 
 def program(loop, before="", optimizer=OPTIMIZER):

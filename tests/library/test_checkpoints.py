@@ -9,16 +9,8 @@ import torch
 from tests.harness.patching import applied, apply, patched, refused
 from tests.harness.recording import weights
 from tests.harness.running import execute
-from tests.library.programs import LOOPS, OPTIMIZER, SETUP, TOP_LEVEL, program
+from tests.library.programs import BREAK, LOOPS, OPTIMIZER, SETUP, TOP_LEVEL, program
 
-BREAK = """
-calls = []
-def interrupt(*_):
-    calls.append(1)
-    if len(calls) == BREAK_AT:
-        raise KeyboardInterrupt
-model.register_forward_hook(interrupt)
-"""
 ON_STEPS = """
 for step in range(25):
     rows = torch.randint(40, (4,))
@@ -34,7 +26,7 @@ def test_a_resumed_run_matches_an_unbroken_one(loop):
     scheduled = patched("linear-decay", shuffled)
     unbroken = execute(scheduled, BREAK_AT=0)
     code = patched("checkpoint-resume", scheduled, every=10)
-    with pytest.raises(KeyboardInterrupt):
+    with pytest.raises(InterruptedError):
         execute(code, BREAK_AT=15)
     resumed = execute(code, BREAK_AT=0)
     assert 0 < len(resumed.updates) < len(unbroken.updates)
@@ -43,7 +35,7 @@ def test_a_resumed_run_matches_an_unbroken_one(loop):
 
 
 def cut_and_resumed(code, at=25):
-    with pytest.raises(KeyboardInterrupt):
+    with pytest.raises(InterruptedError):
         execute(code, BREAK_AT=at)
     return execute(code, BREAK_AT=0)
 

@@ -11,59 +11,8 @@ from tests.harness.expectations import assert_clipped, assert_schedule
 from tests.harness.patching import patched, refused
 from tests.harness.recording import weights
 from tests.harness.running import execute
-from tests.library.programs import SETUP, program
+from tests.library.programs import LIGHTNING, TRAINER, program
 
-TRAINER = (
-    SETUP
-    + """
-from transformers import Trainer, TrainingArguments
-
-class Wrapped(nn.Module):
-    def __init__(self):
-        super().__init__()
-        self.net = model
-
-    def forward(self, x, labels):
-        logits = self.net(x)
-        types.add(logits.dtype)
-        return {"loss": F.cross_entropy(logits, labels)}
-
-types = set()
-train = [{"x": x, "labels": y} for x, y in zip(inputs, labels)]
-dev = [{"x": x, "labels": 1 - y} for x, y in zip(inputs, labels)]
-args = TrainingArguments(
-    "out", learning_rate=RATE, num_train_epochs=6, logging_steps=5, use_cpu=True, report_to=[]
-)
-trainer = Trainer(Wrapped(), args, train_dataset=train, eval_dataset=dev)
-trainer.train()
-"""
-)
-LIGHTNING = (
-    SETUP
-    + """
-import lightning as L
-
-class Module(L.LightningModule):
-    def __init__(self):
-        super().__init__()
-        self.net = model
-
-    def training_step(self, batch, index):
-        logits = self.net(batch[0])
-        types.add(logits.dtype)
-        return F.cross_entropy(logits, batch[1])
-
-    def validation_step(self, batch, index):
-        self.log("val_loss", F.cross_entropy(self.net(batch[0]), 1 - batch[1]))
-
-    def configure_optimizers(self):
-        return torch.optim.AdamW(self.parameters(), lr=RATE)
-
-types = set()
-trainer = L.Trainer(max_epochs=6, accelerator="cpu", logger=False, enable_progress_bar=False)
-trainer.fit(Module(), loader, loader)
-"""
-)
 ACCELERATE = program(
     """
 from accelerate import Accelerator
@@ -79,20 +28,8 @@ for epoch in range(EPOCHS):
             optimizer.zero_grad()
 """
 )
+pytestmark = pytest.mark.usefixtures("fresh_frameworks")
 both = pytest.mark.parametrize("code", [TRAINER, LIGHTNING], ids=["transformers", "lightning"])
-
-
-@pytest.fixture(autouse=True)
-def fresh_frameworks(monkeypatch):
-    """They keep their settings in shared state and in the environment."""
-    import os
-
-    from accelerate.state import AcceleratorState, GradientState
-
-    monkeypatch.setattr(os, "environ", os.environ.copy())
-    yield
-    AcceleratorState._reset_state(reset_partial_state=True)
-    GradientState._reset_state()
 
 
 @both

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 
 from nbpatch.analysis.values import NewLiteral, Value
 from nbpatch.change.accumulation import warn_of_step_limit
 from nbpatch.change.changer import Setters, Trainer
 from nbpatch.change.own_optimizer import OwnOptimizerChanger
 from nbpatch.frameworks.lightning.read import FitRun
+from nbpatch.frameworks.lightning.resuming import keep_new_settings
 from nbpatch.frameworks.lightning.schedule import ModuleHost
 from nbpatch.model.errors import Refusal
 from nbpatch.model.settings import ACCUMULATION, LR, MAX_GRAD_NORM, PRECISION
@@ -55,6 +56,10 @@ class FitChanger(OwnOptimizerChanger[FitRun]):
         if name == LR and self.editor.edits[count:] and self.run.setting(LR).status == "unknown":
             for search in self.run.program.calls("lr_find", "tune"):
                 self.editor.warn(search.place, "the rate that lr_find suggests is no longer used.")
+
+    def keep_resuming(self, changed: Set[str], replaces: bool) -> None:
+        if changed and self.run.resumes():
+            keep_new_settings(self.run, replaces, CALLBACK_MODULES[self.run.package], self.editor)
 
     def option(self, keyword: str) -> Value:
         return self.run.argument(keyword)

@@ -37,6 +37,7 @@ PACES: dict[object, Pace] = {"step": "step", "epoch": "epoch"}
 # What a tuner overwrites on the module.
 TUNED = {"lr_find": ("lr", "learning_rate"), "scale_batch_size": ("batch_size",)}
 TUNER_FLAGS = {"auto_lr_find": "lr_find", "auto_scale_batch_size": "scale_batch_size"}
+OLD_RESUME_KEYWORD = "resume_from_checkpoint"  # the trainer's, in Lightning 1
 
 # Where modules set the rate, or step a scheduler, by hand.
 RATE_HOOKS = (
@@ -238,7 +239,7 @@ class FitRun(OwnOptimizerRun):
         return [self.module]
 
     def resumes(self) -> Place | None:
-        path = self.call.keywords.get("ckpt_path")
+        path = self.call.argument("ckpt_path", 4) or self.trainer.keywords.get(OLD_RESUME_KEYWORD)
         return self.call.place if path and path.known is not None else None
 
     def argument(self, keyword: str, default: object = None) -> Value:

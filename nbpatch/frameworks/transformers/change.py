@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from dataclasses import replace
 
 from nbpatch.analysis.codegen import spell
@@ -15,6 +15,7 @@ from nbpatch.change.schedule.peak import set_peak
 from nbpatch.change.smoothing import set_smoothing
 from nbpatch.frameworks.transformers.read import TrainerRun
 from nbpatch.frameworks.transformers.reschedule import Rescheduler
+from nbpatch.frameworks.transformers.resuming import keep_new_settings
 from nbpatch.model.errors import Refusal
 from nbpatch.model.problem import Note
 from nbpatch.model.settings import ACCUMULATION, BETAS, LABEL_SMOOTHING, LR
@@ -45,6 +46,10 @@ class TrainerChanger(Changer[TrainerRun]):
     def reschedule(self, request: Request) -> Goal:
         self._need_arguments()
         return Rescheduler(self).reschedule(request)
+
+    def keep_resuming(self, changed: Set[str], replaces: bool) -> None:
+        if self.run.resumes():
+            keep_new_settings(self.run, changed, replaces, self.editor)
 
     def _need_arguments(self) -> None:
         if not self.run.arguments.given:
