@@ -5,7 +5,16 @@ from __future__ import annotations
 import ast
 from functools import partial
 
-from nbpatch.analysis import classes, effects, expressions, external, members, standard, statements
+from nbpatch.analysis import (
+    classes,
+    deferral,
+    effects,
+    expressions,
+    external,
+    members,
+    standard,
+    statements,
+)
 from nbpatch.analysis.machine import Activation, Machine
 from nbpatch.analysis.memory import Scope
 from nbpatch.analysis.moments import Frame, Moment
@@ -89,12 +98,12 @@ def _call_function(
             effects.invalidate(machine, [machine.view(function.scope.module)], reason)
         elif repeats == 1 and machine.possible:
             again = partial(_enter, machine, function, _blurred(machine, arguments, reason), node)
-            effects.rehearse(machine, again, reason, lasts=False)
+            deferral.rehearse(machine, again, reason, lasts=False)
     elif not machine.library.can_skip_call(machine, function):
         if not function.wrapper:
             return _enter(machine, function, arguments, node)
         reason = f"the decorator {function.wrapper} may change it"
-        with effects.deferred(machine, function.node, reason, lasts=False):
+        with deferral.deferred(machine, function.node, reason):
             result = _enter(machine, function, _blurred(machine, arguments, reason), node)
         return Alias(effects.doubt(machine, result, reason), node, machine.moment)
     return external.record(machine, callee, arguments, node)
@@ -116,8 +125,9 @@ def _enter(
     if not function.is_resumed:
         return _run(machine, function, arguments, node)
     reason = f"{getattr(function.node, 'name', 'a generator')} may change it whenever it is resumed"
-    with effects.deferred(machine, node or function.node, reason) as region:
-        result = _run(machine, function, arguments, node)
+    run = partial(_run, machine, function, arguments, node)
+    with deferral.deferred(machine, node or function.node, reason, run) as region:
+        result = run()
     if isinstance(result.root, Generator):
         result.root.region = region
     return result

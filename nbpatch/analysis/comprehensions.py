@@ -5,8 +5,8 @@ from __future__ import annotations
 import ast
 from contextlib import nullcontext
 
-from nbpatch.analysis import assignments, effects, expressions, loops, members
-from nbpatch.analysis.machine import Machine
+from nbpatch.analysis import assignments, deferral, effects, expressions, loops, members
+from nbpatch.analysis.machine import Machine, Region
 from nbpatch.analysis.memory import Scope
 from nbpatch.analysis.moments import Frame
 from nbpatch.analysis.operators import truth
@@ -32,7 +32,7 @@ def evaluate(machine: Machine, node: Comprehension) -> Value:
             frame = Frame("loop", machine.moment, source)
             with (
                 effects.may_not_run(machine, loops.MAY_NOT_RUN),
-                effects.repeating(machine, node, frame),
+                effects.repeating(machine, Region(node, machine.time, frame)),
                 machine.inside(frame),
             ):
                 turn(clauses, loops.element(machine, source, frame))
@@ -57,16 +57,18 @@ def evaluate(machine: Machine, node: Comprehension) -> Value:
         else:
             collected.append((None, expressions.evaluate(machine, node.elt)))
 
+    def run() -> None:
+        with machine.within(machine.unit, scope):
+            generate(node.generators, first)
+
     scope = Scope(machine.tick(), machine.scope)
     scope.is_comprehension = True
     is_lazy = isinstance(node, ast.GeneratorExp)
     is_kept = is_lazy and getattr(machine.moment.statement, "value", None) is node
     reason = "a generator expression may change it whenever it is resumed"
-    with (
-        effects.deferred(machine, node, reason, is_kept) if is_lazy else nullcontext(),
-        machine.within(machine.unit, scope),
-    ):
-        generate(node.generators, first)
+    again = run if is_kept else None
+    with deferral.deferred(machine, node, reason, again) if is_lazy else nullcontext():
+        run()
     table = machine.table("dict" if isinstance(node, ast.DictComp) else "list", (), node)
     for index, (key, value) in enumerate(collected):
         if key and is_open:  # it may be left out, and so override nothing

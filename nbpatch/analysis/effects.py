@@ -2,19 +2,17 @@
 
 Unknown code may change any object that it can get at (`invalidate`). Code that may not run, or not
 to its end, leaves either the old value or the new (`maybe`). Code that runs at some other time may
-write at any time (`deferred`). Numbers become unknown; objects keep their identity.
+write at any time (`deferral`). Numbers become unknown; objects keep their identity.
 """
 
 from __future__ import annotations
 
-import ast
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from contextlib import contextmanager
 
 from nbpatch.analysis import aliases
 from nbpatch.analysis.machine import Changes, Machine, Region, is_resolved, merge
 from nbpatch.analysis.memory import Store
-from nbpatch.analysis.moments import Frame
 from nbpatch.analysis.numeric import counters
 from nbpatch.analysis.operators import is_scalar, plain
 from nbpatch.analysis.values import (
@@ -84,8 +82,8 @@ def maybe(store: Store, old: Value | None, new: Value | None, reason: str) -> Va
     """What a store holds if `new` may or may not have replaced `old`."""
     if old and new and old is not new:
         root = new.root
-        if counters(new):  # unknown already, and the loop's formula is worth keeping
-            return new
+        if root.constant is UNKNOWN and counters(root):
+            return new  # unknown already, and the loop's formula is worth keeping
         is_object = isinstance(root, Choice | Holder) and getattr(root, "is_object", True)
         if not (is_object or is_resolved(root)):
             return Barrier(new)  # such as a tensor: following both would only blur its history
@@ -137,62 +135,10 @@ def may_not_run(machine: Machine, reason: str) -> Iterator[None]:
 
 
 @contextmanager
-def repeating(
-    machine: Machine, node: ast.AST | None, loop: Frame | None = None
-) -> Iterator[Region]:
-    region = Region(node, machine.time, loop)
+def repeating(machine: Machine, region: Region) -> Iterator[None]:
     machine.regions.append(region)
     try:
-        yield region
+        yield
     finally:
         machine.regions.pop()
         region.active = False
-
-
-@contextmanager
-def deferred(
-    machine: Machine, node: ast.AST | None, reason: str, lasts: bool = True
-) -> Iterator[Region]:
-    """Code that runs any number of times: from now on if it `lasts`, or else only now."""
-    mark, start = len(machine.journal), machine.time
-    with may_not_run(machine, reason):
-        with repeating(machine, node) as region:
-            yield region
-        region.active = lasts
-        for store, key in replaced_since(machine, mark, start) if lasts else ():
-            _make_volatile(machine, store, key, store.current.get(key), reason)
-
-
-def _make_volatile(
-    machine: Machine, store: Store, key: Hashable, value: Value | None, reason: str
-) -> None:
-    is_library_object = value and getattr(value.root, "is_object", getattr(value.root, "base", 0))
-    if machine.possible and not is_library_object:
-        if value and any(root.is_own or root.holds for root in value.alternatives):
-            fresh = any_of(machine, [value], reason)  # each run may make another object
-            value = Choice(fresh, value, fresh, None)
-        store.volatile = {**(store.volatile or {}), key: (value, reason)}
-
-
-def rehearse(machine: Machine, action: Callable[[], object], reason: str, lasts: bool) -> None:
-    """Account for what code may write, but leave what it does out of the trace."""
-    lengths = [len(events) for events in machine.trace.events()]
-    possible, jumps = machine.possible, len(machine.jumps)
-
-    def run() -> None:
-        machine.possible = possible
-        action()
-
-    _, changes = machine.arm(Frame("branch", machine.moment, Unknown("")), False, run)
-    del machine.jumps[jumps:]
-    for events, length in zip(machine.trace.events(), lengths, strict=True):
-        del events[length:]
-    for (store, key), new in changes.items():
-        old = store.current.get(key)
-        if old and new and old.root is new.root and not new.barrier:
-            continue
-        # It may run more than once, so a number that it leaves is not the only other one.
-        new = new and blur(machine, new, reason)
-        machine.write(store, key, maybe(store, old, new, reason))
-        if lasts:
-            _make_volatile(machine, store, key, new, reason)

@@ -252,6 +252,8 @@ def _yield(machine: Machine, node: ast.Yield | ast.YieldFrom) -> Value:
         value = Op("each", (value,), node, machine.moment)
     if machine.stack:
         machine.stack[-1].yields.append((machine.moment, value))
+    if machine.lasting:
+        machine.lasting.yielded = machine.time
     return machine.unknown("it is sent into a generator", node)
 
 

@@ -7,7 +7,7 @@ import builtins
 import re
 from functools import partial
 
-from nbpatch.analysis import aliases, calls, containers, effects, files, hooks
+from nbpatch.analysis import aliases, calls, containers, deferral, effects, files, hooks
 from nbpatch.analysis.machine import Machine
 from nbpatch.analysis.moments import Frame
 from nbpatch.analysis.values import (
@@ -131,8 +131,10 @@ def _call_back(machine: Machine, made: Call, callback: Value, is_known: bool) ->
     is_called = Frame(
         "branch", machine.moment, machine.unknown(f"{_name(made)} decides when it runs")
     )
-    with effects.deferred(machine, made.node, reason, not at_once), machine.inside(is_called):
-        result = calls.call(machine, callback, arguments)
+    run = partial(calls.call, machine, callback, arguments)
+    again = None if at_once else run
+    with deferral.deferred(machine, made.node, reason, again), machine.inside(is_called):
+        result = run()
     if not is_known:
         made.holds += (callback, *aliases.aliased(machine, [result]))
 
@@ -162,4 +164,4 @@ def may_run_later(machine: Machine, function: Function | Instance, reason: str) 
         if machine.possible:
             machine.rehearsed.add(function)
         action = partial(calls.call, machine, function, Arguments([], {}, open=True))
-        effects.rehearse(machine, action, reason, lasts=True)
+        deferral.rehearse(machine, action, reason, lasts=True)

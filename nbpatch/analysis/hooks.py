@@ -6,7 +6,7 @@ import ast
 import re
 from functools import partial
 
-from nbpatch.analysis import calls, effects, members
+from nbpatch.analysis import calls, deferral, effects, members
 from nbpatch.analysis.machine import Machine
 from nbpatch.analysis.values import (
     UNKNOWN,
@@ -46,6 +46,8 @@ def run(machine: Machine, owner: Value, name: str, *args: Value) -> Value | None
 def intercepts(member: Value) -> bool:
     """Whether a member of a class comes before an instance's own attribute."""
     root = member.root
+    if isinstance(root, Choice):
+        return any(map(intercepts, root.leaves))
     if isinstance(root, Instance):
         return bool(root.cls and root.cls.find("__set__"))
     return isinstance(root, Function) and "property" in root.decorators
@@ -82,7 +84,9 @@ def set_plain_attribute(machine: Machine, owner: Value, name: Value, value: Valu
     cls = root.cls if isinstance(root, Instance) else None
     member = cls.find(key) if cls and key is not UNKNOWN else None
     if member and intercepts(member):
-        if not isinstance(member.root, Function):
+        if isinstance(member.root, Choice):
+            effects.invalidate(machine, [owner], f"a hook for {key} may change it")
+        elif not isinstance(member.root, Function):
             run(machine, member, "__set__" if value else "__delete__", owner, *given)
         elif accessor := member.root.accessors.get("setter" if value else "deleter"):
             calls.call(machine, accessor, Arguments([owner, *given]))
@@ -117,6 +121,12 @@ def _through_hook(machine: Machine, owner: Value, name: str, *args: Value) -> bo
 def _set(machine: Machine, owner: Value, index: Value, value: Value | None) -> None:
     root = owner.root
     is_list = isinstance(root, Table) and root.kind == "list"
+    takes_any_key = root.is_own and not (is_list or getattr(root, "cls", None))
+    is_there = root.is_own and isinstance(root, Holder) and index.known in root.store.current
+    is_frozen = getattr(root, "is_tuple", False) or (
+        isinstance(root, Instance) and root.cls and root.cls.is_record
+    )
+    machine.risks += bool(is_frozen or not (is_there or (value and takes_any_key)))
     if value:
         members.set_member(machine, owner, index.known, value)
     elif isinstance(root, Holder) and index.known is not UNKNOWN and not is_list:
@@ -149,7 +159,7 @@ def escape(machine: Machine, *roots: Value) -> None:
             for name, method in _called_implicitly(root.cls):
                 reason = f"{root.cls.name}.{name} may change it"
                 arguments = Arguments([root], {}, open=True)
-                effects.rehearse(
+                deferral.rehearse(
                     machine, partial(calls.call, machine, method, arguments), reason, True
                 )
 

@@ -9,7 +9,7 @@ from contextlib import nullcontext
 from functools import partial
 
 from nbpatch.analysis import assignments, effects, expressions, hooks, statements, stores
-from nbpatch.analysis.machine import Machine
+from nbpatch.analysis.machine import Machine, Region
 from nbpatch.analysis.moments import Frame
 from nbpatch.analysis.operators import is_scalar
 from nbpatch.analysis.values import (
@@ -97,7 +97,7 @@ def _run_once(
     first, mark = len(machine.jumps), len(machine.journal)
     with (
         nullcontext() if is_entered else effects.may_not_run(machine, MAY_NOT_RUN),
-        effects.repeating(machine, node, frame),
+        effects.repeating(machine, Region(node, machine.time, frame)),
     ):
         for name in dict.fromkeys(_assigned_names(node.body)):
             scope = machine.scope.outer.get(name, machine.scope)

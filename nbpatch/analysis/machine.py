@@ -48,14 +48,31 @@ class Activation:
     yields: list[tuple[Moment, Value]] = field(default_factory=list)
 
 
+@dataclass
+class Rerun:
+    """How to run code that was handed over at `moment` once more."""
+
+    action: Callable[[], object]
+    moment: Moment
+    reason: str
+
+
 @dataclass(eq=False)
 class Region:
-    """Code that is traced once but may run again while it is `active`: a loop, or a callback."""
+    """Code that is traced once but may run again while it is `active`: a loop, or a callback.
+
+    Code that stays active after its end has a `rerun`, and keeps all its `writes` to what other
+    code can see: whatever is older than its start, or than its last `yield`.
+    """
 
     node: ast.AST | None
     start: int
     loop: Frame | None = None
+    is_traced: bool = True  # or only rehearsed
     active: bool = True
+    rerun: Rerun | None = None
+    yielded: int = 0
+    writes: dict[tuple[Store, Hashable], list[Value | None]] = field(default_factory=dict)
 
 
 class Machine:
@@ -74,10 +91,12 @@ class Machine:
         self.scope = self.main = modules.new_scope("__main__")
         self.path: tuple[Frame, ...] = ()
         self.live = True
-        self.possible = True  # like `live`, but it stays so in `effects.rehearse`
+        self.possible = True  # like `live`, but it stays so in `deferral.rehearse`
         self.moment = Moment(self.unit, ast.Pass(), self.scope, (), 0, True)
         self.stack: list[Activation] = []
         self.regions: list[Region] = []
+        self.lasting: Region | None = None  # the innermost of them that will stay active
+        self.due: list[Region] = []  # see `deferral.catch_up`
         self.jumps: list[tuple[str, int]] = []  # `return`, `break` or `continue`, and when
         self.journal: list[tuple[Store, Hashable, Value | None]] = []
         self.counters: dict[tuple[Store, Hashable], Counter] = {}
@@ -111,6 +130,10 @@ class Machine:
         old = store.current.get(key)
         if store.watchers and self.possible and key in store.watchers:
             self._outdate(store.watchers, key, old, value)
+        if (region := self.lasting) and store.born <= max(region.start, region.yielded):
+            shown = [] if store.born <= region.start else [old]
+            if self.possible:
+                region.writes.setdefault((store, key), shown).append(value)
         self.journal.append((store, key, old))
         store.put(key, value, self.tick())
 
@@ -129,9 +152,16 @@ class Machine:
                 continue
             if reading:
                 reading.barrier = True
-            if not reading or (is_resolved(reading) and not (new and _equal(reading, new))):
+            is_equal = reading and new and _equal(reading, new)
+            is_wrong = not reading or (is_resolved(reading) and not is_equal)
+            if is_equal or region.rerun:  # the next write may matter too
+                watchers.setdefault(key, []).append((region, reading))
+            if is_wrong and region.is_traced:
                 reason = new.reason if isinstance(new, Unknown) else ""
                 self.unstable.setdefault((region.node, key), reason)
+            is_object = new and any(root.is_own for root in new.alternatives)
+            if region.rerun and (is_object or (is_wrong and not region.is_traced)):
+                self.due.append(region)
 
     def table(
         self,

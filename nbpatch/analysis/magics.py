@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable
 from dataclasses import replace
 
-from nbpatch.analysis import dynamic, effects, members
+from nbpatch.analysis import deferral, dynamic, effects, members
 from nbpatch.analysis.machine import Machine
 from nbpatch.analysis.memory import Scope
 from nbpatch.analysis.values import Value
@@ -62,7 +62,7 @@ def run_python_cell(machine: Machine, code: CellCode, run: Callable[[], None]) -
         return run()
     with (
         machine.within(machine.unit, Scope(machine.tick(), machine.scope)),
-        effects.deferred(machine, code.tree, "%%timeit may change it", lasts=False),
+        deferral.deferred(machine, code.tree, "%%timeit may change it"),
     ):
         return run()
 
@@ -84,7 +84,7 @@ def run_magic(machine: Machine, magic: Magic) -> None:
                 _start(machine, number, is_run=False)
     elif magic.name == "timeit":
         code, scope = OPTIONS.sub("", magic.text, count=1), Scope(machine.tick(), machine.scope)
-        effects.rehearse(machine, lambda: dynamic.run_text(machine, code, scope), reason, False)
+        deferral.rehearse(machine, lambda: dynamic.run_text(machine, code, scope), reason, False)
     elif magic.name in ("load", "recall") or (magic.name, magic.text.strip()) == ("store", "-r"):
         dynamic.invalidate_all(machine, machine.main, reason)
     elif magic.name not in HARMLESS and (magic.name != "store" or magic.text.startswith("-r")):

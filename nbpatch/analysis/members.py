@@ -6,6 +6,7 @@ import ast
 import builtins
 import math
 from collections.abc import Callable, Hashable
+from functools import partial
 
 from nbpatch.analysis import calls, effects, files, hooks, stores
 from nbpatch.analysis.machine import Machine, is_resolved
@@ -40,6 +41,8 @@ def variable(machine: Machine, name: str, node: ast.AST | None) -> Value:
         return Alias(value, node, machine.moment)
     if name not in BUILTIN_NAMES:
         machine.risks += 1
+        if machine.lasting:  # it may be defined by the time that this code runs
+            stores.read(machine, machine.scope.module, name)
         if machine.live:
             machine.trace.undefined.add(name)
     return Ref(name, node, machine.moment)
@@ -112,6 +115,16 @@ def bind(machine: Machine, member: Value, owner: Value, name: str = "") -> Value
     """What a member of a class comes to when it is read from `owner`."""
     function, holder = member.root, owner.root
     cls = holder.cls if isinstance(holder, Instance) else holder
+    if isinstance(function, Choice) and any(
+        type(each) in (Function, Instance) for each in function.leaves
+    ):
+        arms = (partial(bind, machine, arm, owner, name) for arm in (function.yes, function.no))
+        _, yes, no = machine.fork(function.test, *arms)
+        return (
+            member
+            if (yes, no) == (function.yes, function.no)
+            else Choice(function.test, yes, no, None)
+        )
     if isinstance(function, Instance):
         instance = owner if isinstance(holder, Instance) else Const(None)
         return hooks.run(machine, member, "__get__", instance, cls or owner) or member

@@ -11,8 +11,8 @@ from nbpatch.analysis import (
     classes,
     containers,
     copies,
+    deferral,
     dynamic,
-    effects,
     files,
     hooks,
     loops,
@@ -187,11 +187,16 @@ def _map(invocation: Invocation) -> Value | None:
     is_kept = getattr(machine.moment.statement, "value", None) is invocation.node
     source = sources[0] if len(sources) == 1 else invocation.op("zip", *sources)
     frame, node = Frame("loop", machine.moment, source), invocation.node
-    with effects.deferred(machine, node, "`map` may call code that changes it", is_kept) as region:
-        region.loop = frame
+
+    def run() -> Value:
         with machine.inside(frame):
             given = Arguments([loops.element(machine, each, frame) for each in sources])
-            result = calls.call(machine, function, given)
+            return calls.call(machine, function, given)
+
+    reason = "`map` may call code that changes it"
+    with deferral.deferred(machine, node, reason, run if is_kept else None) as region:
+        region.loop = frame
+        result = run()
     results = machine.table("list", [(0, result)], node, open=True)
     results.mirrors = source
     return results

@@ -14,6 +14,7 @@ from nbpatch.analysis import (
     assignments,
     calls,
     classes,
+    deferral,
     effects,
     expressions,
     functions,
@@ -48,6 +49,8 @@ def run_block(machine: Machine, block: Sequence[ast.stmt]) -> Flow:
             flow = _if(machine, statement, block[index + 1 :] if guards else ())
         else:
             flow = HANDLERS.get(type(statement), _nothing)(machine, statement)
+        if machine.due and machine.possible:
+            deferral.catch_up(machine)
         moment.end = machine.time
         if machine.raising:
             machine.raising, flow = False, "raise"
@@ -136,7 +139,7 @@ def _assert(machine: Machine, node: ast.Assert) -> Flow:
 def _raise(machine: Machine, node: ast.Raise) -> Flow:
     machine.risks += 1
     if node.exc and any(frame.kind in ("try", "with") for frame in machine.path):
-        effects.rehearse(machine, partial(_make_exception, machine, node.exc), RAISED, False)
+        deferral.rehearse(machine, partial(_make_exception, machine, node.exc), RAISED, False)
     return "raise"
 
 

@@ -57,13 +57,13 @@ def _watch(machine: Machine, store: Store, key: Hashable, value: Value | None) -
         varies = why == "" or (not why and value and _is_counted(machine, store, key))
         if varies and region.loop and value and is_scalar(value.root):
             return vary(machine, store, key, region.loop)
-        if why is not None:
-            reason = why or ("it changes as a loop runs" if region.loop else CHANGES_LATER)
-            return _unsettled(machine, value, reason)
         if machine.possible:
             reading = reading or (value and Alias(value, None, None))
             store.watchers = store.watchers or {}
             store.watchers.setdefault(key, []).append((region, reading))
+        if why is not None:
+            reason = why or ("it changes as a loop runs" if region.loop else CHANGES_LATER)
+            return _unsettled(machine, value, reason)
     return reading or value
 
 

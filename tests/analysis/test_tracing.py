@@ -119,6 +119,15 @@ UNKNOWN = [
     CFG + "sorted([c], key=lambda each: each.update(x=2) or 0)\nrate = c['x']",
     "import collections\nc = collections.UserDict()\nc['x'] = 1\nc.update(x=2)\nrate = c['x']",
     "c = threading.local()\nc.lr = 1\nvendor.change([c], 2)\nrate = c.lr",
+    CFG + "def f(): c['x'] = 2\nvendor.register(f)\nc = {'x': 3}\nvendor.fire()\nrate = c['x']",
+    "def f(): c['x'] = 2\nvendor.register([f].pop())\nc = {'x': 3}\nvendor.fire()\nrate = c['x']",
+    CFG + "def f(): OFF and c.update(x=2)\nvendor.register({'hook': f})\nOFF = True\n"
+    "vendor.fire()\nrate = c['x']",
+    CFG + "def g():\n old, c['x'] = c['x'], 2\n yield\n c['x'] = old\nfor _ in g(): rate = c['x']",
+    "def g():\n c = {'x': 1}\n yield c\n c['x'] = 2\nfor c in g(): rate = c['x']",
+    CFG + "g = (c.update(x=2) for _ in (1,))\nc = {'x': 3}\nnext(g)\nrate = c['x']",
+    "rate = 1\ntry:\n (1,)[0] = 0\n rate = 2\nexcept TypeError: pass",
+    "rate = 1\ntry:\n del {}['x']\n rate = 2\nexcept KeyError: pass",
     "a = 1\nfrom vendor import *\nrate = a",
     "rate = 1\nexec(vendor.text('rate = 2'))",
     "rate = 1\nimport __main__\n__main__.rate = 2",
@@ -144,6 +153,11 @@ UNKNOWN = [
 ]
 
 
+ONCE_MISREAD = [
+    *(595, 1396, 4243, 4337, 10009, 10118, 12694, 16326, 16629, 18504, 19209, 19722, 20113, 23133),
+]
+
+
 def program(code):
     return "\n".join([HEAD, code, TRAIN.replace("RATE", "rate")])
 
@@ -160,9 +174,7 @@ def test_a_value_is_unknown_and_is_set_where_it_is_used(code):
 
 
 def test_generated_programs_are_read_and_patched_rightly():
-    results, failures = try_seeds(
-        [*range(150), 595, 1396, 4243, 4337, 10009, 10118, 12694, 18504, 19722]
-    )  # these once failed
+    results, failures = try_seeds([*range(150), *ONCE_MISREAD])
     assert not failures
     assert results["known", "changed"] >= 35, "too few values are followed"
     assert results["known", "refused"] + results["unknown", "refused"] <= 20
