@@ -189,8 +189,12 @@ def _excerpt(content: Any, sources: Mapping[int, str]) -> dict[str, Any]:
 
 
 def _schema_errors(content: dict[str, Any]) -> Counter[tuple[Any, ...]]:
-    from nbformat.validator import iter_validate
+    from nbformat.validator import get_validator, iter_validate
 
     minor = content["nbformat_minor"]
+    # nbformat's default validator takes longer to compile than this one takes to check.
+    validator = get_validator(4, minor, name="jsonschema")  # type: ignore[no-untyped-call]
+    if not list(validator.iter_errors(content)):
+        return Counter()
     errors = iter_validate(content, version=4, version_minor=minor)  # type: ignore[no-untyped-call]
     return Counter((error.validator, *error.absolute_path) for error in errors)
