@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
@@ -26,6 +27,13 @@ from nbpatch.project.processes import (
 Drafter = Callable[..., Draft]
 
 _MANY = 100  # files, for which workers retire and others start
+_FOR_EDITING = (
+    "nbpatch.engine.patch",
+    "nbpatch.steps.set",
+    "nbpatch.edit.cell",
+    "pyflakes.checker",
+)
+_FOR_INSPECTING = ("nbpatch.engine.inspect",)
 _CRASHED = NbpatchError(
     "the process that read it died, perhaps for lack of memory", advice="Try this file alone."
 )
@@ -43,17 +51,19 @@ def patch_files(
     draft = partial(draft_patch, keep_contents=keep_contents, locate=locate)
     follows = any(job.follow for job in jobs)
     writes_at_once = write and not follows
+    use_cache = use_cache and not (writes_at_once or keep_contents)
 
     def key(job: Job) -> str | None:
         return None if job.patcher or job.skip else repr((job, locate))
 
     try:
         results = _map(
-            partial(_patch_file, draft, writes_at_once),
+            partial(_patch_file, draft, writes_at_once, use_cache or follows),
             jobs,
             lambda job: failure(job.path, _CRASHED),
             processes,
-            key if use_cache and not (writes_at_once or keep_contents) else None,
+            key if use_cache else None,
+            _FOR_EDITING,
         )
         if follows:
             yield from _in_turn(draft, write, zip(jobs, results, strict=True))
@@ -70,7 +80,8 @@ def inspect_files(
     def crashed(path: Path) -> Inspection:
         return Inspection(path, error=str(_CRASHED))
 
-    results = _map(_inspect_file, paths, crashed, processes, repr if use_cache else None)
+    work = partial(_inspect_file, use_cache)
+    results = _map(work, paths, crashed, processes, repr if use_cache else None, _FOR_INSPECTING)
     return (inspection for inspection, _ in results)
 
 
@@ -80,6 +91,7 @@ def _map(
     crashed: Callable[[Item], Result],
     processes: int | None,
     key: Callable[[Item], str | None] | None,
+    modules: Sequence[str],
 ) -> Iterator[tuple[Result, Answers]]:
     """The work's results in order. Those of items with a `key` may come from the cache."""
     cache = Cache()
@@ -87,7 +99,7 @@ def _map(
     known = [cache.get(each) if each else None for each in keys]
     missing = [item for item, found in zip(items, known, strict=True) if not found]
     if len(missing) >= 2 * ITEMS_PER_PROCESS:
-        _import_for_workers(will_edit=len(missing) >= _MANY and work is not _inspect_file)
+        _import_for_workers(modules if len(missing) >= _MANY else ())
     fresh = map_in_order(work, missing, lambda item: (crashed(item), {}), processes)
     for each, found in zip(keys, known, strict=True):
         result, answers = found or next(fresh)
@@ -98,12 +110,13 @@ def _map(
     cache.prune()
 
 
-def _import_for_workers(will_edit: bool) -> None:
+def _import_for_workers(modules: Sequence[str]) -> None:
     """Before they are forked, so that each need not do it again."""
-    import nbpatch.engine.patch  # noqa: F401
+    from nbpatch.frameworks.registry import frameworks
 
-    if will_edit:
-        import libcst  # noqa: F401
+    frameworks()
+    for module in modules:
+        importlib.import_module(module)
 
 
 def _in_turn(
@@ -126,20 +139,24 @@ def _in_turn(
             yield result
 
 
-def _patch_file(drafter: Drafter, write: bool, job: Job) -> tuple[FileResult, Answers]:
+def _patch_file(
+    drafter: Drafter, write: bool, with_answers: bool, job: Job
+) -> tuple[FileResult, Answers]:
     disk = Disk()
     draft = drafter(job, disk=disk, name_readers=False)
     if write:
         return write_draft(draft), {}
     # An error may not come again, and with no answers it is not cached.
-    return draft.result, {} if draft.result.outcome.status == "error" else fingerprints(disk)
+    with_answers &= draft.result.outcome.status != "error"
+    return draft.result, fingerprints(disk) if with_answers else {}
 
 
-def _inspect_file(path: Path) -> tuple[Inspection, Answers]:
+def _inspect_file(with_answers: bool, path: Path) -> tuple[Inspection, Answers]:
     from nbpatch.engine.inspect import inspect_document
 
     disk = Disk()
     try:
-        return inspect_document(open_document(path, disk)), fingerprints(disk)
+        inspection = inspect_document(open_document(path, disk))
+        return inspection, fingerprints(disk) if with_answers else {}
     except Exception as error:
         return Inspection(path, error=str(explain(path, error))), {}

@@ -26,8 +26,8 @@ def folder(in_tmp_path, tmp_path_factory, monkeypatch):
 @pytest.fixture
 def opened(monkeypatch):
     """The files that were worked on, and so did not come from the cache."""
-    paths, fingerprints = [], batch.fingerprints
-    monkeypatch.setattr(batch, "fingerprints", lambda disk: paths.append(1) or fingerprints(disk))
+    paths, disk = [], batch.Disk
+    monkeypatch.setattr(batch, "Disk", lambda *given: paths.append(1) or disk(*given))
     return paths
 
 
