@@ -9,7 +9,7 @@ import json
 import os
 import sys
 import tempfile
-from collections import Counter
+from collections import Counter, defaultdict
 from functools import cache
 from itertools import count
 from pathlib import Path
@@ -27,6 +27,7 @@ IMPORTS = {
     "lightning": "lightning",
     "transformers": "transformers.trainer",
 }
+REFUSALS_SHOWN = 40
 
 
 @click.command(help=__doc__.partition("\n")[0])
@@ -56,7 +57,7 @@ def load(framework):
 
 def survey(pairs, first_seed, recipes, record):
     """Whether any pair was wrong. Each new kind of fault is printed, with its fewest habits."""
-    results, faults, lines = Counter(), [], []
+    results, faults, lines, refusals = Counter(), [], [], defaultdict(list)
     for seed in count(first_seed):
         habits = choose(seed)
         load(habits.get("framework"))
@@ -66,6 +67,8 @@ def survey(pairs, first_seed, recipes, record):
                 lines.append(f"{seed} {verdict.recipe}: {verdict.result}\n")
             if verdict.result == "wrong":
                 report_if_new(habits, verdict, faults)
+            if verdict.result == "refused":
+                refusals[verdict.refusal].append((habits, verdict.recipe))
         if record:
             record.write_text("".join(lines), "utf-8")
         is_done = results.total() >= pairs
@@ -75,6 +78,7 @@ def survey(pairs, first_seed, recipes, record):
             click.echo(f"Seeds {first_seed} to {seed}: {results.total()} pairs, {counts}; {cost}.")
         if is_done:
             break
+    print_commonest(refusals)
     return bool(results["wrong"])
 
 
@@ -85,6 +89,13 @@ def report_if_new(habits, verdict, faults):
         faults.append((kind, cause))
         click.echo(f"--recipe {least.recipe} --show '{json.dumps(cause)}'")
         click.echo("    " + " ".join(least.detail.split())[:300])
+
+
+def print_commonest(refusals):
+    for reason, pairs in sorted(refusals.items(), key=lambda each: -len(each[1]))[:REFUSALS_SHOWN]:
+        habits, recipe = min(pairs, key=lambda pair: len(pair[0]))
+        click.echo(f"{len(pairs)} refused: {reason}")
+        click.echo(f"    --recipe {recipe} --show '{json.dumps(habits)}'")
 
 
 def print_notebook(habits, recipes):

@@ -33,6 +33,11 @@ class Verdict:
     def kind(self):
         return self.detail.partition(":")[0].partition("\n")[0]
 
+    @property
+    def refusal(self):
+        """The reason without its place, so that alike ones can be counted."""
+        return " ".join(re.sub(r"cell \d+, line \d+", "", self.detail).split())[:200]
+
 
 def judge(habits, recipes=tuple(CLAIMS)):
     """A verdict for each recipe; none, if these habits do not make a notebook that runs."""
