@@ -4,7 +4,7 @@ import pytest
 from pytest import approx
 
 from tests.harness.running import train
-from tests.harness.snippets import becomes, patched, read
+from tests.harness.snippets import becomes, cells, patched, read
 
 FLOORS = {
     "scheduler": """
@@ -91,3 +91,29 @@ def test_the_peak_is_read_where_each_epoch_makes_its_own_loader():
             optimizer.param_groups[0]["lr"] = PEAK * (1 - done)
             UPDATE"""
     becomes("set-lr", code, code.replace("0.01", "0.5"), lr=0.5)
+
+
+LATE_START = """
+optimizer = optim.Adam(model.parameters(), 0.01)
+{made}
+for epoch in range(5):
+    {before}
+    for x, y in loader:
+        if epoch >= 2:
+            UPDATE
+    {after}
+"""
+
+
+@pytest.mark.parametrize(
+    ("made", "before", "after"),
+    [
+        ("", 'optimizer.param_groups[0]["lr"] = 0.01 * 0.7**epoch', ""),
+        ("decay = optim.lr_scheduler.StepLR(optimizer, 2, 0.5)", "", "decay.step()"),
+        ("decay = optim.lr_scheduler.CosineAnnealingLR(optimizer, 5)", "", "decay.step()"),
+    ],
+)
+def test_a_rate_that_has_passed_before_the_first_step_is_not_the_peak(made, before, after):
+    code = LATE_START.format(made=made, before=before, after=after)
+    assert read(code) == approx(max(train(cells(code)).run.rates))
+    assert max(train(patched("set-lr", code, lr=1e-3)).run.rates) == approx(1e-3)

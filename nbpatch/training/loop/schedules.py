@@ -12,9 +12,10 @@ from nbpatch.analysis.trace import Write
 from nbpatch.analysis.values import UNKNOWN, Call, Counter, Instance, Table, Unknown, Value, as_op
 from nbpatch.training.known.functions import only_reports
 from nbpatch.training.loop.counts import initial_value
+from nbpatch.training.loop.gate import gate_of
 from nbpatch.training.loop.optimizer_use import OptimizerUse, increments
 from nbpatch.training.program import Program
-from nbpatch.training.schedule.curve import Curve
+from nbpatch.training.schedule.curve import LENGTH_STAND_IN, Curve, spellings_of
 from nbpatch.training.schedule.schedule import Pace, Part, Schedule, handed_over
 from nbpatch.training.schedule.scheduler import Scheduler
 from nbpatch.training.setting import Setting, unknown
@@ -78,10 +79,32 @@ def read_schedule(program: Program, use: OptimizerUse) -> Schedule:
             schedule.parts.append(Part.of(scheduler, pace, use.in_lockstep(moments)))
         elif scheduler.call.moment.live and not by_hand:
             schedule.idle.append(scheduler)
+    for part in schedule.parts:
+        _note_late_start(program, use, part)
     for write in writes:
         _note_write_between_loops(schedule, use, write)
     schedule.escape = schedule.escape or _wraps_others(program, use) or _escape(program, use)
     return schedule
+
+
+def _note_late_start(program: Program, use: OptimizerUse, part: Part) -> None:
+    """A schedule may move on through first turns that take no step, and be past its top by then."""
+    curve, loops = part.curve, use.loops(use.main.moment)
+    if not curve or (part.scheduler and part.pace != ("epoch" if loops[1:] else "batch")):
+        return
+    for threshold in gate_of(program, use, use.main).thresholds:
+        counter, turns = threshold.counter, threshold.count.number
+        if threshold.is_cap or not turns or counter.loop is not loops[0]:
+            continue
+        firsts: dict[Value, object] = {
+            each: (initial_value(each.start).number or 0) + turns * (each is counter)
+            for each in counters(curve.step)
+        }
+        if counter in firsts:
+            lengths = (part for part in walk([curve.step]) if as_op(part, "len"))
+            curve.first_update = firsts | dict.fromkeys(lengths, LENGTH_STAND_IN)
+        elif part.scheduler and counter.stride:
+            curve.first_update = {curve.step: turns}
 
 
 def _note_write_between_loops(schedule: Schedule, use: OptimizerUse, write: Write) -> None:
@@ -237,7 +260,7 @@ def _step_of(rate: Value) -> Value | None:
         part for part in walk([rate]) if part is as_op(part, "Add") and len(counters(part)) == 2
     ]
     for joined in reversed(sums):
-        outside = walk([rate], stop_at=[joined])
+        outside = walk([rate], stop_at=spellings_of(joined, rate))
         if not any(isinstance(part, Counter) for part in outside):
             return joined
     return None

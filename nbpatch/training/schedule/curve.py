@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import islice, pairwise, product
 
-from nbpatch.analysis.numeric import Given, compute, inputs, unknown_leaves, walk
+from nbpatch.analysis.numeric import Given, compute, inputs, same, unknown_leaves, walk
 from nbpatch.analysis.values import (
     UNKNOWN,
     Alias,
@@ -29,6 +29,7 @@ from nbpatch.training.schedule.scheduler import LIBRARY
 
 MOST_PARTS = 600
 COUNT_STAND_INS, RATE_STAND_INS = (10_000, 100), (0.1, 0.01)
+LENGTH_STAND_IN = 1000
 DIVISOR_STAND_INS = (2, 100)  # such as a batch size, or a number of processes
 ORDERINGS = ("Lt", "LtE", "Gt", "GtE")
 
@@ -52,24 +53,25 @@ class Curve:
 
     def __init__(self, rate: Value, step: Value, first: int = 0) -> None:
         self.rate, self.step, self.first = rate, step, first
-        self.parts = list(islice(walk([rate], stop_at=[step]), MOST_PARTS + 1))
+        self.steps = spellings_of(step, rate)
+        self.parts = list(islice(walk([rate], stop_at=self.steps), MOST_PARTS + 1))
         self.moving: set[Value] = set()
+        self.first_update: Given = {}  # the counts by then, where the first turns take no step
         if len(self.parts) <= MOST_PARTS:
             self._moves(rate, set())
 
     def _moves(self, value: Value, seen: set[Value]) -> bool:
         if value not in seen:
             seen.add(value)
-            parts = (
-                [] if value is self.step else [self._moves(each, seen) for each in inputs(value)]
-            )
-            if value is self.step or any(parts):
+            is_step = value in self.steps
+            parts = [] if is_step else [self._moves(each, seen) for each in inputs(value)]
+            if is_step or any(parts):
                 self.moving.add(value)
         return value in self.moving
 
     def at(self, step: float, given: Given | None = None) -> float:
         """The rate, or NaN where it cannot be worked out."""
-        known = {**self.stand_ins, **(given or {}), self.step: self.first + step}
+        known = {**self.stand_ins, **(given or {}), **dict.fromkeys(self.steps, self.first + step)}
         rate = compute(self.rate, known)
         return float(rate) if isinstance(rate, int | float) else math.nan
 
@@ -86,7 +88,7 @@ class Curve:
         quotients = (as_op(part, "FloorDiv", "Div") for part in counts - self.moving)
         divisors = set(walk(each.operands[1] for each in quotients if each))
         options = [
-            (1000,)
+            (LENGTH_STAND_IN,)
             if as_op(group[0], "len")
             else DIVISOR_STAND_INS
             if divisors.intersection(group)
@@ -125,7 +127,8 @@ class Curve:
                     yield left
 
     def _plausibility(self, trial: Given) -> int:
-        rates = [compute(self.rate, {**trial, self.step: step}) for step in (10, 100, 3000, 9000)]
+        steps = (dict.fromkeys(self.steps, step) for step in (10, 100, 3000, 9000))
+        rates = [compute(self.rate, {**trial, **step}) for step in steps]
         if not all(isinstance(rate, int | float) and rate >= 0 for rate in rates):
             return 0
         return 1 + int(rates[0] < rates[1]) + 2 * int(rates[1] > rates[2] > rates[3])
@@ -163,9 +166,10 @@ class Curve:
         return sorted({0, 1, 2, 3, 5, 10, 30, 100, 1000, 10_000} | near)
 
     def highest(self, given: Given | None = None) -> float:
-        """The top of the first rise."""
+        """The top of the first rise that an update sees."""
         top = -math.inf
-        for step in self._points(given or {}):
+        unused = self.number(self.step, self.first_update) - self.first if self.first_update else 0
+        for step in (max(step, unused) for step in self._points(given or {})):
             rate = self.at(step, given)
             if rate < top * 0.999:
                 break
@@ -295,6 +299,14 @@ class Curve:
         exact = [knob for knob in scaling if is_near(self.peak, self.number(knob.value))]
         named = [knob for knob in scaling if not isinstance(knob.value.root, Op | Choice)]
         return next(iter([knob for knob in exact if knob in named] or exact or named), None)
+
+
+def spellings_of(step: Value, rate: Value) -> list[Value]:
+    """A sum such as `epoch * n + i` may be written out more than once."""
+    if not (step is as_op(step, "Add") and step.moment):
+        return [step]
+    sums = (part for part in walk([rate]) if part is as_op(part, "Add") and part is not step)
+    return [step, *(each for each in sums if each.text == step.text and same(each, step))]
 
 
 def is_near(top: float, nominal: float) -> bool:

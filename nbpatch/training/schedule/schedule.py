@@ -145,9 +145,11 @@ class Schedule:
                     listed = top.root.values() if isinstance(top.root, Table) else [top]
                     return Peak(listed, 1.0, _given(scheduler, "base_lr"))
                 peak.lower += _given(scheduler, "eta_min", "min_lr", "lr_end")
-            curve = part.readable if part.stated_shape == "traced" else None
-            if curve and not is_near(curve.peak, 1):
-                peak.scale *= math.nan if curve.stand_ins else curve.peak
+            curve = part.readable
+            is_late = curve and curve.first_update
+            if curve and (is_late or part.stated_shape == "traced") and not is_near(curve.peak, 1):
+                is_untold = curve.stand_ins or (is_late and peak.lower)
+                peak.scale *= math.nan if is_untold else curve.peak
         return peak
 
     def _written_peak(self, part: Part) -> Peak | None:
