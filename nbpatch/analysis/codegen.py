@@ -90,6 +90,8 @@ class CodeWriter:
             left = left if left_rank >= rank else f"({left})"
             return f"{left} {symbol} {right if bare else f'({right})'}", rank
         texts = [text for text, _ in parts]
+        if op.name == "USub":
+            return f"-{texts[0] if parts[0][1] == ATOM else f'({texts[0]})'}", ATOM - 1
         if op.name == "attr":
             return f"{texts[0]}.{op.operands[1].known}", ATOM
         if op.name == "item":

@@ -15,7 +15,7 @@ HAS_TASK_HEAD = re.compile(r"For\w*(Classification|QuestionAnswering|MultipleCho
 
 def head_path(model: Value, time: int) -> list[str] | None:
     """The attributes and indices that lead from the model to its head."""
-    root = model.root
+    root = _plain(model)
     if isinstance(root, Call) and root.short_name != "Sequential":
         fitted = [str(key) for key, part in root.store.items(time) if _makes_output(part)]
         return fitted if len(fitted) == 1 else None
@@ -24,6 +24,17 @@ def head_path(model: Value, time: int) -> list[str] | None:
         inner = head_path(layers[0][1], time)
         return inner and [layers[0][0], *inner]
     return [layers[-1][0]] if layers and _makes_output(layers[-1][1]) else None
+
+
+def _plain(part: Value) -> Value:
+    """The library's module behind a reparametrisation, or behind a subclass that only fills it."""
+    root = part.root
+    if isinstance(root, Call) and root.name.startswith("torch.nn.utils.") and root.args:
+        return _plain(root.args[0])
+    if isinstance(root, Instance) and root.cls and root.base and root.inherits("Sequential"):
+        is_only_filled = not (root.cls.find("forward") or root.store.current)
+        return root.base if is_only_filled else root
+    return root
 
 
 def has_task_head(model: Value) -> bool:
@@ -50,14 +61,14 @@ def _layers(root: Value, time: int) -> Iterator[tuple[str, Value]]:
 
 
 def _has_weights(part: Value) -> bool:
-    root = part.root
+    root = _plain(part)
     if isinstance(root, Call) and root.name.startswith("torch."):
         return bool(HAS_WEIGHTS.search(root.short_name))
     return isinstance(root, Call) or (isinstance(root, Instance) and root.inherits("Module"))
 
 
 def _makes_output(part: Value) -> bool:
-    root = part.root
+    root = _plain(part)
     if isinstance(root, Call):
         return root.name.startswith("torch.") and bool(MAKES_OUTPUT.search(root.short_name))
     return isinstance(root, Instance) and root.inherits("Module")

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import ast
+from functools import reduce
 
 from nbpatch.analysis.loops import unwrap
 from nbpatch.analysis.moments import Frame, Moment
 from nbpatch.analysis.numeric import counters, same
 from nbpatch.analysis.operators import operate, terms, truth
-from nbpatch.analysis.values import Call, Const, Counter, Generator, Op, Value, as_op
+from nbpatch.analysis.values import Call, Const, Counter, Generator, Op, Table, Value, as_op
 from nbpatch.training.data import has_length, why_no_length
 from nbpatch.training.loop.conditions import open_tests
 from nbpatch.training.loop.counts import (
@@ -90,6 +91,13 @@ class TurnCounter:
         check_steady(self.program, self.use, source, moment)
         if isinstance(root, Call) and root.short_name == "skip_first_batches" and root.args:
             return self._count(root.args[0], moment)  # the skipped ones were trained on before
+        if isinstance(root, Call) and root.name == "itertools.chain" and not root.open:
+            counts = [self._count(part, moment) for part in root.args]
+            return reduce(lambda a, b: operate("Add", a, b), counts or [Const(0)])
+        if isinstance(root, Table) and isinstance(root.node, ast.GeneratorExp) and root.open:
+            if not root.mirrors:
+                raise UnboundedLoop("the batches are filtered as they come", moment.place)
+            return self._count(root.mirrors, moment)
         if isinstance(root, Op) and (count := self._count_operation(root, moment)):
             return count
         if isinstance(root, Generator):

@@ -1,0 +1,58 @@
+"""Less usual ways to write a length, a step or a model, each of which gets its patch."""
+
+import pytest
+from pytest import approx
+
+from tests.harness.expectations import assert_ramp, assert_schedule
+from tests.harness.running import train
+from tests.harness.snippets import patched, refused
+
+LOOP = """
+import itertools
+optimizer = optim.Adam(model.parameters(), 0.01)
+for epoch in range(3):
+    for i, (x, y) in enumerate({}):
+        UPDATE
+"""
+
+
+@pytest.mark.parametrize("batches", ["itertools.chain(loader, loader)", "(b for b in loader)"])
+def test_a_decay_spans_batches_that_are_passed_through(batches):
+    assert_schedule(train(patched("cosine-decay", LOOP.format(batches))).run.rates, 0.01, 0)
+
+
+def test_filtered_batches_have_no_length():
+    refused("cosine-decay", LOOP.format("(b for b in loader if b[1].any())"), "are filtered")
+
+
+def test_a_warmup_joins_a_rate_that_follows_the_epoch_and_the_batch():
+    write = 'optimizer.param_groups[0]["lr"] = 0.01 * (1 - (epoch * len(loader) + i) / 90)'
+    code = LOOP.format("loader").replace("UPDATE", f"{write}\n        UPDATE")
+    assert_ramp(train(patched("warmup", code, warmup_steps=5)).run.rates, 5)
+
+
+def test_a_length_that_is_rounded_up_by_negating_can_be_written_again():
+    code = """
+    optimizer = optim.Adam(model.parameters())
+    cycle = optim.lr_scheduler.OneCycleLR(optimizer, 0.01, 3 * -(-len(dataset) // 4))
+    EACH_BATCH
+            cycle.step()
+    """
+    assert_ramp(train(patched("warmup", code, warmup_steps=5)).run.rates, 5)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        "model = nn.Sequential(nn.Linear(6, 8), nn.utils.spectral_norm(nn.Linear(8, 3)))",
+        "class Net(nn.Sequential):\n"
+        "    def __init__(self):\n"
+        "        super().__init__(nn.Linear(6, 8), nn.Linear(8, 3), nn.Identity())\n"
+        "model = Net()",
+    ],
+)
+def test_the_head_is_found_behind_a_wrapper_or_a_subclass(model):
+    ran = train(patched("split-lr", model + LOOP.format("loader")))
+    _, head = ran["optimizer"].param_groups
+    assert set(head["params"]) == set(ran["model"][1].parameters())
+    assert head["lr"] == approx(0.1)
