@@ -1,6 +1,6 @@
 description: >-
-  Take one optimizer step for every so many batches. An epoch's last, shorter window counts too, and
-  the schedule is fitted to the new number of steps.
+  Take one optimizer step for every so many batches. An epoch's last, shorter window counts too; where
+  its length is unknown, windows span epochs. The schedule is fitted to the new number of steps.
 params:
   accumulation: {type: int, default: 4, min: 1, help: Batches for each optimizer step.}
 steps:

@@ -1,127 +1,165 @@
-"""Making a loop that steps on every batch step once in a window of batches."""
+"""Making a loop that steps on every batch step once in a window of batches.
+
+Where each turn trains and their number is known, windows go by the loop's index and end with the
+epoch. Anywhere else they go by a new count of the batches that were trained on.
+"""
 
 from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Iterator
 from dataclasses import replace
-from itertools import groupby
 
+from nbpatch.analysis.loops import unwrap
 from nbpatch.analysis.moments import Moment
-from nbpatch.analysis.values import Call, NewLiteral, Value
+from nbpatch.analysis.values import NewLiteral, Value, as_op
 from nbpatch.change.constants import assignment
 from nbpatch.change.editor import Editor
-from nbpatch.change.insertion_points import InsertionPoint, above_all
-from nbpatch.change.placement import span_of
+from nbpatch.change.insertion_points import InsertionPoint, above_all, same_module
 from nbpatch.change.schedule.shorten import lengths_of, shorten
-from nbpatch.edit.edits import ReplaceWord, Wrap
-from nbpatch.model.errors import Refusal
+from nbpatch.change.turn import Turn, stored_names
+from nbpatch.edit.edits import ReplaceWord
 from nbpatch.training.loop.counts import UnboundedLoop
 from nbpatch.training.loop.gate import gate_of
 from nbpatch.training.loop.length import StepCounter
-from nbpatch.training.loop.schedules import schedulers_of, ticks_of
-from nbpatch.training.loop.structure import (
-    apart_from,
-    epoch_loop,
-    index_of,
-    loops_of,
-    takes_turns,
-)
-from nbpatch.training.loop.training_loop import TrainingLoop, backpropagated
-
-PART_OF_A_STEP = ("zero_grad", "update_parameters")
+from nbpatch.training.loop.structure import draws_batches, index_of, takes_turns
+from nbpatch.training.loop.training_loop import TrainingLoop
+from nbpatch.training.loop.turns import is_while
 
 
 class Accumulator:
     def __init__(self, training: TrainingLoop, editor: Editor) -> None:
-        self.training, self.editor = training, editor
-        self.loop = loops_of(training)[-1]
-        # A loop over phases is traced once for each, and only one of them trains.
-        self.passes = [call for call in training.all_backwards if not self._is_rerun(call.moment)]
-        self.measure = StepCounter(training.program, training.uses[0])
+        self.training, self.editor, self.use = training, editor, training.uses[0]
+        self.turns = [Turn(training, each.moment.loops[-1], editor) for each in self.use.phases]
+        self.turn, self.loop = self.turns[0], self.turns[0].loop
 
     def add(self, size: NewLiteral) -> None:
         self._check()
+        batches, name = self._batches(), self._define(size)
+        if batches:
+            self._by_index(name, batches)
+        else:
+            self._by_count(name)
+        for use, schedule in zip(self.training.uses, self.training.schedules, strict=True):
+            measure = StepCounter(self.training.program, use)
+            shorten(schedule, measure, batches, NewLiteral(size.known, name), self.editor)
+
+    def _check(self) -> None:
+        training, refusal = self.training, self.turn.refusal
+        sites = training.clipping.sites
+        if takes_turns(training):
+            raise refusal("its optimizers take turns, on different losses")
+        moments = [*(c.moment for c in training.all_backwards), *(s.update.moment for s in sites)]
+        loops = [(turn.loop,) for turn in self.turns]
+        if any(each.loops[-1:] not in loops and not self._is_rerun(each) for each in moments):
+            raise refusal("there are backward passes or steps in other loops")
+        if any(site.update.call.args and not site.update.scaler for site in sites):
+            raise refusal("the step takes a closure")
+        for turn, update in zip(self.turns, self.use.phases, strict=True):
+            loop, passes = turn.loop, [call.time for call in turn.passes if call.moment.live]
+            is_bare = is_while(loop) or as_op(unwrap(loop.value), "range")
+            is_only = not self.use.loops(update.moment)[1:]
+            if not passes or len({moment.scope for moment in turn.moments}) > 1:
+                raise turn.refusal("its backward pass and its step are in different functions")
+            if is_only and is_bare and not draws_batches(training, loop):
+                raise turn.refusal("each of its steps already sees all of the data")
+            if self.use.window(update.moment):
+                raise turn.refusal("it trains on some of its turns only")
+            clears = [c for c in training.program.calls("zero_grad") if loop in c.moment.path]
+            if any(passes[0] < call.time < passes[-1] and call.moment.live for call in clears):
+                raise turn.refusal("it clears the gradients between two backward passes")
+            if not clears:
+                raise turn.refusal("it is not seen to clear its gradients")
+
+    def _is_rerun(self, moment: Moment) -> bool:
+        """A loop over phases is traced once for each, and only one of them trains."""
+        heads = {turn.loop.moment.statement for turn in self.turns}
+        return not moment.live and any(each.moment.statement in heads for each in moment.loops)
+
+    def _batches(self) -> Value | None:
+        """How many an epoch has, if the loop's index counts them."""
+        at, program = self.loop.moment, self.training.program
+        gate = gate_of(program, self.use, self.use.main)
+        if self.turns[1:] or not isinstance(at.statement, ast.For):
+            return None
+        if gate.thresholds or gate.unaccounted or self.turn.first_pass.scope is not at.scope:
+            return None
+        if any(isinstance(node, ast.Continue) for node in ast.walk(at.statement)):
+            return None
         try:
-            turns = self.measure.turns(self.loop, self.training.uses[0].main)
-        except UnboundedLoop as unbounded:
-            raise self._refusal(f"{unbounded.reason}, so its last window cannot be told") from None
-        at, editor = self.loop.moment, self.editor
-        writer = editor.writer(at, literals=True)
-        count = writer.code(turns)
-        if not count:
-            raise self._refusal("the number of its batches has no name here")
+            count = StepCounter(program, self.use).turns(self.loop, self.use.main)
+        except UnboundedLoop:
+            return None
+        return count if self.editor.writer(at, literals=True).code(count) else None
+
+    def _by_index(self, size: str, batches: Value) -> None:
+        editor = self.editor
+        writer = editor.writer(self.loop.moment, literals=True)
+        count = writer.code(batches) or ""
         editor.require_imports(writer)
         count = f"({count})" if re.search(r" [-+] ", count) else count
-        name = self._define(size)
         index, number = self._index()
         window = editor.fresh_name("window_size")
         whole = f"({index})" if " " in index else index
         editor.before(
-            self._first_pass(),
+            self.turn.first_pass,
             "# The last window may be shorter than the others.\n"
-            f"{window} = min({name}, {count} - {whole} // {name} * {name})",
+            f"{window} = min({size}, {count} - {whole} // {size} * {size})",
         )
-        for backward in self.passes:
-            loss = backpropagated(backward)
-            assert isinstance(loss.node, ast.expr)
-            text = ast.unparse(loss.node)
-            text = f"({text})" if isinstance(loss.node, ast.BinOp | ast.IfExp) else text
-            editor.replace(loss, f"{text} / {window}")
-        opens = f"if {whole} % {name} == 0:"
-        closes = f"if {f'({number})' if ' ' in number else number} % {name} == 0"
-        self._wrap(opens, f"{closes} or {number} == {count}:")
-        for use, schedule in zip(self.training.uses, self.training.schedules, strict=True):
-            measure = StepCounter(self.training.program, use)
-            shorten(schedule, measure, turns, NewLiteral(size.known, name), editor)
+        self.turn.divide_losses(window)
+        closes = f"if {f'({number})' if ' ' in number else number} % {size} == 0"
+        self.turn.wrap(f"if {whole} % {size} == 0:", f"{closes} or {number} == {count}:")
 
-    def _is_rerun(self, moment: Moment) -> bool:
-        twins = (each for each in moment.loops if each is not self.loop)
-        is_twin = any(each.moment.statement is self.loop.moment.statement for each in twins)
-        return is_twin and not moment.live
-
-    def _refusal(self, why: str) -> Refusal:
-        return Refusal(
-            "cannot make this loop accumulate gradients",
+    def _by_count(self, size: str) -> None:
+        editor, start = self.editor, self.use.start
+        count = editor.fresh_name("batches_trained")
+        places = [start, *(turn.first_pass for turn in self.turns)]
+        if len({each.scope for each in places}) > 1:
+            for place in places:
+                self._share(count, place)
+        editor.before(start, f"{count} = 0")
+        for turn in self.turns:
+            self._check_countable(turn)
+            editor.before(turn.first_pass, f"{count} += 1")
+            turn.divide_losses(size)
+            header = f"if {count} % {size} == 0:"
+            turn.wrap(header, header)
+        editor.warn(
             self.loop.moment.place,
-            why,
-            "Make the change by hand.",
+            "the windows go by a count of all the batches that train. If the run's last one is "
+            "not full, it takes no step.",
         )
 
-    def _check(self) -> None:
-        training, statement = self.training, self.loop.moment.statement
-        moments = [
-            *(c.moment for c in self.passes),
-            *(s.update.moment for s in training.clipping.sites),
-        ]
-        moments = [moment for moment in moments if not self._is_rerun(moment)]
-        if not isinstance(statement, ast.For):
-            raise self._refusal("it is no `for` loop")
-        if epoch_loop(training) is self.loop:
-            raise self._refusal("each of its steps already sees all of the data")
-        if takes_turns(training):
-            raise self._refusal("its optimizers take turns, on different losses")
-        if any(moment.scope is not self.loop.moment.scope for moment in moments):
-            raise self._refusal("the step is in a function that does not know the batch's number")
-        if any(moment.loops[-1:] != (self.loop,) for moment in moments):
-            raise self._refusal("there are backward passes or steps in other loops")
+    def _check_countable(self, turn: Turn) -> None:
+        program, first = self.training.program, turn.first_pass
+        if any(call.time > first.time for call in turn.early_clears()):
+            raise turn.refusal("it clears the gradients in the branch that works them out")
+        last_step = turn.sites[-1].update.moment
         if any(
-            site.update.call.args and not site.update.scaler for site in training.clipping.sites
+            skip.live and first.time < skip.time < last_step.time for skip in program.trace.skips
         ):
-            raise self._refusal("the step takes a closure")
-        use = training.uses[0]
-        gate = gate_of(training.program, use, use.main)
-        if use.window(use.main.moment) or gate.thresholds or gate.unaccounted:
-            raise self._refusal("it trains on some of its turns only")
-        clears = [call.time for call in training.program.calls("zero_grad") if call.moment.live]
-        first, last = training.backwards[0].time, training.backwards[-1].time
-        if any(first < time < last for time in clears):
-            raise self._refusal("it clears the gradients between two backward passes")
-        if any(isinstance(node, ast.Continue) for node in ast.walk(statement)):
-            raise self._refusal("a `continue` could pass over the end of a window")
-        if not any(self.loop in call.moment.path for call in training.program.calls("zero_grad")):
-            raise self._refusal("it is not seen to clear its gradients")
+            raise turn.refusal("it may pass over a step whose gradients are worked out")
+        heads = {each.loop.moment.statement for each in self.turns}
+        for call in program.calls("zero_grad"):
+            is_inside = any(loop.moment.statement in heads for loop in call.moment.loops)
+            if call.moment.live and self.use.during(call.moment) and not is_inside:
+                raise turn.refusal("it also clears the gradients between epochs, within a window")
+        nodes = {call.node for call in turn.passes}
+        for call in program.calls("backward"):
+            is_early = call.time < self.use.start.time and not call.moment.loops
+            if call.node in nodes and call.moment.live and is_early:
+                raise turn.refusal("its step is also taken before the loop")
+
+    def _share(self, name: str, place: Moment) -> None:
+        """Declare it global, at the top of the function that holds a place."""
+        if not same_module(place.unit, self.use.start.unit):
+            raise self.turn.refusal("its step is in another file")
+        node: ast.AST | None = place.statement
+        while node and not isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
+            node = place.unit.parents.get(node)
+        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
+            top = node.body[ast.get_docstring(node) is not None]
+            self.editor.before(replace(place, statement=top), f"global {name}")
 
     def _define(self, size: NewLiteral) -> str:
         """The window's size gets a name, above both the loop and the schedule that count on it."""
@@ -153,7 +191,7 @@ class Accumulator:
         assert isinstance(at.statement, ast.For)
         found = index_of(self.loop)
         start = found[1].start.number if found else None
-        stored = _stored(at.statement.body)
+        stored = stored_names(at.statement.body)
         if found and isinstance(start, int) and found[0] != "_" and found[0] not in stored:
             return _plus(found[0], -start), _plus(found[0], 1 - start)
         name = self.editor.fresh_name("batch_index")
@@ -165,59 +203,6 @@ class Accumulator:
         self.editor.add(at, ReplaceWord(at.unit.span(source), f"enumerate({listed})"))
         return name, f"{name} + 1"
 
-    def _first_pass(self) -> Moment:
-        first = self.passes[0].moment
-        return first.at_depth(min(first.shared_depth(call.moment) for call in self.passes))
-
-    def _wrap(self, opens: str, closes: str) -> None:
-        first, unit = self.passes[0], self.loop.moment.unit
-        headers: dict[ast.stmt, str] = {}
-        for call in self._step_calls():
-            top = apart_from(call.moment, [each.moment for each in self.passes])
-            clears_first = call.short_name == "zero_grad" and not any(
-                each.time < call.time and not each.moment.excludes(call.moment)
-                for each in self.passes
-            )
-            headers[top.statement] = opens if clears_first else closes
-        for block in {id(block): block for block in map(unit.block, list(headers))}.values():
-            self._extend(block, headers, closes)
-            for header, group in groupby(block, headers.get):
-                if header:
-                    self.editor.add(first.moment, Wrap(span_of(first.moment, list(group)), header))
-
-    def _step_calls(self) -> Iterator[Call]:
-        program, sites = self.training.program, self.training.clipping.sites
-        scalers = {root for s in sites if s.update.scaler for root in s.update.scaler.alternatives}
-        calls = [call for site in sites for call in (site.update.call, *site.clips, *site.unscales)]
-        calls += program.calls(*PART_OF_A_STEP)
-        calls += [
-            call
-            for call in program.calls("update")
-            if call.receiver and scalers.intersection(call.receiver.alternatives)
-        ]
-        for use in self.training.uses:
-            calls += ticks_of(program, schedulers_of(program, use))
-        return (call for call in calls if self.loop in call.moment.path)
-
-    def _extend(self, block: list[ast.stmt], headers: dict[ast.stmt, str], closes: str) -> None:
-        """Take in what reads the gradients ahead of the step, and what reads the step's results."""
-        sites = self.training.clipping.sites
-        passed = {call.moment.statement for call in self.passes}
-        steps = {site.update.moment.statement for site in sites}
-        words = "|".join(["grad", *(rf"\b{re.escape(s.update.optimizer.text)}\b" for s in sites)])
-        has_gradients, made = False, set[str]()
-        for statement in block:
-            inner = set(ast.walk(statement))
-            reads = {node.id for node in inner if isinstance(node, ast.Name)}
-            if inner & passed:
-                has_gradients = not inner & steps
-                continue
-            if made & reads or (has_gradients and re.search(words, ast.unparse(statement))):
-                headers.setdefault(statement, closes)
-            if headers.get(statement) == closes:
-                made |= _stored([statement])
-            has_gradients = has_gradients and not inner & steps
-
 
 def warn_of_step_limit(max_steps: Value, editor: Editor) -> None:
     if max_steps.number is None or max_steps.number > 0:
@@ -226,16 +211,6 @@ def warn_of_step_limit(max_steps: Value, editor: Editor) -> None:
             "max_steps counts optimizer steps, so the run now reads another amount of data. "
             "Scale it to keep the amount.",
         )
-
-
-def _stored(block: list[ast.stmt]) -> set[str]:
-    """The variables that these statements assign, leaving out those of comprehensions."""
-    nodes = [node for statement in block for node in ast.walk(statement)]
-    own = {
-        n for each in nodes if isinstance(each, ast.comprehension) for n in ast.walk(each.target)
-    }
-    names = (node for node in nodes if isinstance(node, ast.Name) and node not in own)
-    return {name.id for name in names if isinstance(name.ctx, ast.Store)}
 
 
 def _bracketed(target: ast.Tuple) -> bool:

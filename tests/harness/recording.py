@@ -89,6 +89,7 @@ class Recorder:
 
     def _created(self, real, optimizer, *args, **kwargs):
         self.optimizers.append(optimizer)
+        self.passes = 0  # Those of an earlier model are not this one's.
         real(optimizer, *args, **kwargs)
 
     def _scaled(self, real, scaler, loss):

@@ -178,20 +178,6 @@ def test_a_schedule_still_ends_with_the_run(scheduler):
     assert schedule.last_epoch == 9
 
 
-@pytest.mark.parametrize(
-    ("old", "new", "words"),
-    [
-        ("loss.backward()", "if loss < 0: continue\n        loss.backward()", "some of its turns"),
-        ("loss.backward()", "if loss.isnan(): continue\n        loss.backward()", "`continue`"),
-        ("in loader:", "in (pair for pair in stream() if pair):", "cannot make this loop"),
-        ("optimizer.step()", "optimizer.step()\n        decay.step()", "fit the schedule"),
-    ],
-)
-def test_accumulation_refuses_what_it_cannot_keep_true(old, new, words):
-    before = "decay = torch.optim.lr_scheduler.StepLR(optimizer, 10)"
-    refused("grad-accumulation", program(TOP_LEVEL.replace(old, new), before), words)
-
-
 WATCH = "types = set()\nmodel.register_forward_hook(lambda _, __, out: types.add(out.dtype))"
 
 

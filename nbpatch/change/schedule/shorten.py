@@ -32,9 +32,13 @@ def lengths_of(schedule: Schedule) -> list[Value]:
 
 
 def shorten(
-    schedule: Schedule, measure: StepCounter, batches: Value, window: NewLiteral, editor: Editor
+    schedule: Schedule,
+    measure: StepCounter,
+    batches: Value | None,
+    window: NewLiteral,
+    editor: Editor,
 ) -> None:
-    """`batches` an epoch now make one step for each `window`."""
+    """`batches` an epoch now make one step for each `window`. With None, windows span epochs."""
     for part in _ticking(schedule):
         uses = _length(part)
         if not part.shape:
@@ -42,8 +46,8 @@ def shorten(
         if not uses:
             raise _refusal(part, "its length is not among its arguments")
         old, number = uses[0], schedule.sizes.number
-        new = divide(batches, window, round_up=True)
-        if not _agree(schedule, old, batches):
+        new = divide(batches or old, window, round_up=True)
+        if batches and not _agree(schedule, old, batches):
             try:
                 epochs = measure.epochs(measure.use.main)
             except UnboundedLoop as unbounded:

@@ -71,10 +71,10 @@ def epoch_loop(training: TrainingLoop) -> Frame | None:
     if loops[1:]:
         return loops[-2]
     is_counted = as_op(unwrap(loops[0].value), "range")
-    return loops[0] if is_counted and not _draws_batches(training, loops[0]) else None
+    return loops[0] if is_counted and not draws_batches(training, loops[0]) else None
 
 
-def _draws_batches(training: TrainingLoop, loop: Frame) -> bool:
+def draws_batches(training: TrainingLoop, loop: Frame) -> bool:
     def is_old(root: Value) -> bool:
         return bool(root.moment and root.moment.time < loop.moment.time)
 
