@@ -33,6 +33,13 @@ def plan(step: GroupStep, context: Context) -> Plan:
     return context.plan_each(lambda run: _Grouper(step, run, context.editor(run)).plan())
 
 
+def _levels_groups(schedule: Schedule) -> bool:
+    """Whether all groups train at one rate, whatever they were made with."""
+    peaks = schedule.peak.values if schedule.peak else []
+    is_scaled = any(part.group_factor for part in schedule.parts)
+    return bool(peaks) and not is_scaled and all(same(peak, peaks[0]) for peak in peaks)
+
+
 @dataclass
 class _Grouper:
     step: GroupStep
@@ -90,6 +97,8 @@ class _Grouper:
             if group and IN_HEAD.search(group.text) and (rate := group.store.get("lr"))
         ]
         if mine or not all(same(rate, rates[0]) for rate in rates):
+            if _levels_groups(schedules[0]):
+                check_schedule(schedules[0], keeps_ratios=True)
             if isinstance(wanted, Number):
                 self._retune(mine, rates, NewLiteral(wanted.value, wanted.text))
             return "" if mine else "the groups already have their own rates"

@@ -56,3 +56,22 @@ def test_the_head_is_found_behind_a_wrapper_or_a_subclass(model):
     _, head = ran["optimizer"].param_groups
     assert set(head["params"]) == set(ran["model"][1].parameters())
     assert head["lr"] == approx(0.1)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        'for group in optimizer.param_groups: group["lr"] = 0.01 * 0.5**epoch',
+        "cycle.step()",
+    ],
+)
+def test_groups_that_a_schedule_levels_have_no_rates_of_their_own(line):
+    cycle = "cycle = optim.lr_scheduler.OneCycleLR(optimizer, 0.01, 30)" if "cycle" in line else ""
+    code = f"""
+    groups = [dict(params=model[0].parameters(), lr=0.001), dict(params=model[1].parameters())]
+    optimizer = optim.Adam(groups, 0.01)
+    {cycle}
+    EACH_BATCH
+            {line}
+    """
+    refused("split-lr", code, "the same rate")
