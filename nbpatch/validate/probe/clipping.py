@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -101,13 +102,11 @@ class ClipWatcher:
         if not math.isfinite(limit) or not self._log.in_kernel:  # with no limit, it only measures
             return []
         found, after = [], self._survey.backwards
-        clipped = {id(parameter) for parameter in parameters if parameter.grad is not None}
         for watched in self._survey.optimizers.alive():
-            held = {id(p) for p in watched.parameters() if p.grad is not None}
-            if clipped.isdisjoint(held):
+            is_clipped, is_whole = _overlap(parameters, watched.parameters())
+            if not is_clipped:
                 continue
             ledger, scale = watched.ledger, self._scaling.factor_of(watched.reference())
-            is_whole = held == clipped
             if not ledger.clips or ledger.clips[-1].after_backward != after:
                 exact = self._survey.is_exact(watched)
                 # One NaN spreads to every gradient in a clip, so its source is looked for now.
@@ -119,3 +118,11 @@ class ClipWatcher:
             ledger.clips.append(ClipCall(kind, float(limit), scale, self._code.here(), after))
             found.append(watched)
         return found
+
+
+def _overlap(clipped: list[Tensor], held: list[Tensor]) -> tuple[bool, bool]:
+    """Whether the two lists of parameters share a gradient, and whether they share all."""
+    if len(clipped) == len(held) and all(map(operator.is_, clipped, held)):
+        return any(parameter.grad is not None for parameter in held), True
+    one, other = ({id(p) for p in each if p.grad is not None} for each in (clipped, held))
+    return not one.isdisjoint(other), one == other

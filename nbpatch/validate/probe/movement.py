@@ -42,14 +42,14 @@ class Movement:
         samples = [sample(weight) for weight in weights]
         if not self._first:
             self._first = samples
-            floors = [SMALLEST_WEIGHT * len(first) ** 0.5 for first in samples]
+            floors = [SMALLEST_WEIGHT * first.numel() ** 0.5 for first in samples]
             self._sizes = [*map(max, floors, norms(samples))]
         elif samples and steps > self.steps:
             if [now.shape for now in samples] != [first.shape for first in self._first]:
                 self.share, self._sizes = None, []  # its groups have changed
             elif self._sizes:
                 spreads = [
-                    math.sqrt(w.numel() / len(s)) for w, s in zip(weights, samples, strict=True)
+                    math.sqrt(w.numel() / s.numel()) for w, s in zip(weights, samples, strict=True)
                 ]
                 self._compare(samples, spreads, steps)
 
@@ -90,6 +90,6 @@ def measurable(parameters: Sequence[Tensor]) -> list[Tensor]:
 
 def sample(weight: Tensor) -> Tensor:
     values = weight.detach().flatten()
-    if len(values) > SAMPLE_SIZE:
-        values = values[:: len(values) // SAMPLE_SIZE | 1]
+    if (size := values.numel()) > SAMPLE_SIZE:
+        values = values[:: size // SAMPLE_SIZE | 1]
     return (values.abs() if values.is_complex() else values).to(torch.float32, copy=True)

@@ -13,6 +13,7 @@ from .movement import Movement
 from .parameters import ParameterHistory, Parameters
 from .readback import Fetched
 from .source import Place, UserCode
+from .tensors import finite_total
 
 CallSite = tuple[tuple[str, int], ...]
 
@@ -60,8 +61,10 @@ class Watched:
     def norms(self, known: Parameters, scale: Fetched | None, exact: bool) -> Norms:
         pairs = zip(self._refreshed(known), self.histories, strict=True)
         present = [(grad, history) for p, history in pairs if (grad := p.grad) is not None]
-        values = measure_norms([gradient for gradient, _ in present], exact)
-        return Norms(values, [history for _, history in present], scale)
+        gradients = [gradient for gradient, _ in present]
+        if exact and (total := finite_total(gradients)) is not None:
+            return Norms([total], [], scale)
+        return Norms(measure_norms(gradients, exact), [history for _, history in present], scale)
 
     def note_gradients(self, known: Parameters, is_surveyed: bool) -> Gradients:
         """Called as a step starts."""

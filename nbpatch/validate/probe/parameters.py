@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
 
 from torch import Tensor
-from torch.utils.weak import WeakIdKeyDictionary
 
 from .source import UserCode
 from .tensors import find_owners, norms
@@ -33,15 +32,17 @@ class Parameters:
 
     def __init__(self, code: UserCode) -> None:
         self._code = code
-        weak_dictionary: Any = WeakIdKeyDictionary
-        self._histories = weak_dictionary()
+        # By id, which is several times quicker than torch's weak dictionary. An id may be reused.
+        self._histories: dict[int, ParameterHistory] = {}
+        self._alive: weakref.WeakValueDictionary[int, Tensor] = weakref.WeakValueDictionary()
 
     def histories(self, parameters: Iterable[Tensor]) -> list[ParameterHistory]:
         parameters = list(parameters)
-        known: list[ParameterHistory] = list(map(self._histories.get, parameters))
-        if all(known):
-            return known
-        new = [p for p, history in zip(parameters, known, strict=True) if not history]
+        if new := [parameter for parameter in parameters if id(parameter) not in self._alive]:
+            self._begin(new)
+        return [self._histories[id(parameter)] for parameter in parameters]
+
+    def _begin(self, new: list[Tensor]) -> None:
         owners = find_owners(self._code.frames(), self._code)
         for parameter in new:
             history = ParameterHistory(f"a parameter of shape {tuple(parameter.shape)}")
@@ -52,8 +53,8 @@ class Parameters:
                     history.in_eval_model = not owner.modules[0].training
                     library = (id(m) for m in owner.modules if self._from_library(type(m)))
                     history.library_model = next(library, None)
-            self._histories[parameter] = history
-        return [self._histories[parameter] for parameter in parameters]
+            self._histories[id(parameter)] = history
+            self._alive[id(parameter)] = parameter
 
     def note_movement(self, parameters: list[Tensor]) -> None:
         """A parameter that changes with no optimizer is being updated by hand."""

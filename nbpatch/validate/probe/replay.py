@@ -34,9 +34,8 @@ def read_counters(code: UserCode) -> dict[Counter, int]:
         for name, value in list(frame.f_locals.items()):
             if type(value) is int:
                 found[depth, name, ""] = value
-            elif name[:1] != "_":
-                fields = _fields(value, code).items()
-                found.update({(depth, name, key): v for key, v in fields if type(v) is int})
+            elif name[:1] != "_" and (fields := _fields(value, code)):
+                found.update({(depth, name, k): v for k, v in fields.items() if type(v) is int})
     return found
 
 

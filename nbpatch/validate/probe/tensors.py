@@ -60,8 +60,21 @@ def norms(tensors: Sequence[Tensor]) -> list[float]:
         ]
 
 
+def finite_total(tensors: Sequence[Tensor]) -> float | None:
+    """The 2-norm of all together, in a few calls. None where only `norms` can tell."""
+    if not all(type(t) in (Tensor, nn.Parameter) and _is_plain(t) for t in tensors):
+        return None
+    with torch.no_grad():
+        flat = [tensor.view(-1) for tensor in tensors if tensor.numel() > LARGE]
+        if small := [tensor for tensor in tensors if tensor.numel() <= LARGE]:
+            flat.append(torch._C._nn.flatten_dense_tensors(small))
+        total = math.sqrt(sum(torch.dot(values, values).item() for values in flat))
+    return total if math.isfinite(total) else None
+
+
 def _is_plain(tensor: Tensor) -> bool:
-    return tensor.is_cpu and tensor.dtype is torch.float32 and tensor.is_contiguous()
+    is_dense = tensor.layout is torch.strided and tensor.is_contiguous()
+    return is_dense and tensor.is_cpu and tensor.dtype is torch.float32
 
 
 @dataclass
