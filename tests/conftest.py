@@ -1,10 +1,30 @@
-"""Selects the tests, and keeps them and their processes out of the user's own folders."""
+"""Selects the tests, keeps them quick, and keeps them out of the user's own folders."""
+
+import compileall
+import gc
+from pathlib import Path
 
 import pytest
+
+import nbpatch
 
 
 def pytest_addoption(parser):
     parser.addoption("--matrix", action="store_true", help="run the full matrices as well")
+
+
+def pytest_configure(config):
+    """A process that may not write bytecode, as a probed kernel, would compile nbpatch afresh."""
+    if not hasattr(config, "workerinput"):
+        compileall.compile_dir(Path(nbpatch.__file__).parent, quiet=2)
+    gc.set_threshold(50_000)
+
+
+@pytest.fixture(autouse=True, scope="module")
+def rare_collections():
+    """Spares each search for garbage the million objects of torch and the frameworks."""
+    gc.collect()
+    gc.freeze()
 
 
 def pytest_collection_modifyitems(config, items):
