@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import importlib
 import json
 import os
@@ -33,6 +34,8 @@ def begin(shell: Any, request: dict[str, Any]) -> None:
     for module, arguments in request["plugins"]:
         report = importlib.import_module(f"{_ROOT}.{module}").install(session, **arguments)
         session.at_end.append(_saving(report, Path(settings.scratch, f"{module}.json")))
+    gc.freeze()  # the libraries, which are never garbage
+    gc.enable()
 
 
 def run_trial(shell: Any, request: dict[str, Any], watcher: threading.Thread | None) -> None:

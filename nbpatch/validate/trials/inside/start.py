@@ -1,5 +1,6 @@
 """The entry to the notebook's Python: `start.py serve|run FILE.json`, or `load` from a kernel."""
 
+import gc
 import importlib
 import sys
 from pathlib import Path
@@ -12,6 +13,7 @@ def load(name: str) -> ModuleType:
     """A module of this folder."""
     if sys.version_info < (3, 11):  # noqa: UP036
         raise LookupError("the kernel needs Python 3.11 or later")
+    gc.disable()  # until `cells.begin`: it would take a fifth of the time of importing torch
     # This Python may lack nbpatch's dependencies, so the package's own __init__ is not run.
     package = sys.modules[PACKAGE] = ModuleType(PACKAGE)
     package.__path__ = [str(Path(__file__).parents[3])]
