@@ -162,6 +162,8 @@ data:
     epoch_start+: splits.size = 32
     epoch_end+: splits.size = 8
     per_epoch: "8"
+  progress bar: {data: "from tqdm.auto import tqdm\nloader = DataLoader(dataset, 4)", batches: "tqdm(loader, leave=False)"}
+  paired: {data: "loader, other = DataLoader(X, 4), DataLoader(Y, 4)", batches: "zip(loader, other)"}
   first few: {data: "loader = DataLoader(dataset, 2)", batches: "itertools.islice(loader, 7)", per_epoch: "7"}
   chained: {data: "loader = DataLoader(dataset, 8)", batches: "itertools.chain(loader, loader)", per_epoch: "8"}
   filtered:
@@ -212,6 +214,15 @@ optimizer:
     optimizer: |
       groups = [{"params": $net[0].parameters(), "lr": $lr / 10}, {"params": $net[2].parameters()}]
       optimizer = optim.AdamW(groups, lr=$lr)
+  exempt by name:
+    optimizer: |
+      named = list($net.named_parameters())
+      groups = [
+          {"params": [p for n, p in named if "bias" not in n], "weight_decay": 0.01},
+          {"params": [p for n, p in named if "bias" in n], "weight_decay": 0.0},
+      ]
+      optimizer = optim.AdamW(groups, lr=$lr)
+  trainable only: {optimizer: "optimizer = optim.AdamW(filter(lambda p: p.requires_grad, $net.parameters()), lr=$lr)"}
   factory:
     optimizer: |
       def make_optimizer(module, kind, rate):
@@ -282,6 +293,28 @@ schedule:
       rise = lr_scheduler.LinearLR(optimizer, 0.1, total_iters=2)
       fall = lr_scheduler.CosineAnnealingLR(optimizer, $total - 2)
       scheduler = lr_scheduler.SequentialLR(optimizer, [rise, fall], [2])
+  milestones: {<<: *each_epoch, scheduler: "scheduler = lr_scheduler.MultiStepLR(optimizer, [3, 4], 0.5)"}
+  function of the epoch: {<<: *each_epoch, scheduler: "scheduler = lr_scheduler.LambdaLR(optimizer, lambda epoch: 0.8**epoch)"}
+  restarts by fractions:
+    scheduler: scheduler = lr_scheduler.CosineAnnealingWarmRestarts(optimizer, 2)
+    step_end+: scheduler.step(epoch + (i + 1) / $per_epoch)
+    saved+: ', "scheduler": scheduler'
+  halved by hand:
+    model+: |
+      def halve(optimizer):
+          for group in optimizer.param_groups:
+              group["lr"] *= 0.5
+    epoch_end+: "if epoch % 2 == 1:\n    halve(optimizer)"
+  function of a count:
+    model+: |
+      def rate_at(count, ramp=3):
+          if count < ramp:
+              return $lr * (count + 1) / ramp
+          return $lr * (ramp / count) ** 0.5
+    setup+: count = 0
+    globals+: global count
+    before_step+: "for group in optimizer.param_groups:\n    group['lr'] = rate_at(count)"
+    step_end+: count += 1
   never stepped: {scheduler: "scheduler = lr_scheduler.ExponentialLR(optimizer, 0.9)"}
   written each epoch:
     epoch_start+: |
@@ -307,6 +340,18 @@ loss:
     setup+: "seen, bank = [], torch.zeros(1, 3)"
     forward: "out = model(x)\nloss = F.cross_entropy(out, y)"
     turn_end+: "seen.append(out.detach().numpy())\nbank[torch.tensor([0])] = out.detach()[:1]"
+  running sum:
+    setup+: running = 0.0
+    globals+: global running
+    forward: loss = F.cross_entropy(model(x), y)
+    turn_end+: "running += loss.item() * len(x)\nif i % 4 == 3:\n    print(running / 4)\n    running = 0.0"
+  under autocast: {forward: "with torch.autocast('cpu', dtype=torch.bfloat16):\n    loss = F.cross_entropy(model(x), y)"}
+  parts in a dict:
+    model+: |
+      def losses_of(net, x, y):
+          out = net(x)
+          return {"main": F.cross_entropy(out, y), "size": 1e-3 * out.abs().mean()}
+    forward: "terms = losses_of(model, x, y)\nloss = sum(terms.values())"
   two backward passes:
     forward: "F.cross_entropy(model(x.flip(0)), y.flip(0)).backward()\nloss = F.cross_entropy(model(x), y)"
   adversarial:
@@ -319,8 +364,10 @@ gradients:
   as they are: {}
   cleared first: {zero_first: optimizer.zero_grad(), zero: ""}
   cleared by the model: {zero: model.zero_grad(set_to_none=True)}
-  clipped: {before_step: "nn.utils.clip_grad_norm_(model.parameters(), max_norm=5.0)"}
-  norm is kept: {before_step: "norm = nn.utils.clip_grad_norm_(model.parameters(), 2)\nprint(float(norm))"}
+  weights clamped: {step_end+: "for p in model.parameters():\n    p.data.clamp_(-0.4, 0.4)"}
+  clipped if asked: {config+: CLIP = None, before_step+: "if CLIP:\n    nn.utils.clip_grad_norm_(model.parameters(), CLIP)"}
+  clipped: {before_step+: "nn.utils.clip_grad_norm_(model.parameters(), max_norm=5.0)"}
+  norm is kept: {before_step+: "norm = nn.utils.clip_grad_norm_(model.parameters(), 2)\nprint(float(norm))"}
   scaled: &scaled
     setup+: scaler = torch.amp.GradScaler("cpu", init_scale=8.0)
     backward: scaler.scale(loss).backward()
@@ -361,6 +408,8 @@ turns:
   cut short: {turn: "if i >= 4:\n    break\n<work>"}
   bad batches skipped: {turn: "if not x.isfinite().all():\n    continue\n<work>"}
   in a try: {turn: "try:\n    <work>\nexcept MemoryError:\n    print('skipped')"}
+  bad losses skipped: {after_backward+: "if not torch.as_tensor(loss).isfinite():\n    model.zero_grad()\n    continue"}
+  cleared when memory runs out: {turn: "try:\n    <work>\nexcept MemoryError:\n    model.zero_grad()"}
   up to a budget:
     setup+: done = 0
     globals+: global done
@@ -424,6 +473,14 @@ shape:
   nested loops: {}
   timed: {magic: "%%time"}
   while: {loop: "epoch = $first\nwhile epoch < $epochs:\n    <epoch>\n    epoch += 1"}
+  may be interrupted: {loop: "try:\n    for epoch in range($first, $epochs):\n        <epoch>\nexcept KeyboardInterrupt:\n    print('stopped')"}
+  counts steps:
+    loop: |
+      for tick in range($epochs * 8):
+          epoch, i = divmod(tick, 8)
+          chosen = torch.randint(32, (4,))
+          x, y = X[chosen], Y[chosen]
+          <turn>
   epoch in a function:
     loop: |
       def train_epoch(model, optimizer, epoch):
