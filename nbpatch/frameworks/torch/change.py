@@ -12,6 +12,7 @@ from nbpatch.change.own_optimizer import OwnOptimizerChanger
 from nbpatch.change.schedule.goal import Goal, Request
 from nbpatch.change.schedule.install import LoopHost
 from nbpatch.change.schedule.reschedule import Host
+from nbpatch.change.window_size import follow_window
 from nbpatch.frameworks.torch.external_loop import ExternalLoopRun
 from nbpatch.frameworks.torch.read import LoopRun
 from nbpatch.model.errors import Refusal
@@ -50,6 +51,8 @@ class LoopChanger(OwnOptimizerChanger[LoopRun]):
             what = "cannot tell how long the windows would be"
             raise Refusal(what, skip, SOME_TURNS_ONLY, "Make the change by hand.")
         self.replace_values(ACCUMULATION, new)
+        if window := self.run.loop.accumulates(use):
+            follow_window(self.run.loop, window, new, self.editor)
         # The loss is divided by the same number, which may be written out a second time.
         for part in self.run.loss.parts:
             divisor = division.operands[1] if (division := as_op(part, "Div")) else None
