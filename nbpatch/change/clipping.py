@@ -164,7 +164,7 @@ def _parameters(sites: list[GuardedStep], writer: CodeWriter) -> str:
     names = {
         model and (nearest_name(model, writer.moment) or writer.code(model)) for model in models
     }
-    if len(names) == 1 and None not in names and not sites[0].use.optimizer.added_groups:
+    if len(names) == 1 and None not in names and not sites[0].leaves_out:
         return f"{names.pop()}.parameters()"
     groups = " + ".join(
         dict.fromkeys(f"{_optimizer_name(site, writer.moment)}.param_groups" for site in sites)

@@ -72,11 +72,12 @@ def check_schedule(schedule: Schedule, keeps_ratios: bool) -> None:
         members = [part.scheduler, *part.scheduler.children] if part.scheduler else []
         rates = [each.argument(name) for each in members for name in ("max_lr", "lr_lambda")]
         rates += [each.argument(name) for each in members for name in ("base_lr", "min_lr")]
+        is_outright = part.writes and (part.starts != [] or part.writes[1:])
         if any(rate and isinstance(rate.root, Table) for rate in rates):
             why = "the scheduler has one entry for each group"
         elif any(as_op(write.owner, "item") for write in part.writes):
             why = "the rate is assigned to one group, by its index"
-        elif keeps_ratios and (part.writes or any(each.argument("max_lr") for each in members)):
+        elif keeps_ratios and (is_outright or any(each.argument("max_lr") for each in members)):
             why = "the schedule gives every group the same rate"
         else:
             continue

@@ -3,7 +3,7 @@
 import pytest
 from pytest import approx
 
-from tests.harness.expectations import assert_ramp, assert_schedule
+from tests.harness.expectations import assert_clipped, assert_ramp, assert_schedule
 from tests.harness.running import train
 from tests.harness.snippets import patched, refused
 
@@ -75,3 +75,19 @@ def test_groups_that_a_schedule_levels_have_no_rates_of_their_own(line):
             {line}
     """
     refused("split-lr", code, "the same rate")
+
+
+def test_a_rate_that_is_halved_by_hand_keeps_the_heads_ratio():
+    halves = '    for group in optimizer.param_groups:\n        group["lr"] *= 0.5'
+    updates = train(patched("split-lr", LOOP.format("loader") + halves)).updates
+    assert updates[-1].rates == approx([0.0025, 0.025])
+
+
+def test_weights_that_thaw_outside_the_optimizer_stay_out_of_its_clip():
+    code = """
+    model[0].requires_grad_(False)
+    optimizer = optim.Adam(filter(lambda p: p.requires_grad, model.parameters()))
+    EACH_BATCH
+        model[0].requires_grad_(True)
+    """
+    assert_clipped(train(patched("clip-grad-norm", code, max_grad_norm=0.5)).runs, 0.5)

@@ -25,6 +25,7 @@ class GuardedStep:
     backward: Call | None
     clips: list[Call] = field(default_factory=list)
     unscales: list[Call] = field(default_factory=list)
+    leaves_out: bool = False  # whether weights that the optimizer lacks may get gradients
 
 
 def limit(clip: Call) -> Value:
@@ -68,6 +69,21 @@ class Clipping:
             backward,
             [clip for clip in earlier(*CLIPS) if clip.time > since and self._covers(clip, use)],
             [call for call in unscales if use.optimizer in owns(call.argument("optimizer", 0))],
+            bool(use.optimizer.added_groups) or self._thaws_what_it_lacks(use),
+        )
+
+    def _thaws_what_it_lacks(self, use: OptimizerUse) -> bool:
+        """Whether it was given only the trainable weights, and others are unfrozen later."""
+        given = use.optimizer.parameters
+        if not (given and given.moment and "requires_grad" in given.root.text):
+            return False
+        program = self.program
+        switches = [(w.moment, w.value) for w in program.trace.writes if w.key == "requires_grad"]
+        for call in program.calls("requires_grad_"):
+            switches.append((call.moment, call.argument_or("requires_grad", 0, True)))
+        return any(
+            given.moment.end < at.time < use.end and at.live and value.known is not False
+            for at, value in switches
         )
 
     def _covers(self, clip: Call, use: OptimizerUse) -> bool:
