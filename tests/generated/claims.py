@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import torch
 from pytest import approx
 
+from tests.generated.notebooks import compose
 from tests.generated.observing import Observation, observe
 from tests.harness.expectations import assert_clipped, assert_ramp, assert_schedule, warmup_of
 
@@ -61,9 +62,8 @@ def peak_is_set(pair):
 def is_clipped(pair):
     same_length(pair)
     for loop in pair.loops:
-        if (
-            pair.habits.get("optimizer") == "group added later"
-        ):  # A clip may cover more than it holds.
+        # What the notebook's own clip takes in stays its choice.
+        if pair.after.clips_more and "clip_grad_norm_" in "".join(compose(pair.habits)):
             assert all(each.used_norm < 1.01 * CLIP for each in loop[0].updates), "not clipped"
         else:
             _as("not clipped", assert_clipped, loop, CLIP)
@@ -119,7 +119,9 @@ def accumulates(pair):
     for old, new in pair.runs:
         was, now = ([each.backward_passes for each in run.updates] for run in (old, new))
         shown = f"{was} to {now}"
-        assert WINDOW * per_turn in now or sum(was) < 5 * WINDOW, f"no such window: {shown}"
+        assert now[0] == WINDOW * per_turn, f"the first window is off: {shown}"
+        if pair.habits.get("accumulation") == "flushed after the loop" and pair.is_own_loop:
+            assert sum(now) == sum(was) and max(now) == now[0], f"the flush is off: {shown}"
         if "accumulation" not in pair.habits:
             assert max(now) <= WINDOW * per_turn, f"a window is too long: {shown}"
             is_bounded = pair.habits.get("length") == "steps" and pair.is_warned_of("max_steps")

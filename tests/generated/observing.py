@@ -32,6 +32,7 @@ class Observation:
     averaged: Counter = field(default_factory=Counter)  # updates of each weight average
     logged: list = field(default_factory=list)
     tf32: bool = False
+    clips_more: bool = False  # whether a clip took in gradients that no optimizer steps on
 
 
 def observe(cells, seed=0, cut_after=None):
@@ -56,6 +57,17 @@ def _cutting(steps):
 def _run(cells, seed):
     seen = Observation()
     cross_entropy, average = torch.nn.functional.cross_entropy, AveragedModel.update_parameters
+    clip, made = torch.nn.utils.clip_grad_norm_, []
+
+    def clipped(parameters, *args, **kwargs):
+        parameters = list(parameters)
+        held = {p for each in made for group in each.param_groups for p in group["params"]}
+        seen.clips_more |= any(p.grad is not None and p not in held for p in parameters)
+        return clip(parameters, *args, **kwargs)
+
+    def grouped(optimizer, group, add=torch.optim.Optimizer.add_param_group):
+        made.append(optimizer)
+        add(optimizer, group)
 
     def evaluated(*args, **kwargs):
         loss = cross_entropy(*args, **kwargs)
@@ -79,6 +91,8 @@ def _run(cells, seed):
         warnings.catch_warnings(action="ignore"),
     ):
         monkeypatch.setattr(torch.nn.functional, "cross_entropy", evaluated)
+        monkeypatch.setattr(torch.nn.utils, "clip_grad_norm_", clipped)
+        monkeypatch.setattr(torch.optim.Optimizer, "add_param_group", grouped)
         monkeypatch.setattr(AveragedModel, "update_parameters", averaged)
         monkeypatch.setattr(os, "environ", os.environ.copy())
         torch.backends.cuda.matmul.allow_tf32 = False
