@@ -209,7 +209,7 @@ CLAIMS = {
     "label-smoothing": ({"label_smoothing": SMOOTHING}, is_smoothed),
     "fix-stuck-loss": ({"lr": PEAK, "max_grad_norm": CLIP, "warmup_steps": WARMUP}, is_unstuck),
     "grad-accumulation": ({"accumulation": WINDOW}, accumulates),
-    "checkpoint-resume": ({}, resumes),
+    "checkpoint-resume": ({"every": 5}, resumes),
     "early-stopping": ({"patience": 2}, stops_early),
     "ema": ({}, is_averaged),
     "guard-non-finite": ({}, same_training),
