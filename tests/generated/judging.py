@@ -36,7 +36,7 @@ class Verdict:
     @property
     def refusal(self):
         """The reason without its place, so that alike ones can be counted."""
-        return " ".join(re.sub(r"cell \d+, line \d+", "", self.detail).split())[:200]
+        return " ".join(re.sub(r"cell \d+, line \d+: ", "", self.detail).split())[:200]
 
 
 def judge(habits, recipes=tuple(CLAIMS)):

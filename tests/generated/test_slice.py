@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 HERE = Path(__file__).parent
-SLICES = {"quick": "--seed 102 --pairs 72", "wide": "--seed 109 --pairs 108"}
+SLICES = {"quick": "--seed 104 --pairs 72", "wide": "--seed 109 --pairs 108"}
 
 
 @pytest.mark.parametrize("name", ["quick", pytest.param("wide", marks=pytest.mark.matrix)])
