@@ -12,6 +12,7 @@ from nbpatch.analysis.values import UNKNOWN, Call, NewLiteral, Value, as_call
 from nbpatch.change.editor import Editor
 from nbpatch.change.naming import nearest_name
 from nbpatch.change.placement import remove_call
+from nbpatch.edit.edits import Move
 from nbpatch.model.errors import Refusal
 from nbpatch.training.loop.clipping import Clipping, GuardedStep, clipped_module, limit
 
@@ -38,11 +39,16 @@ def set_clipping(clipping: Clipping, new: NewLiteral, editor: Editor) -> None:
     for clip in kept:
         if limit(clip).number != new.number:
             editor.set(limit(clip), new, limits)
-    for clip in moving:
-        _retire(clip, editor)
-        why = flawed.get(clip, "has no effect where it is")
-        editor.warn(clip.place, f"this {why}, so the clip moves to the step.")
     lacking = [site for site in clipping.sites if not staying[site] and site.backward]
+    reasons = {flawed.get(clip, "has no effect where it is"): clip for clip in moving}
+    for why, clip in reasons.items():
+        editor.warn(clip.place, f"this {why}, so the clip moves to the step.")
+    if len(lacking) == len(moving) == 1 and _is_only_misplaced(clipping, moving[0], lacking[0]):
+        at, step = moving[0].moment, lacking[0].update.moment
+        editor.add(at, Move(at.span, step.span, "before"))
+        return
+    for clip in moving:
+        _retire(clip, moving, editor)
     for site in lacking:
         together = [each for each in lacking if _share_gradients(each, site)]
         if site is together[0]:
@@ -83,9 +89,30 @@ def _will_run(clip: Call, site: GuardedStep, new: NewLiteral) -> bool:
     return True
 
 
-def _retire(clip: Call, editor: Editor) -> None:
-    if isinstance(clip.moment.statement, ast.Expr) and clip.moment.statement.value is clip.node:
-        remove_call(editor, clip.moment, clip.node)
+def _is_only_misplaced(clipping: Clipping, clip: Call, site: GuardedStep) -> bool:
+    """Whether the author's own statement, with its comment, is right once it is at the step."""
+    model, module, step = site.use.optimizer.model, clipped_module(clip), site.update
+    listed = as_call(clip.argument("parameters", 0))
+    is_whole = model and module and model.root is module.root
+    return bool(
+        is_whole
+        and listed
+        and listed.moment is clip.moment
+        and _stands_alone(clip)
+        and clip in clipping.wasted
+        and clip.moment.path == step.moment.path
+        and not (step.scaler or site.use.window(step.moment))
+    )
+
+
+def _stands_alone(clip: Call) -> bool:
+    statement = clip.moment.statement
+    return isinstance(statement, ast.Expr) and statement.value is clip.node
+
+
+def _retire(clip: Call, going: list[Call], editor: Editor) -> None:
+    if _stands_alone(clip):
+        remove_call(editor, clip.moment, clip.node, filter(_stands_alone, going))
     else:
         editor.replace(limit(clip), 'float("inf")')  # the norm that it returns is still used
 
@@ -166,7 +193,38 @@ def _parameters(sites: list[GuardedStep], writer: CodeWriter) -> str:
     }
     if len(names) == 1 and None not in names and not sites[0].leaves_out:
         return f"{names.pop()}.parameters()"
+    if len(sites) == 1 and (own := _as_the_optimizer_has_them(sites[0], writer.moment)):
+        return own
     groups = " + ".join(
         dict.fromkeys(f"{_optimizer_name(site, writer.moment)}.param_groups" for site in sites)
     )
     return f'[p for group in {groups} for p in group["params"]]'
+
+
+def _as_the_optimizer_has_them(site: GuardedStep, at: Moment) -> str | None:
+    """The optimizer's own argument, such as `[patch]`, if it lists the same tensors here."""
+    optimizer = site.use.optimizer
+    given = optimizer.parameters
+    if not (given and given.moment and given.node) or optimizer.added_groups:
+        return None
+    if any(optimizer.groups) or not _is_plain_listing(given.node):
+        return None
+    made = given.moment
+    for name in (node.id for node in ast.walk(given.node) if isinstance(node, ast.Name)):
+        then, now = (each.scope.lookup(name, each.time) for each in (made, at))
+        if (then and then.root) is not (now and now.root):
+            return None
+    return given.text
+
+
+def _is_plain_listing(node: ast.AST) -> bool:
+    match node:
+        case ast.List(elts):
+            return all(isinstance(each, ast.Name | ast.Attribute) for each in elts)
+        case ast.BinOp(left, ast.Add(), right):
+            return _is_plain_listing(left) and _is_plain_listing(right)
+        case ast.Call(ast.Name("list"), [inner]):
+            return _is_plain_listing(inner)
+        case ast.Call(ast.Attribute(ast.Name() | ast.Attribute(), "parameters"), [], []):
+            return True
+    return False

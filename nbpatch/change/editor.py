@@ -18,6 +18,7 @@ from nbpatch.analysis.values import (
     NewLiteral,
     Omitted,
     Op,
+    Ref,
     Value,
     Word,
 )
@@ -51,11 +52,14 @@ Mark = tuple[list[Edit], list[Note], dict[Value, str], set[str]]
 class Editor:
     """`foreign` are the values of other runs, which must not change.
 
-    New constants are defined beside the assignment that `anchor` comes from.
+    New constants are defined beside the assignment that `anchor` comes from. With `repeats`,
+    runs elsewhere in the file get the same change, so new code is worth sharing.
     """
 
-    def __init__(self, program: Program, foreign: set[Value], anchor: Value | None) -> None:
-        self.program, self.foreign = program, foreign
+    def __init__(
+        self, program: Program, foreign: set[Value], anchor: Value | None, repeats: bool = False
+    ) -> None:
+        self.program, self.foreign, self.repeats = program, foreign, repeats
         self.edits: list[Edit] = []
         self.warnings: list[Note] = []
         self._anchor = settings_line(anchor)
@@ -218,6 +222,12 @@ class Editor:
             if self._write(hop, moment, new, next((each.text for each in readers), "")):
                 if cut_off is hops[-1] and not isinstance(hop, Default | Omitted):
                     self.warn(hops[-1].place, _CUT_OFF)
+                elif isinstance(hop.root, Ref) and hop.text:
+                    self.warn(
+                        hop.place,
+                        f"`{hop.text}` is no longer read here, so changing it "
+                        "has no effect on the run.",
+                    )
                 else:
                     self.warnings += override_notes(value, hop)
                 return True

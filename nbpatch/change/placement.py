@@ -10,6 +10,7 @@ from nbpatch.analysis.moments import Frame, Moment
 from nbpatch.analysis.operators import truth
 from nbpatch.analysis.statements import EXITS
 from nbpatch.analysis.values import Call, Function
+from nbpatch.change.docstrings import document_parameter
 from nbpatch.change.editor import Editor
 from nbpatch.edit.edits import AddArgument, AddParameter, Replace, Span
 from nbpatch.model.errors import Refusal
@@ -76,6 +77,20 @@ def _calls(statement: ast.stmt, callee: str) -> bool:
     return isinstance(call, ast.Call) and ast.unparse(call.func) == callee
 
 
+def past_calls(use: OptimizerUse, moment: Moment) -> Moment:
+    """The statement that calls a function, where each call makes exactly this one update."""
+    while moment.path and (frame := moment.path[-1]).kind == "call":
+        function, caller = frame.value.node, frame.moment.statement
+        is_plain = isinstance(caller, ast.Expr | ast.Assign) and caller.value is frame.node
+        leaves = (n for n in ast.walk(function or caller) if isinstance(n, ast.Return | ast.Yield))
+        is_sure = all(node.lineno > moment.statement.lineno for node in leaves)
+        is_alone = sum(frame in each.moment.path for each in use.updates) == 1
+        if not (is_plain and is_sure and is_alone):
+            break
+        moment = frame.moment
+    return moment
+
+
 def pass_down(editor: Editor, defined: Moment, used: Moment, name: str, update: StepCall) -> bool:
     """Make a new variable reach a statement in a function. True if it became a parameter there."""
     optimizer = update.optimizer.node
@@ -104,9 +119,10 @@ def pass_down(editor: Editor, defined: Moment, used: Moment, name: str, update: 
             )
         declared = function.node.args
         if parameter not in (each.arg for each in (*declared.args, *declared.kwonlyargs)):
-            editor.add(
-                function.moment, AddParameter(function.moment.unit.span(function.node), parameter)
-            )
+            unit = function.moment.unit
+            editor.add(function.moment, AddParameter(unit.span(function.node), parameter))
+            for edit in document_parameter(unit, function.node, parameter):
+                editor.add(function.moment, edit)
         _pass(editor, frame, parameter, name)
         name = parameter
     return True

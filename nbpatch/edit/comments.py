@@ -42,7 +42,11 @@ def stale_comments(changes: Iterable[CellChange]) -> Iterator[Note]:
 
 
 def _stale(old: list[str], new: list[str]) -> Iterator[tuple[int, str]]:
-    for removed, added in differences(old, new):
+    hunks = list(differences(old, new))
+    arrived = {new[at].strip() for _, added in hunks for at in added}
+    for removed, added in hunks:
+        if all(old[at].strip() in arrived for at in removed):
+            continue  # these lines have only moved
         was, now = [_parts(old[at]) for at in removed], [_parts(new[at]) for at in added]
         if not any(code for code, _ in was):
             continue

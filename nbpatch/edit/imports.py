@@ -17,6 +17,7 @@ from nbpatch.notebook.document import Document
 from nbpatch.notebook.syntax import try_parse
 from nbpatch.notebook.text import split_lines
 
+FIRST_CELLS = 2  # with imports; the very first often just sets up Colab
 _Import = ast.Import | ast.ImportFrom
 _Function = ast.FunctionDef | ast.AsyncFunctionDef
 _OWN_SCOPE = _Function | ast.ClassDef | ast.Lambda | ast.comprehension
@@ -58,10 +59,20 @@ def ensure_import(document: Document, statement: str, before: Span) -> list[Edit
         # A cell in between may install the package, so only these are known to come after it.
         kin = [found for found in anchors if _package(found.node) == _package(wanted)]
         anchors = kin or [found for found in anchors if found.cell == before.cell][-1:]
+    else:
+        anchors = _usual_imports(anchors, before.cell)
     if anchors:
         return [_among_imports(document, wanted, code, anchors)]
     place = _place_without_imports(document, wanted, before)
     return [Insert(place, "before", code + "\n\n", first=True)]
+
+
+def _usual_imports(imports: list[_Earlier], cell: int) -> list[_Earlier]:
+    """Those of the notebook's import cell; or the cell's own, where imports are scattered."""
+    counts = Counter(found.cell for found in imports)
+    main, most = counts.most_common(1)[0] if counts else (cell, 0)
+    is_header = most > len(imports) / 2 or main in list(counts)[:FIRST_CELLS]
+    return [found for found in imports if found.cell == (main if is_header else cell)]
 
 
 def _place_without_imports(document: Document, wanted: _Import, use: Span) -> Span:
@@ -171,12 +182,14 @@ def _among_imports(
     kin = [found for found in anchors if _is_standard(found.node) == _is_standard(wanted)]
     lower = [found for found in kin if _order(found.node) <= _order(wanted)]
     anchor = lower[-1] if lower else (kin or anchors)[0]
+    span = Span.of(anchor.cell, anchor.node)
+    if lower or not _is_standard(wanted):
+        return Insert(span, "after", code, first=True)
     above = split_lines(document.cell(anchor.cell).source)[: anchor.node.lineno - 1]
     has_heading = bool(above) and above[-1].lstrip().startswith("#")
-    goes_first = not lower and _is_standard(wanted) and not has_heading
-    return Insert(
-        Span.of(anchor.cell, anchor.node), "before" if goes_first else "after", code, first=True
-    )
+    if has_heading and kin:
+        return Insert(span, "after", code, first=True)
+    return Insert(span, "before", code + "\n\n" * has_heading, first=True)
 
 
 def _module(statement: ast.stmt) -> str:

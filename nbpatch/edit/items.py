@@ -35,11 +35,20 @@ def edit_items(draft: Draft, holder: Any, targets: list[Target]) -> Holder:
                 # In a dict the later entry wins, so there the new one goes after `**other` too.
                 unpacks = bool(items.nodes) and getattr(items.nodes[-1], "star", "") == "**"
                 index = len(items.nodes) - (unpacks or _is_last_commented(draft, target, items))
+                index = min(index, _after_kin(edit, items) or index)
             _add(draft, target.path, items, index, edit)
     for target in targets:
         if isinstance(target.edit, RemoveArgument):
             items.remove(items.nodes.index(original[target.index]))
     return items.build()
+
+
+def _after_kin(edit: Addition, items: Items) -> int | None:
+    """With one keyword to a line, `lr_scheduler_kwargs` goes under `lr_scheduler_type`."""
+    stem = edit.name.rpartition("_")[0] if isinstance(edit, AddArgument) else ""
+    names = [node.keyword.value if node.keyword else "" for node in items.nodes if "_" in stem]
+    kin = (at for at, name in enumerate(names, 1) if name.rpartition("_")[0] == stem)
+    return max((at for at in kin if is_break(items.gaps[at])), default=None)
 
 
 def _is_last_commented(draft: Draft, target: Target, items: Items) -> bool:

@@ -142,6 +142,9 @@ class _Editor(cst.CSTTransformer):
             is_within_removed = last.is_removed and last.replacement is None
             if changes or not is_hanging_comment(line):
                 self._finish(lines, enclosing, last)
+                has_left = any(isinstance(edit, Move) for edit in last.closes)
+                if has_left and lines and is_blank(lines[-1]) and is_blank(line):
+                    lines.pop()  # one blank line is enough where a paragraph has left
                 last = last if is_within_removed else _UNTOUCHED
             if not changes:
                 lines += [] if is_within_removed else [line]

@@ -108,7 +108,8 @@ class _Patch:
             self._check_settled(done[:-1])
             check_result(original, patched, changes)
             self.notes += (note.moved(self.as_read) for note in leftovers(patched, changes))
-            self.notes += stale_comments(changes)
+            told = {note.place for note in self.notes if "`#" in note.message}
+            self.notes += (note for note in stale_comments(changes) if note.place not in told)
         if changes and any(map(uses_runs, done)):
             check_runs(self.original, self.context)
             self.notes += left_out_of_checkpoints(self.original, self.context)

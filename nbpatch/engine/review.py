@@ -140,6 +140,7 @@ def leftovers(patched: Document, changes: Sequence[CellChange]) -> Iterator[Note
     lost = Counter(word for change in changes for word in WORD.findall(change.before))
     lost.subtract(word for change in changes for word in WORD.findall(change.after))
     names, dead = [name for name, count in lost.items() if count > 0], set[Place]()
+    imported: dict[Place, list[str]] = {}
     for name in names:
         word = re.compile(rf"\b{name}\b")
         lines = [
@@ -151,14 +152,20 @@ def leftovers(patched: Document, changes: Sequence[CellChange]) -> Iterator[Note
             for code in [line.partition("#")[0]]
             for _ in word.findall(code)
         ]
-        if len(lines) == 1 and re.match(
-            rf"\s*((def|class) {name}\b|[\"']?{name}[\"']?\s*[:=][^=])", lines[0][1]
+        if len(lines) == 1 and re.match(r"\s*from \S+ import ", lines[0][1]):
+            imported.setdefault(lines[0][0], []).append(name)
+        elif len(lines) == 1 and re.match(
+            rf"\s*((def|class) {name}\b|[\"']?{name}[\"']?\s*[:=][^=])",
+            lines[0][1],
         ):
             yield Note(f"{name} is no longer used, and can be removed.", lines[0][0])
             # What only fed it is unused too.
             for place, code in _lines_of_statement(patched, lines[0][0]):
                 dead.add(place)
                 names += WORD.findall(code)
+    for place, unused in imported.items():
+        listed = ", ".join(dict.fromkeys(unused))
+        yield Note(f"the import of {listed} is no longer used, and can be removed.", place)
 
 
 def _lines_of_statement(document: Document, start: Place) -> Iterator[tuple[Place, str]]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from nbpatch.edit.edits import Edit
+from nbpatch.edit.edits import Edit, Insert
 from nbpatch.model.errors import NbpatchError, Refusal
 from nbpatch.model.outcomes import RunChoice
 from nbpatch.model.problem import Note
@@ -71,7 +71,8 @@ class Context:
             for value in other.traced_values()
         }
         rates = run.setting("lr").values if len(chosen) == 1 else ()
-        return Editor(run.program, foreign, rates[0] if rates else None)
+        places = {each.moment.at_depth(0).statement for each in chosen}
+        return Editor(run.program, foreign, rates[0] if rates else None, len(places) > 1)
 
     def role_expressions(self, name: str) -> list[str]:
         """The code by which $model, $optimizer and so on are known in the chosen runs."""
@@ -136,6 +137,10 @@ def _fact(run: Run, name: str) -> str:
 
 
 def _touch(first: Edit, second: Edit) -> bool:
+    """Whether they meet, or bring in the same import or helper at different places."""
+    shared = [e.code.strip() for e in (first, second) if isinstance(e, Insert) and e.first]
+    if len(shared) == 2 and shared[0] == shared[1]:
+        return True
     one, other = first.span, second.span
     is_near = (one.module, one.cell) == (other.module, other.cell)
     return is_near and one.line <= other.end_line and other.line <= one.end_line

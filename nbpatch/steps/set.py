@@ -172,7 +172,7 @@ class _Setter:
     def _explain(self, goal: Goal) -> str:
         length, number = goal.length, self.run.program.sizes.number
         if not length:
-            return "the trainer works it out"
+            return ""
         formula = CodeWriter(self.run.moment, literals=True).code(length.steps)
         # Where there is no number to show, the formula is the value.
         adds_formula = formula and number(length.steps) and not isinstance(length.steps, Const)

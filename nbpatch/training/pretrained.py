@@ -16,6 +16,17 @@ LOADS = ("load_state_dict", "load_file", "load_model", "load_weights", "load_che
 FROM_A_HUB = ("transformers.", "timm.", "torchvision.", "torch.hub.", "unsloth.", "trl.")
 NOT_LAYERS = ("Loss", "Accuracy", "Score", "Metric", "Loader", "Dataset", "Trainer")
 ADAPTERS = ("LoraConfig", "get_peft_model")
+GIVES_PLAIN_DATA = (
+    "hasattr",
+    "isinstance",
+    "callable",
+    "bool",
+    "int",
+    "float",
+    "str",
+    "len",
+    "sum",
+)
 MAKES_NO_WEIGHTS = ("torch.", "math.", "numpy.", "copy.", "collections.", "einops.")
 
 
@@ -72,7 +83,8 @@ def _is_new(root: Value, seen: set[Value]) -> bool:
 
 def _may_be_layer(root: Value) -> bool:
     if isinstance(root, Call):
-        return not (root.receiver or root.short_name.endswith(NOT_WEIGHTS + NOT_LAYERS))
+        is_plain = root.receiver or root.name in GIVES_PLAIN_DATA
+        return not (is_plain or root.short_name.endswith(NOT_WEIGHTS + NOT_LAYERS))
     return isinstance(root, Table) or (isinstance(root, Instance) and bool(root.base))
 
 

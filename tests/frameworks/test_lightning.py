@@ -3,6 +3,7 @@
 import pytest
 from pytest import approx
 
+from tests.harness.expectations import assert_schedule
 from tests.harness.running import train
 from tests.harness.snippets import apply, patched, read, refused
 
@@ -77,9 +78,26 @@ def test_old_versions_get_what_they_accept():
     assert "precision=16" in patched("mixed-precision", code, precision="fp16")[-1]
 
 
-def test_a_schedule_over_lightnings_default_length_is_reported():
-    outcome, _ = apply("cosine-decay", fitted(options="devices=1"))
-    assert "1000 epochs" in " ".join(outcome.warnings)
+def test_lightnings_default_length_is_not_taken_for_the_runs():
+    refused("cosine-decay", fitted(options="devices=1"), "Give the trainer max_epochs")
+
+
+STEPPED = f"""opt = {ADAM}
+        decay = optim.lr_scheduler.LinearLR(opt, 1.0, 0.0, total_iters=20)
+        return [opt], [{{"scheduler": decay, "interval": "step", "name": "rate"}}]"""
+
+
+def test_a_scheduler_that_is_stepped_each_step_keeps_its_name_and_its_options():
+    result = patched("cosine-decay", fitted(STEPPED))
+    assert "decay = optim.lr_scheduler.LambdaLR(opt, lr_factor)" in result[-1]
+    assert '"name": "rate"' in result[-1]
+    assert_schedule(train(result).run.rates, 1e-3, 0)
+
+
+def test_with_no_bound_a_decay_keeps_the_length_of_the_old_one():
+    result = patched("cosine-decay", fitted(STEPPED, options="devices=1"))
+    result[-1] = result[-1].replace("devices=1", "max_steps=30")
+    assert_schedule(train(result).run.rates, 1e-3, 0, total=20)
 
 
 def test_a_module_that_is_made_anew_gets_the_automatic_rate():

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from nbpatch.analysis.numeric import compute, unknown_leaves, walk
 from nbpatch.analysis.operators import operate
-from nbpatch.analysis.values import Const, NewLiteral, Value, signature
+from nbpatch.analysis.values import Const, NewLiteral, Ref, Value, signature
 from nbpatch.model.settings import AUTO_WARMUP_SHARE, LONGEST_AUTO_WARMUP, WARMUP_STEPS
 from nbpatch.training.sizes import Sizes
 
@@ -22,7 +22,9 @@ def is_sound(warmup: Value, total: Value | None, sizes: Sizes) -> bool:
         if length is None:
             return 1 < steps <= HARMLESS_STEPS
         return min(least * length, LONGEST_AUTO_WARMUP) <= steps <= most * length and steps > 1
-    # A formula is sound if it follows the length, or comes from outside and so is meant.
+    if isinstance(warmup.root, Ref):
+        return True  # set in a module that cannot be read, so nothing speaks against it
+    # A formula is sound if it follows the length.
     leaves = unknown_leaves([warmup, *filter(None, [total])]).values()
     if not total or not {signature(each) for each in walk([warmup])} & set(unknown_leaves([total])):
         return False

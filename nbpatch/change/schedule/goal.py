@@ -92,7 +92,7 @@ def _auto_warmup(schedule: Schedule, length: Length) -> tuple[Value, str]:
 def _has_a_number(schedule: Schedule, length: Length) -> bool:
     """Where the notebook has a number for its warmup, and a fixed length, it gets a number."""
     part = schedule.warming
-    knobs = part.readable.warmups if part and part.readable and part.pace == "step" else []
+    knobs = part.readable.warmups if part and part.readable and part.pace != "epoch" else []
     is_literal = any(isinstance(knob.value.root, Const) for knob in knobs)
     return is_literal and not is_overridable(length.steps)
 
@@ -121,10 +121,10 @@ def _shape(request: Request, schedule: Schedule) -> str | None:
 
 
 def _schedules_own_length(schedule: Schedule, shape: str | None) -> Length | None:
-    """A decay of the right kind already says how long the run is meant to be."""
+    """A decay that comes to an end already says how long the run is meant to be."""
     part = schedule.decay
     knob = part.readable.length if part and part.readable and part.lockstep else None
-    if knob and part and (shape is None or part.shape == shape):
+    if knob and part and (shape is None or part.shape in ("cosine", "linear")):
         return Length(knob.value, "the schedule's own length, as the loop has no bound", False)
     return None
 

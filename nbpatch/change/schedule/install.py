@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import math
 import re
 from collections.abc import Callable
 from dataclasses import replace
@@ -13,7 +14,7 @@ from nbpatch.analysis.moments import Moment
 from nbpatch.analysis.numeric import compute
 from nbpatch.analysis.values import Call, NewLiteral, Returned, Unknown, Value, as_call, as_op
 from nbpatch.change.editor import Editor
-from nbpatch.change.placement import after_update, pass_down, remove_call, span_of
+from nbpatch.change.placement import after_update, pass_down, past_calls, remove_call, span_of
 from nbpatch.change.schedule.goal import Goal, Request
 from nbpatch.change.schedule.removal import binding, remove_helpers, target_of
 from nbpatch.change.schedule.reschedule import first_that_works, rewritable_function
@@ -27,6 +28,7 @@ from nbpatch.training.loop.training_loop import TrainingLoop
 from nbpatch.training.schedule.schedule import Schedule
 from nbpatch.training.schedule.scheduler import Scheduler
 
+NOMINAL_EPOCHS = 500
 KEPT_ATTRIBUTES = {
     *("step", "step_update", "get_last_lr", "get_lr", "state_dict", "load_state_dict"),
     *("optimizer", "last_epoch", "base_lrs", "_last_lr", "_step_count", "__class__"),
@@ -56,6 +58,7 @@ class LoopHost:
         }
         for later in sorted(starts)[1:] if goal.shape else ():
             editor.warn(later, "the same optimizer trains on here, so the decay spans this too.")
+        self._warn_of_nominal_length(goal, editor)
         self._remove_writes(editor)
         bindings = [binding(self.program, each) for each in old if each.call.moment.live]
         point = bindings[-1] if bindings else None
@@ -65,6 +68,22 @@ class LoopHost:
                 attempts.append(partial(self._in_place, goal, editor, point, literals))
             attempts.append(partial(self._before_loop, goal, editor, point, literals))
         return first_that_works(editor, attempts)
+
+    def _warn_of_nominal_length(self, goal: Goal, editor: Editor) -> None:
+        """`range(1000)` with early stopping says nothing of how long the run will be."""
+        outer, *inner = self.use.loops(self.use.main.moment)
+        length, number = goal.length, self.schedule.sizes.number
+        if not (goal.shape and inner and length and length.per_epoch and length.exact):
+            return
+        factors = as_op(length.steps, "Mult")
+        epochs = number(factors.operands[0]) if factors else None
+        can_break = any(isinstance(node, ast.Break) for node in ast.walk(outer.moment.statement))
+        if epochs and epochs >= NOMINAL_EPOCHS and can_break:
+            editor.warn(
+                outer.moment.place,
+                f"the decay spans {epochs:,.0f} epochs, and this loop can stop early. If it stops "
+                "much sooner, give the real length with --set total_steps=N.",
+            )
 
     def chain_warmup(self, warmup: Value, editor: Editor) -> None:
         def attempt(literals: bool) -> None:
@@ -125,7 +144,11 @@ class LoopHost:
         ] or self.schedule.idle
         name = source.writer.name(old[-1].root) if old else None
         function = ""
-        if point and point.scope is start.scope and not self._is_used_between(old, point, start):
+        if (
+            point
+            and point.scope is start.scope
+            and not self._is_used_between(old, point.end, start.time)
+        ):
             function = remove_helpers(self.program, self._old, point, editor)
             editor.replace_statement(point)
         elif old:
@@ -133,21 +156,34 @@ class LoopHost:
                 old[-1].call.place, f"{old[-1].name} is no longer stepped, and can be removed."
             )
         slot = "" if old else self._waiting_parameter()
-        like_optimizer = re.sub(
-            r"(?i)optimi[sz]er|optim|opt", "scheduler", optimizer.split(".")[-1]
-        )
-        names = (
-            [like_optimizer]
-            if "scheduler" in like_optimizer and like_optimizer.isidentifier()
-            else []
-        )
-        target = name or slot or editor.fresh_name(*names, "scheduler", "lr_scheduler")
+        names = self._names_after(optimizer)
+        spent = names[0] if editor.repeats and self._holds_spent_scheduler(names[0]) else ""
+        target = name or slot or spent or editor.fresh_name(*names)
         editor.before(start, f"\n{source.lambda_scheduler(goal, target, optimizer, function)}\n\n")
         if slot:
             for update, moment in after_update(self.use):
                 pass_down(editor, start, moment, slot, update)
         else:
             self._step_after_updates(editor, target, start if name else None, replaces=True)
+
+    def _names_after(self, optimizer: str) -> list[str]:
+        """`opt_g` gets `scheduler_g`; among several, `opts.gen` gets `gen_scheduler`."""
+        own = optimizer.split(".")[-1]
+        alike, found = re.subn(r"(?i)optimi[sz]er|optim|opt", "scheduler", own)
+        names = [alike] if found else [f"{own}_scheduler"] * (len(self.training.uses) > 1)
+        return [*filter(str.isidentifier, names), "scheduler", "lr_scheduler"]
+
+    def _holds_spent_scheduler(self, name: str) -> bool:
+        """Whether a variable is free, as it holds the scheduler of a run that is over."""
+        start = self.use.start
+        held = start.scope.get(name, start.time)
+        old = self.program.library.schedulers.get(held.root) if held else None
+        if not old or any(moment.time > start.time for moment in old.read_at.values()):
+            return False
+        return not self._is_used_between([old], start.time, math.inf) and not any(
+            self.use.during(moment) and target_of(moment) == name
+            for moment, _ in self.program.trace.assignments
+        )
 
     def _waiting_parameter(self) -> str:
         """The name in `if scheduler is not None: scheduler.step()`, where this run passes None."""
@@ -163,14 +199,12 @@ class LoopHost:
         moments = [replace(tick.moment, live=True) for tick in ticks]
         return name if guarded and self.use.in_lockstep(moments) else ""
 
-    def _is_used_between(self, old: list[Scheduler], point: Moment, start: Moment) -> bool:
+    def _is_used_between(self, old: list[Scheduler], after: float, before: float) -> bool:
         roots = {each.root for each in old}
         assigned = [
-            value
-            for at, value in self.program.trace.assignments
-            if point.end < at.time < start.time
+            value for at, value in self.program.trace.assignments if after < at.time < before
         ]
-        called = [call for call in self.program.trace.calls if point.end < call.time < start.time]
+        called = [call for call in self.program.trace.calls if after < call.time < before]
         used = [
             *assigned,
             *(each for call in called for each in (call.receiver, *call.arguments) if each),
@@ -223,6 +257,9 @@ class LoopHost:
                 remove_call(editor, tick.moment, tick.node, removable)
         for update, moment in after_update(self.use, self.training.uses):
             known = editor.writer(moment).name(held) if held else None
+            if not known and moment.scope is not (point or self.use.start).scope:
+                moment = past_calls(self.use, moment)
+                known = editor.writer(moment).name(held) if held else None
             is_passed = not known and pass_down(
                 editor, point or self.use.start, moment, name, update
             )

@@ -37,6 +37,7 @@ class Target:
     total: int
     floor: float
     holds: bool  # whether the run may go on past `total`
+    keeps_ramp: bool = False  # the notebook's own, which may start above zero
 
     def factor(self, step: float, clamped: bool) -> float:
         step = max(0, step)
@@ -51,7 +52,8 @@ class Target:
     def is_met(self, curve: Curve, given: Given, peak: float) -> bool:
         span = self.total - self.warmup
         steps = [self.total - 1, *(self.warmup + span * sixth // 6 for sixth in range(6))]
-        steps += [0, self.warmup // 2, max(0, self.warmup - 2), self.warmup + 1]
+        steps += [] if self.keeps_ramp else [0, self.warmup // 2, max(0, self.warmup - 2)]
+        steps += [self.warmup + 1]
         steps += [self.total + span // 3, self.total + span] if self.holds else []
         forms = {False, True}
         for step in steps:
@@ -149,9 +151,9 @@ def _target(schedule: Schedule, goal: Goal) -> Target:
     if warmup is None:
         warmup = (total or 10_000) // 10
     holds = not (goal.length and goal.length.exact)
-    return Target(
-        goal.shape, int(warmup), int(total or 10 * warmup + 9000), goal.floor.number or 0, holds
-    )
+    keeps_ramp = bool(goal.warmup and schedule.warming and goal.warmup is schedule.warming.ramp)
+    total = int(total or 10 * warmup + 9000)
+    return Target(goal.shape, int(warmup), total, goal.floor.number or 0, holds, keeps_ramp)
 
 
 def _floors(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import math
 import textwrap
 from collections.abc import Hashable
@@ -10,10 +11,11 @@ from dataclasses import dataclass, field
 from nbpatch.analysis.moments import Moment
 from nbpatch.analysis.numeric import inputs, same, walk
 from nbpatch.analysis.values import Const, Instance, NewLiteral, Op, Value, signature
-from nbpatch.change.constants import assignment
+from nbpatch.change.constants import assignment, is_written_above
 from nbpatch.change.editor import Editor
 from nbpatch.change.schedule.goal import Goal
 from nbpatch.change.schedule.stale import names_other_shape
+from nbpatch.edit.edits import Insert
 from nbpatch.model.errors import Refusal
 from nbpatch.training.known.versions import LINEAR_LR
 from nbpatch.training.schedule.schedule import Schedule
@@ -42,6 +44,7 @@ class ScheduleCode:
     moment: Moment
     literals: bool = False
     preamble: list[str] = field(default_factory=list)
+    is_local: bool = False  # in a function of its own, where any name is free
 
     def __post_init__(self) -> None:
         self.writer = self.editor.writer(self.moment, self.literals)
@@ -56,6 +59,10 @@ class ScheduleCode:
 
     def name(self, value: Value, label: str) -> str:
         """A name for a value: the one that it has, or a new one."""
+        if self.is_local:
+            if value not in self.writer.new_names:
+                self.preamble.append(f"{label} = {self.code(value)}")
+            return self.writer.new_names.setdefault(value, label)
         value = self._reuse(value, label)
         if known := self.writer.new_names.get(value) or self.writer.name(value):
             return known
@@ -65,6 +72,12 @@ class ScheduleCode:
         for part in walk([value]):
             if isinstance(part, NewLiteral) and part.label and part is not value:
                 self.name(part, part.label)
+            elif (loop := self._loop_with_literal(part)) and part is not value.root:
+                is_outer = not any(frame.kind == "loop" for frame in loop.path)
+                names = ("num_epochs", "n_epochs") if is_outer else ("steps_per_epoch",)
+                self._lift(part, self.editor.fresh_name(*names))
+        if self._loop_with_literal(value.root):
+            return self._lift(value, self.editor.fresh_name(label, OTHER_NAMES.get(label, label)))
         name = self.editor.constant(value, self.moment) if isinstance(value, NewLiteral) else None
         if not name:
             name = self.editor.fresh_name(label, OTHER_NAMES.get(label, label))
@@ -73,6 +86,25 @@ class ScheduleCode:
             else:
                 self.preamble.append(f"{name} = {self.code(value)}")
         self.writer.new_names[value] = name
+        return name
+
+    def _loop_with_literal(self, value: Value) -> Moment | None:
+        """The `for _ in range(10)` still to come, if `value` is its 10."""
+        loop, known = value.moment, self.writer.new_names
+        if not (loop and isinstance(value, Const) and isinstance(value.node, ast.Constant)):
+            return None
+        header = loop.statement.iter if isinstance(loop.statement, ast.For) else None
+        here = self.moment
+        is_ahead = loop.scope is here.scope and loop.time >= here.time
+        comes_through_here = loop.shared_depth(here) == len(here.path)
+        is_bound = header and value.node in ast.walk(header)
+        return loop if is_bound and is_ahead and comes_through_here and value not in known else None
+
+    def _lift(self, bound: Value, name: str) -> str:
+        """Name a loop's bound, so that the schedule follows it when it is changed."""
+        self.preamble.append(f"{name} = {bound.root.text}")
+        self.editor.replace(bound.root, name)
+        self.writer.new_names[bound] = name
         return name
 
     def _variable_with_formula(self, value: Value) -> str | None:
@@ -88,7 +120,7 @@ class ScheduleCode:
     def _reuse(self, value: Value, label: str) -> Value:
         """The old schedule's variable for the same thing, given the new value if need be."""
         part = (self.schedule.warming if label == "warmup_steps" else None) or self.schedule.decay
-        curve = part.readable if part and part.pace == "step" else None
+        curve = part.readable if part and part.pace in ("step", "batch") else None
         if curve and label == "total_steps" and curve.length and same(curve.length.value, value):
             if name := self.writer.name(curve.length.value):
                 self.writer.new_names[value] = name
@@ -136,8 +168,18 @@ class ScheduleCode:
         return "\n".join([*lines, f"return {times}{left}"])
 
     def lambda_scheduler(self, goal: Goal, target: str, optimizer: str, function: str = "") -> str:
+        definitions, call = self.lambda_parts(goal, optimizer, function)
+        return self._gap.join(filter(None, [definitions, f"{target} = {call}"]))
+
+    @property
+    def _gap(self) -> str:
+        return "\n" * (3 if self.moment.statement.col_offset == 0 else 2)
+
+    def lambda_parts(self, goal: Goal, optimizer: str, function: str = "") -> tuple[str, str]:
+        """The statements that define the schedule, and the call that makes its scheduler."""
         self._check_groups()
         shared = self.writer.name(goal.function) if goal.function else None
+        shared = shared or self._helper_call(goal)
         definition = ""
         if not shared:
             body = textwrap.indent(self.body(goal), "    ")
@@ -146,9 +188,42 @@ class ScheduleCode:
             definition = f"def {function}(step):\n{body}"
         module = self.writer.module("torch.optim.lr_scheduler")
         self.editor.require_imports(self.writer)
-        make = f"{target} = {module}.LambdaLR({optimizer}, {shared or function})"
-        gap = "\n" * (3 if self.moment.statement.col_offset == 0 else 2)
-        return gap.join(filter(None, ["\n".join(self.preamble), definition, make]))
+        definitions = self._gap.join(filter(None, ["\n".join(self.preamble), definition]))
+        return definitions, f"{module}.LambdaLR({optimizer}, {shared or function})"
+
+    def _helper_call(self, goal: Goal) -> str | None:
+        """Where several runs get one schedule, a function makes it for each one's length."""
+        if not (self.editor.repeats and goal.shape and goal.length):
+            return None
+        total = goal.length.steps
+        parts = walk(filter(None, [goal.warmup, goal.floor]), [total])
+        if any(part.moment for part in parts if part is not total):
+            return None  # it has inputs of this run's own
+        inner = ScheduleCode(self.editor, self.schedule, self.moment, True, is_local=True)
+        inner.writer.new_names[total] = "total_steps"
+        factor = f"def lr_factor(step):\n{textwrap.indent(inner.body(goal), '    ')}"
+        lines = "\n\n".join(filter(None, ["\n".join(inner.preamble), factor, "return lr_factor"]))
+        name = self._function_with_body(lines)
+        if not name:
+            if self.moment.path:
+                return None
+            label = f"warmup_{goal.shape}" if goal.warmup else f"{goal.shape}_decay"
+            name = self.editor.fresh_name(label)
+            self.editor.require_imports(inner.writer)
+            code = f"\n\ndef {name}(total_steps):\n{textwrap.indent(lines, '    ')}\n\n\n"
+            self.editor.add(self.moment, Insert(self.moment.span, "before", code, first=True))
+        return f"{name}({self.name(total, 'total_steps')})"
+
+    def _function_with_body(self, lines: str) -> str | None:
+        wanted = [ast.dump(each) for each in ast.parse(lines).body]
+        for name, held in self.moment.scope.module.items(self.moment.time):
+            node, made = held.root.node, held.root.moment
+            if not (isinstance(node, ast.FunctionDef) and made):
+                continue
+            is_alike = [ast.dump(each) for each in node.body] == wanted
+            if is_alike and not is_written_above(self.moment, made):
+                return str(name)
+        return None
 
     def _check_groups(self) -> None:
         """A scheduler keeps one rate for each group that the optimizer has when it is made."""

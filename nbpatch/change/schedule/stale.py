@@ -26,6 +26,8 @@ SHAPE_WORDS = {
     "other": r"noam|sqrt|exponential|exp_|cyclic|polynomial",
     None: r"constant",
 }
+OLD_RULE = re.compile(r"(?i)#.*(reduc|halv|improv|epoch)")
+WISH = re.compile(r"(?i)#.*\b(add|adding|no|without)\b.*schedul")
 
 
 def names_other_shape(text: str, shape: str | None) -> bool:
@@ -43,9 +45,14 @@ def warn_of_old_words(schedule: Schedule, shape: str | None, editor: Editor) -> 
     old += [inside for hop in functions if (inside := getattr(hop, "inside", None))]
     for moment in old:
         for line, words in _words_at(moment):
-            if names_other_shape(words, shape):
+            if names_other_shape(words, shape) or OLD_RULE.search(words):
                 place = replace(moment.place, line=line)
                 editor.warn(place, f"`{words}` describes the old schedule. Reword it.")
+    made = schedule.optimizer.root.moment
+    for line, words in _words_at(made) if made and not schedule.parts else ():
+        if made and WISH.search(words):
+            place = replace(made.place, line=line)
+            editor.warn(place, f"`{words}` is out of date: the run now has a scheduler.")
 
 
 def _words_at(moment: Moment) -> Iterator[tuple[int, str]]:

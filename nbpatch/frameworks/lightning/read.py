@@ -278,9 +278,9 @@ class FitRun(OwnOptimizerRun):
 
     @property
     def is_unbounded(self) -> bool:
-        epochs, steps = self.argument("max_epochs").known, self.argument("max_steps", -1).known
-        by_time = epochs is None and self.argument("max_time").known is not None
-        return steps in (-1, None) and (epochs == -1 or by_time)
+        """Lightning's default of 1000 epochs is no plan: such a run is meant to be stopped."""
+        limits = (self.argument("max_epochs"), self.argument("max_steps", -1))
+        return all(limit.known in (-1, None) for limit in limits)
 
     def _accumulation(self) -> Setting:
         if scheduler := self.accumulation_scheduler:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+from functools import partial
 
 from nbpatch.analysis.codegen import spell
 from nbpatch.analysis.moments import Moment
@@ -19,10 +20,10 @@ from nbpatch.change.editor import Editor
 from nbpatch.change.schedule.goal import Goal, Request
 from nbpatch.change.schedule.removal import binding, remove_helpers
 from nbpatch.change.schedule.reschedule import first_that_works
-from nbpatch.change.schedule.source import ScheduleCode
+from nbpatch.change.schedule.source import Inexpressible, ScheduleCode
+from nbpatch.change.schedule.stale import names_other_shape
 from nbpatch.frameworks.lightning.read import FitRun, returned_entries
 from nbpatch.model.errors import Refusal
-from nbpatch.model.place import Place
 from nbpatch.training.data import has_length
 from nbpatch.training.known.versions import ESTIMATED_STEPS
 from nbpatch.training.loop.counts import Length
@@ -46,9 +47,13 @@ class ModuleHost:
             processes = None if is_alone else Op("attr", (run.trainer, Const("world_size")))
             return estimate(request.tokens, run.loader, window, epochs, request.seq_len, processes)
         if scheduler := run.accumulation_scheduler:
-            raise _unknown_length(scheduler.place, "Lightning's count of steps leaves this out")
+            why = "Lightning's count of steps leaves this out"
+            advice = "Give it with --set total_steps=N."
+            raise Refusal("cannot tell how long the run is", scheduler.place, why, advice)
         if run.is_unbounded:
-            raise _unknown_length(run.trainer.place, "the trainer has no bound on epochs or steps")
+            why = "the trainer has no bound on epochs or steps"
+            advice = "Give the trainer max_epochs, or give the length with --set total_steps=N."
+            raise Refusal("cannot tell how long the run is", run.trainer.place, why, advice)
         data = run.facts.get("train_dataloader")
         if data and has_length(data) is False and run.argument("max_steps", -1).number == -1:
             raise Refusal(
@@ -107,23 +112,35 @@ class ModuleHost:
 
     def replace_schedule(self, goal: Goal, editor: Editor) -> None:
         at = self._return()
-        limits = (self.run.argument("max_epochs"), self.run.argument("max_steps", -1))
-        if goal.length and goal.length.exact and all(each.known in (None, -1) for each in limits):
-            editor.warn(
-                self.run.trainer.place,
-                "with no max_epochs, the schedule spans Lightning's default of 1000 epochs. "
-                "Give the trainer the number that you mean to train for.",
-            )
+        attempts = (self._swap_scheduler, self._rewrite_return)
+        first_that_works(editor, [partial(each, goal, editor, at) for each in attempts])
 
-        def attempt() -> None:
-            source = ScheduleCode(editor, self.schedule, at, literals=True)
-            optimizer = self._optimizer(source, at)
-            function = self._remove_old(editor, at)
-            code = source.lambda_scheduler(goal, "scheduler", optimizer, function)
-            configuration = '{"scheduler": scheduler, "interval": "step"}'
-            editor.replace_statement(at, f"{code}\nreturn [{optimizer}], [{configuration}]")
+    def _swap_scheduler(self, goal: Goal, editor: Editor, at: Moment) -> None:
+        """Lightning steps the old one at each step already, so the rest can stay."""
+        parts = self.schedule.parts
+        old = parts[0].scheduler if len(parts) == 1 and parts[0].lockstep else None
+        if not old or old.children or old.kind.shape == "plateau":
+            raise Inexpressible(self.schedule.optimizer.root)
+        made = old.call.moment
+        source = ScheduleCode(editor, self.schedule, made, literals=True)
+        optimizer = source.writer.name(self.schedule.optimizer.root)
+        if not (optimizer and made.scope is at.scope and made.path == at.path):
+            raise Inexpressible(self.schedule.optimizer.root)
+        function = remove_helpers(self.run.program, [old], made, editor)
+        definitions, call = source.lambda_parts(goal, optimizer, function)
+        editor.before(made, f"\n{definitions}\n\n")
+        editor.replace(old.call, call)
 
-        first_that_works(editor, [attempt])
+    def _rewrite_return(self, goal: Goal, editor: Editor, at: Moment) -> None:
+        source = ScheduleCode(editor, self.schedule, at, literals=True)
+        optimizer = self._optimizer(source, at)
+        old = [part.scheduler for part in self.schedule.parts if part.scheduler]
+        name = (source.writer.name(old[-1].root) if old else None) or ""
+        name = name if name.isidentifier() and not names_other_shape(name, goal.shape) else ""
+        name = name or "scheduler"
+        code = source.lambda_scheduler(goal, name, optimizer, self._remove_old(editor, at))
+        configuration = f'{{"scheduler": {name}, "interval": "step"}}'
+        editor.replace_statement(at, f"{code}\nreturn [{optimizer}], [{configuration}]")
 
     def _remove_old(self, editor: Editor, at: Moment) -> str:
         program = self.run.program
@@ -156,12 +173,6 @@ class ModuleHost:
             editor.replace_statement(at, f"{code}\nreturn [{optimizer}], [{listed}]")
 
         first_that_works(editor, [attempt])
-
-
-def _unknown_length(place: Place | None, why: str) -> Refusal:
-    return Refusal(
-        "cannot tell how long the run is", place, why, "Give it with --set total_steps=N."
-    )
 
 
 def _old_configuration(at: Moment, run: FitRun, source: ScheduleCode) -> str:

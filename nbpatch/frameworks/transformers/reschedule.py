@@ -25,6 +25,7 @@ from nbpatch.training.known.versions import (
     COSINE_WITH_MIN_LR,
     SCHEDULER_KWARGS,
     WARMUP_STEPS_AS_SHARE,
+    Feature,
 )
 from nbpatch.training.loop.counts import Length
 
@@ -162,12 +163,25 @@ class Rescheduler:
         if options:
             needed = COSINE_WITH_MIN_LR if shape == "cosine" else SCHEDULER_KWARGS
             self.run.program.environment.need(needed, "decay to zero with --set min_lr_ratio=0")
+            self._warn_if_older(needed)
         if self.present.kind().value != kind:
             self.editor.set(self.run.value("lr_scheduler_type"), NewLiteral(kind, spell(kind)))
         if options:
             self.editor.set(self.run.value("lr_scheduler_kwargs"), NewLiteral(options, options))
         else:
             self._drop("lr_scheduler_kwargs")
+
+    def _warn_if_older(self, needed: Feature) -> None:
+        """With no pin, a keyword that has since been dropped shows the notebook's age."""
+        environment, made = self.run.program.environment, self.run.arguments.made
+        old = made.keywords.get("evaluation_strategy") if made else None
+        if old and not environment.ensures(needed.package, needed.since):
+            self.editor.warn(
+                old.place,
+                f"{needed.name} needs transformers {needed.since} or later, and "
+                "evaluation_strategy is gone from the newest. On an older one, decay to zero "
+                "with --set min_lr_ratio=0.",
+            )
 
     def _drop(self, keyword: str) -> None:
         value = self.run.value(keyword)

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from itertools import groupby
 
 import click
 
@@ -71,11 +73,31 @@ def _step_lines(outcome: FileOutcome, view: View) -> Iterator[str]:
     steps = [step for step in steps if step.detail != NOT_FOR_THIS_RUN] or steps
     if sum(map(_is_idle_rewrite, steps)) > MOST_IDLE_REWRITES:
         steps = [step for step in steps if not _is_idle_rewrite(step)]
+    # Runs that share their code get one line.
+    alike: dict[object, list[StepOutcome]] = {}
+    for index, step in enumerate(steps):
+        rest = (step.name, step.recipe, step_values(step), view.place_of(step), step.detail)
+        alike.setdefault(rest if step.run else index, []).append(step)
+    groups = [group for each in alike.values() for group in _by_runs(each)]
     rows = [
-        (step_label(step, outcome), step_values(step), one_line(str(view.place_of(step) or "")))
-        for step in steps
+        (_label(group, outcome), step_values(step), one_line(str(view.place_of(step) or "")))
+        for group in groups
+        for step in group[:1]
     ]
-    for step, row in zip(steps, aligned(rows), strict=True):
+    for (step, *_), row in zip(groups, aligned(rows), strict=True):
         yield f"  {row}"
         if step.detail:
             yield from (f"      {line}" for line in readable(step.detail).split("\n"))
+
+
+def _by_runs(steps: list[StepOutcome]) -> Iterator[list[StepOutcome]]:
+    """Split into stretches of consecutive runs."""
+    for _, group in groupby(enumerate(steps), lambda each: (each[1].run or 0) - each[0]):
+        yield [step for _, step in group]
+
+
+def _label(steps: list[StepOutcome], outcome: FileOutcome) -> str:
+    first, last = steps[0], steps[-1]
+    if first is last:
+        return step_label(first, outcome)
+    return f"runs {first.run}-{last.run}: {step_label(replace(first, run=None), outcome)}"

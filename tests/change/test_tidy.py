@@ -1,0 +1,260 @@
+"""A patch reads as the notebook's author would have written it, and still trains right."""
+
+from pytest import approx
+
+from tests.harness.expectations import assert_schedule, clip_of
+from tests.harness.running import train
+from tests.harness.snippets import apply, patched, read
+
+ADAM = "optimizer = optim.Adam(model.parameters(), lr=1e-3)\n"
+
+
+def warnings_of(recipe, code, **options):
+    return "\n".join(apply(recipe, code, **options)[0].warnings)
+
+
+def test_the_schedule_follows_a_loop_whose_bound_was_a_bare_number():
+    result = patched("cosine-decay", f"{ADAM}EACH_BATCH")
+    assert "range(num_epochs)" in result[1]
+    result[1] = result[1].replace("num_epochs = 3", "num_epochs = 5")
+    rates = train(result).run.rates
+    assert len(rates) == 50
+    assert_schedule(rates, 1e-3, 0)
+
+
+def test_a_loop_over_steps_runs_to_the_schedules_total():
+    code = f"{ADAM}x, y = X, Y\nfor step in range(30):\n    UPDATE"
+    result = patched("cosine-decay", code)
+    assert "total_steps = 30" in result[1] and "range(total_steps)" in result[1]
+    assert_schedule(train(result).run.rates, 1e-3, 0)
+
+
+def test_a_bound_is_not_named_in_a_branch_that_the_loop_does_not_need():
+    code = f"""{ADAM}DECAY = True
+if DECAY:
+    scheduler = optim.lr_scheduler.StepLR(optimizer, 5)
+EACH_BATCH
+        if DECAY:
+            scheduler.step()"""
+    result = patched("cosine-decay", code)
+    result[1] = result[1].replace("DECAY = True", "DECAY = False")
+    assert set(train(result).run.rates) == {1e-3}
+
+
+def test_several_runs_share_one_function_and_one_import():
+    lesson = (
+        "import os\n" + ADAM + "for epoch in range({}):\n    for x, y in loader:\n        UPDATE"
+    )
+    code = "\n# %%\n".join(lesson.format(epochs) for epochs in (2, 3, 4))
+    result = patched("fix-stuck-loss", code, run="all")
+    text = "\n".join(result)
+    assert text.count("def lr_factor") == text.count("import math") == 1
+    assert text.count("\nscheduler = optim.lr_scheduler.LambdaLR(optimizer, warmup_cosine(") == 3
+    for run, epochs in zip(train(result).runs, (2, 3, 4), strict=True):
+        assert_schedule(run.rates, 1e-3, epochs)
+
+
+def test_one_of_the_runs_that_share_a_function_can_be_changed_alone():
+    code = f"{ADAM}EACH_BATCH\n# %%\n{ADAM}EACH_BATCH"
+    shared = patched("fix-stuck-loss", code, run="all")
+    first, second = train(patched("fix-stuck-loss", shared, run=2, warmup_steps=10)).runs
+    assert_schedule(first.rates, 1e-3, 3)
+    assert_schedule(second.rates, 1e-3, 10)
+
+
+def test_a_scheduler_that_is_read_later_keeps_its_name():
+    code = f"""{ADAM}EACH_BATCH
+# %%
+{ADAM}EACH_BATCH"""
+    result = patched("cosine-decay", code, run=1)
+    result.append("print(scheduler.get_last_lr())")
+    assert "\nlr_scheduler = " in patched("cosine-decay", result, run="all")[2]
+
+
+def test_a_function_that_makes_one_update_gets_no_new_parameter():
+    code = f"""def update(optimizer, x, y):
+    UPDATE
+def fit(optimizer):
+    for epoch in range(3):
+        for x, y in loader:
+            update(optimizer, x, y)
+{ADAM}fit(optimizer)"""
+    result = patched("cosine-decay", code)
+    assert "update(optimizer, x, y)\n            scheduler.step()" in result[1]
+    assert_schedule(train(result).run.rates, 1e-3, 0)
+
+
+def test_a_function_that_may_return_before_its_update_steps_the_scheduler_itself():
+    code = f"""def update(optimizer, x, y):
+    if x.isnan().any():
+        return
+    UPDATE
+{ADAM}for epoch in range(3):
+    for x, y in loader:
+        update(optimizer, x, y)"""
+    assert "scheduler=scheduler" in patched("cosine-decay", code, total_steps=30)[1]
+
+
+def test_a_new_parameter_is_listed_in_the_docstring():
+    code = f'''def one_epoch(optimizer):
+    """Train for an epoch.
+
+    Args:
+        optimizer: What updates the weights,
+            such as Adam.
+
+    Returns:
+        Nothing.
+    """
+    for x, y in loader:
+        UPDATE
+{ADAM}for epoch in range(3):
+    one_epoch(optimizer)'''
+    result = patched("cosine-decay", code)
+    assert "such as Adam.\n        scheduler: The scheduler to use, if any.\n\n" in result[1]
+    assert_schedule(train(result).run.rates, 1e-3, 0)
+
+
+def test_a_clip_that_comes_too_early_moves_with_its_comment():
+    code = f"""{ADAM}for x, y in loader:
+    loss = F.cross_entropy(model(x), y)
+
+    # Keep the gradients small
+    nn.utils.clip_grad_norm_(parameters=model.parameters(), max_norm=5)
+
+    # backward pass
+    optimizer.zero_grad()
+    loss.backward()
+    optimizer.step()"""
+    outcome, result = apply("clip-grad-norm", code)
+    assert result[1].endswith("""y)
+
+    # backward pass
+    optimizer.zero_grad()
+    loss.backward()
+    # Keep the gradients small
+    nn.utils.clip_grad_norm_(parameters=model.parameters(), max_norm=1.0)
+    optimizer.step()""")
+    assert len(outcome.warnings) == 1
+    assert clip_of(train(result).run) == approx(1.0, rel=1e-3)
+
+
+def test_clips_that_go_take_their_whole_if_with_them():
+    code = f"""{ADAM}STRICT = False
+for index, (x, y) in enumerate(loader):
+    optimizer.zero_grad()
+    F.cross_entropy(model(x), y).backward()
+    if STRICT:
+        if index > 3:
+            nn.utils.clip_grad_norm_(model.parameters(), 1.0)
+    else:
+        if index >= 3:
+            nn.utils.clip_grad_norm_(model.parameters(), 1.0)
+    optimizer.step()"""
+    assert "if " not in patched("clip-grad-norm", code)[1]
+
+
+def test_a_clip_lists_the_parameters_as_the_optimizer_does():
+    listed = "list(body.parameters()) + list(head.parameters())"
+    code = f"body, head = model\noptimizer = optim.Adam({listed}, lr=1e-3)\nEACH_BATCH"
+    result = patched("clip-grad-norm", code)
+    assert result[1].count(listed) == 2
+    assert clip_of(train(result).run) == approx(1.0, rel=1e-3)
+
+
+def test_a_clip_does_not_use_a_name_that_has_since_changed():
+    code = """
+    weights = model[0].weight
+    optimizer = optim.Adam([weights], lr=1e-3)
+    weights = torch.ones(3)
+    EACH_BATCH
+    """
+    assert clip_of(train(patched("clip-grad-norm", code)).run) == approx(1.0, rel=1e-3)
+
+
+def test_a_hand_written_warmup_that_starts_above_zero_stays():
+    code = f"""{ADAM}import math
+peak, start, lowest, warmup, total = 1e-3, 2e-4, 1e-5, 6, 30
+x, y = X, Y
+for step in range(total):
+    if step < warmup:
+        lr = start + step * (peak - start) / warmup
+    else:
+        progress = (step - warmup) / (total - warmup)
+        lr = lowest + (peak - lowest) * 0.5 * (1 + math.cos(math.pi * progress))
+    for group in optimizer.param_groups:
+        group["lr"] = lr
+    UPDATE"""
+    result = patched("cosine-decay", code)
+    rates = train(result).run.rates
+    assert "LambdaLR" not in result[1]
+    assert (rates[0], rates[-1]) == approx((2e-4, 1e-4), rel=0.05)
+
+
+def test_a_setting_of_an_unseen_module_is_kept_or_reported():
+    code = f"""import settings
+from transformers import get_linear_schedule_with_warmup
+{ADAM}decay = get_linear_schedule_with_warmup(optimizer, settings.RAMP, 30)
+EACH_BATCH
+        decay.step()"""
+    outcome, result = apply("fix-stuck-loss", code)
+    assert "settings.RAMP" in result[1]
+    assert "the import of get_linear_schedule_with_warmup is no longer" in outcome.warnings[0]
+    code = "import settings\noptimizer = optim.Adam(model.parameters(), settings.LR)\nEACH_BATCH"
+    assert "`settings.LR` is no longer read" in warnings_of("set-lr", code, lr=0.1)
+
+
+def test_comments_on_the_old_rule_or_on_a_missing_scheduler_are_reported_once():
+    code = f"""{ADAM}# Reduce the rate by 0.5 after 2 epochs
+scheduler = optim.lr_scheduler.StepLR(optimizer, 2, 0.5)
+EACH_BATCH
+    scheduler.step()"""
+    assert warnings_of("cosine-decay", code).count("# Reduce the rate") == 1
+    code = f"# TODO: add a scheduler\n{ADAM}EACH_BATCH"
+    assert "is out of date" in warnings_of("cosine-decay", code)
+
+
+def test_a_decay_over_a_nominal_number_of_epochs_is_reported():
+    code = f"""{ADAM}for epoch in range({{}}):
+    for x, y in loader:
+        UPDATE
+    if F.cross_entropy(model(X), Y) < 0.1:
+        break"""
+    assert "spans 1,000 epochs" in warnings_of("cosine-decay", code.format(1000))
+    assert not warnings_of("cosine-decay", code.format(10))
+
+
+TRAINER = """TINY_BERT
+args = hf.TrainingArguments(
+    "out",
+    lr_scheduler_type="linear",
+    {}="no",
+    seed=1,
+)
+hf.Trainer(bert, args, train_dataset=rows).train()"""
+
+
+def test_a_new_keyword_goes_under_its_kin():
+    result = patched("cosine-decay", TRAINER.format("eval_strategy"))
+    assert '"cosine_with_min_lr",\n    lr_scheduler_kwargs=' in result[1]
+
+
+def test_a_notebook_for_an_old_transformers_is_told_the_version_that_it_needs():
+    assert "needs transformers" in warnings_of(
+        "cosine-decay", TRAINER.format("evaluation_strategy")
+    )
+    assert not warnings_of("cosine-decay", TRAINER.format("eval_strategy"))
+
+
+def test_a_flag_on_a_layer_does_not_hide_that_a_model_is_new():
+    code = """
+    class Net(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.flash = hasattr(F, "scaled_dot_product_attention")
+            self.head = nn.Linear(6, 3)
+    model = Net()
+    optimizer = optim.Adam(model.parameters(), lr=1e-5)
+    EACH_BATCH
+    """
+    assert read(patched("fix-stuck-loss", code)) == 3e-4
