@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 
 from nbpatch.edit.comments import stale_comments
 from nbpatch.engine.follow import apply_across
+from nbpatch.engine.leftovers import leftovers, without_dead_imports
 from nbpatch.engine.places import cell_changes, move_place
 from nbpatch.engine.preconditions import check_builtins, check_requirements
 from nbpatch.engine.review import (
@@ -14,7 +15,6 @@ from nbpatch.engine.review import (
     check_result,
     check_runs,
     left_out_of_checkpoints,
-    leftovers,
     refusing_deep_formulas,
 )
 from nbpatch.model.errors import NbpatchError, NoMatch, Refusal
@@ -99,7 +99,11 @@ class _Patch:
         if unmatched or not self.matched:
             raise unmatched or NoMatch("found nothing for the recipe to match.")
         original, planned = self.original.document, self.context.document
-        patched = planned if planned is original else keep_rules(original, planned)
+        patched = planned
+        if planned is not original:
+            sets = any(isinstance(step, SetStep) for step in done)
+            patched = without_dead_imports(original, planned) if sets else planned
+            patched = keep_rules(original, patched)
         if patched is not planned:
             self.context = Context(patched, self.context.run)
         changes = tuple(cell_changes(original, patched))

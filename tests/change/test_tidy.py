@@ -197,9 +197,7 @@ from transformers import get_linear_schedule_with_warmup
 {ADAM}decay = get_linear_schedule_with_warmup(optimizer, settings.RAMP, 30)
 EACH_BATCH
         decay.step()"""
-    outcome, result = apply("fix-stuck-loss", code)
-    assert "settings.RAMP" in result[1]
-    assert "the import of get_linear_schedule_with_warmup is no longer" in outcome.warnings[0]
+    assert "settings.RAMP" in patched("fix-stuck-loss", code)[1]
     code = "import settings\noptimizer = optim.Adam(model.parameters(), settings.LR)\nEACH_BATCH"
     assert "`settings.LR` is no longer read" in warnings_of("set-lr", code, lr=0.1)
 
@@ -258,3 +256,14 @@ def test_a_flag_on_a_layer_does_not_hide_that_a_model_is_new():
     EACH_BATCH
     """
     assert read(patched("fix-stuck-loss", code)) == 3e-4
+
+
+def test_the_import_of_a_replaced_scheduler_goes_with_it():
+    code = f"""from torch.optim.lr_scheduler import ExponentialLR, StepLR
+{ADAM}scheduler = StepLR(optimizer, 2)
+EACH_BATCH
+    scheduler.step()"""
+    result = patched("cosine-decay", code)
+    assert "from torch.optim.lr_scheduler import ExponentialLR\n" in result[1]
+    assert_schedule(train(result).run.rates, 1e-3, 0)
+    assert "ExponentialLR, StepLR" in patched("cosine-decay", f"{code}\nprint(StepLR)")[1]

@@ -36,7 +36,11 @@ def test_already_there(cells, statement):
     [
         ("import json\nimport os | use()", "import json\nimport math\nimport os | use()"),
         ("import torch | use()", "import math\nimport torch | use()"),
-        ("# Imports\nimport torch | use()", "# Imports\nimport torch\nimport math | use()"),
+        ("# Imports\nimport torch | use()", "import math\n\n# Imports\nimport torch | use()"),
+        (
+            "import a | import b | import c\nimport d | use()",
+            "import a | import b | import c\nimport d | import math\n\nuse()",
+        ),
         (
             "import io | import a\nimport b | use()",
             "import io | import math\nimport a\nimport b | use()",
