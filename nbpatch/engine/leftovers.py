@@ -16,6 +16,8 @@ from nbpatch.model.problem import Note
 from nbpatch.notebook.code import parse_cell
 from nbpatch.notebook.document import Document
 
+# Importing a module of the project's own may do more than bind a name, so that stays.
+LIBRARIES = ("torch.", "transformers.", "timm.")
 FROM_IMPORT = re.compile(r"\bfrom \S+ import (\([^)]*|.*)")
 
 
@@ -28,7 +30,11 @@ def without_dead_imports(original: Document, patched: Document) -> Document:
     from nbpatch.rewrite.dead_imports import dead_imports, import_changes
     from nbpatch.rewrite.names import names_of
 
-    suspects = (binding for binding in names_of(patched).bindings if binding.name in names)
+    suspects = (
+        each
+        for each in names_of(patched).bindings
+        if each.name in names and each.imported.startswith(LIBRARIES)
+    )
     dead = dead_imports(suspects, patched, patched)
     return apply_across(patched, import_changes(patched, dead, [])) if dead else patched
 

@@ -44,3 +44,13 @@ def test_other_readers_get_what_they_got(case):
 @pytest.mark.parametrize("case", cases(lambda case: "refused" in case))
 def test_what_cannot_be_mended_with_certainty_is_refused(case):
     refused(case["recipe"], cells_of(case), case["refused"], **parameters_of(case))
+
+
+def test_a_new_layer_warns_that_old_weights_will_not_load():
+    (case,) = (
+        each.values[0] for each in cases(lambda case: "model[-2].out_features" in case["code"])
+    )
+    cells = cells_of(case)
+    assert not apply("add-activation", cells)[0].warnings
+    outcome, _ = apply("add-activation", [*cells, "model.load_state_dict(torch.load('old.pt'))"])
+    assert "will not load" in outcome.warnings[0]
