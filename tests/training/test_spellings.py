@@ -91,3 +91,16 @@ def test_weights_that_thaw_outside_the_optimizer_stay_out_of_its_clip():
         model[0].requires_grad_(True)
     """
     assert_clipped(train(patched("clip-grad-norm", code, max_grad_norm=0.5)).runs, 0.5)
+
+
+def test_a_ramp_that_is_nearly_the_wanted_one_is_still_replaced():
+    code = """
+    optimizer = optim.Adam(model.parameters(), 0.01)
+    rise = optim.lr_scheduler.LinearLR(optimizer, 0.1, total_iters=2)
+    fall = optim.lr_scheduler.CosineAnnealingLR(optimizer, 3 * len(loader) - 2)
+    both = optim.lr_scheduler.SequentialLR(optimizer, [rise, fall], [2])
+    EACH_BATCH
+            both.step()
+    """
+    result = patched("fix-stuck-loss", code, lr=0.01, warmup_steps=4)
+    assert_schedule(train(result).run.rates, 0.01, 4)

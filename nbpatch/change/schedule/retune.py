@@ -133,6 +133,8 @@ def _ways(
                 if warmup:
                     changes.append((warmup, goal.warmup or Const(0)))
                     given |= warmup.at(target.warmup)
+                elif abs(curve.ramp - target.warmup) > 1:
+                    continue  # a short ramp can pass for another
                 if length and goal.length:
                     changes.append((length, goal.length.steps))
                     given |= length.at(target.total)
