@@ -19,6 +19,7 @@ from nbpatch.change.insertion_points import InsertionPoint, above_all, same_modu
 from nbpatch.change.schedule.shorten import lengths_of, shorten
 from nbpatch.change.turn import Turn, stored_names
 from nbpatch.edit.edits import ReplaceWord
+from nbpatch.training.loop.conditions import is_fixed, open_tests
 from nbpatch.training.loop.counts import UnboundedLoop
 from nbpatch.training.loop.gate import gate_of
 from nbpatch.training.loop.length import StepCounter
@@ -134,10 +135,11 @@ class Accumulator:
         program, first = self.training.program, turn.first_pass
         if any(call.time > first.time for call in turn.early_clears()):
             raise turn.refusal("it clears the gradients in the branch that works them out")
-        last_step = turn.sites[-1].update.moment
-        if any(
-            skip.live and first.time < skip.time < last_step.time for skip in program.trace.skips
-        ):
+        step = turn.sites[-1].update.moment
+        shared = {frame for call in turn.passes for frame in call.moment.path}
+        tests = (test.value for test in open_tests(step, turn.loop) if test not in shared)
+        skips = (each.live and first.time < each.time < step.time for each in program.trace.skips)
+        if any(skips) or not all(is_fixed(test, turn.loop) for test in tests):
             raise turn.refusal("it may pass over a step whose gradients are worked out")
         heads = {each.loop.moment.statement for each in self.turns}
         for call in program.calls("zero_grad"):

@@ -120,7 +120,8 @@ def accumulates(pair):
         was, now = ([each.backward_passes for each in run.updates] for run in (old, new))
         shown = f"{was} to {now}"
         assert now[0] == WINDOW * per_turn, f"the first window is off: {shown}"
-        if pair.habits.get("accumulation") == "flushed after the loop" and pair.is_own_loop:
+        has_epochs = pair.is_own_loop and pair.habits.get("shape") != "counts steps"
+        if pair.habits.get("accumulation") == "flushed after the loop" and has_epochs:
             assert sum(now) == sum(was) and max(now) == now[0], f"the flush is off: {shown}"
         if "accumulation" not in pair.habits:
             assert max(now) <= WINDOW * per_turn, f"a window is too long: {shown}"

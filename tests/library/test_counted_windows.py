@@ -52,6 +52,7 @@ def test_a_scheduler_in_the_caller_waits_for_the_step():
     ("loop", "old", "new", "words"),
     [
         ("skips", "optimizer.step", "if loss > 9: continue\n        optimizer.step", "pass over"),
+        ("stream", "optimizer.step", "if is_due(): optimizer.step", "pass over"),
         ("skips", "continue", "optimizer.zero_grad(); continue", "tied to its step"),
         ("stream", "    for x", "    model.zero_grad()\n    for x", "between epochs"),
         ("function", "for epoch", "learn((inputs, labels))\nfor epoch", "before the loop"),
