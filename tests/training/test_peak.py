@@ -4,7 +4,7 @@ import pytest
 from pytest import approx
 
 from tests.harness.running import train
-from tests.harness.snippets import becomes, cells, patched, read
+from tests.harness.snippets import becomes, cells, patched, read, refused
 
 FLOORS = {
     "scheduler": """
@@ -117,3 +117,15 @@ def test_a_rate_that_has_passed_before_the_first_step_is_not_the_peak(made, befo
     code = LATE_START.format(made=made, before=before, after=after)
     assert read(code) == approx(max(train(cells(code)).run.rates))
     assert max(train(patched("set-lr", code, lr=1e-3)).run.rates) == approx(1e-3)
+
+
+def test_a_schedule_that_waits_for_the_first_step_keeps_its_peak():
+    made, wait = "decay = optim.lr_scheduler.StepLR(optimizer, 2, 0.5)", "if epoch < 2: continue"
+    code = LATE_START.format(made=made, before=wait, after="decay.step()")
+    code = code.replace("epoch >= 2", "True")
+    becomes("set-lr", code, code.replace("0.01", "0.5"), lr=0.5)
+
+
+def test_a_rate_that_is_halved_before_the_first_step_has_no_known_peak():
+    code = LATE_START.format(made="", before="", after='optimizer.param_groups[0]["lr"] *= 0.5')
+    refused("set-lr", code, "peak cannot be told", lr=0.5)

@@ -37,6 +37,7 @@ class Threshold:
     counter: Counter
     count: Value
     is_cap: bool
+    frame: Frame
 
 
 @dataclass
@@ -129,7 +130,7 @@ class _Reader:
                 return self._accounts_for(possible[0], outcome, frame)
             varying = [term for term in possible if not is_fixed(term, self.loops[0])]
             return not varying or any(self._is_usual(term, outcome, frame) for term in varying)
-        return self._is_usual(test, outcome, frame) or self._is_threshold(test, outcome)
+        return self._is_usual(test, outcome, frame) or self._is_threshold(test, outcome, frame)
 
     def _is_usual(self, test: Value, outcome: bool, frame: Frame) -> bool:
         """Whether the test is the step's own period, or has this outcome on nearly every turn."""
@@ -145,13 +146,13 @@ class _Reader:
             or any(map(is_restored, _fixed_operands(test, self.loops[0])))
         )
 
-    def _is_threshold(self, test: Value, outcome: bool) -> bool:
+    def _is_threshold(self, test: Value, outcome: bool, frame: Frame) -> bool:
         if not as_op(test, "Lt", "LtE", "Gt", "GtE"):
             return False
         for is_cap in (False, True):
             found = bound(test, outcome != is_cap, is_late=False)
             if found and is_fixed(found[1], self.loops[0]):
-                self.gate.thresholds.append(Threshold(*found, is_cap))
+                self.gate.thresholds.append(Threshold(*found, is_cap, frame))
                 return True
         return False
 

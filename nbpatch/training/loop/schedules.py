@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from functools import reduce
 
-from nbpatch.analysis.moments import Moment
+from nbpatch.analysis.moments import Frame, Moment
 from nbpatch.analysis.numeric import counters, sources, unknown_leaves, walk
 from nbpatch.analysis.operators import choose, operate, truth
 from nbpatch.analysis.trace import Write
@@ -90,21 +90,32 @@ def read_schedule(program: Program, use: OptimizerUse) -> Schedule:
 def _note_late_start(program: Program, use: OptimizerUse, part: Part) -> None:
     """A schedule may move on through first turns that take no step, and be past its top by then."""
     curve, loops = part.curve, use.loops(use.main.moment)
-    if not curve or (part.scheduler and part.pace != ("epoch" if loops[1:] else "batch")):
-        return
+    ticks = ticks_of(program, [part.scheduler]) if part.scheduler else part.writes
     for threshold in gate_of(program, use, use.main).thresholds:
         counter, turns = threshold.counter, threshold.count.number
         if threshold.is_cap or not turns or counter.loop is not loops[0]:
             continue
         firsts: dict[Value, object] = {
             each: (initial_value(each.start).number or 0) + turns * (each is counter)
-            for each in counters(curve.step)
+            for each in (counters(curve.step) if curve else ())
         }
-        if counter in firsts:
-            lengths = (part for part in walk([curve.step]) if as_op(part, "len"))
+        if curve and counter in firsts:
+            lengths = (each for each in walk([curve.step]) if as_op(each, "len"))
             curve.first_update = firsts | dict.fromkeys(lengths, LENGTH_STAND_IN)
-        elif part.scheduler and counter.stride:
+        elif all(threshold.frame in tick.moment.path for tick in ticks):
+            continue  # it waits too
+        elif curve and part.scheduler and part.pace == _turn_pace(loops, counter):
             curve.first_update = {curve.step: turns}
+        elif not curve and part.is_chainable:
+            part.runs_ahead = True
+
+
+def _turn_pace(loops: tuple[Frame, ...], counter: Counter) -> Pace:
+    """That of something which happens each time that a counter of the outermost loop goes up."""
+    depths = {
+        len(moment.loops) - len(loops[0].moment.loops) for moment in increments(counter) or ()
+    }
+    return "batch" if depths == {len(loops)} else "epoch" if depths == {len(loops) - 1} else "never"
 
 
 def _note_write_between_loops(schedule: Schedule, use: OptimizerUse, write: Write) -> None:

@@ -42,6 +42,7 @@ class Part:
     starts: list[Value] | None = None  # if each rate is made from the last: where else it begins
     # Curves that are good only for their peaks: one for each group, or one of varying length.
     outlines: list[Curve] = field(default_factory=list)
+    runs_ahead: bool = False  # it may lower the rate, by an untold share, before the first update
 
     @classmethod
     def of(cls, scheduler: Scheduler, pace: Pace, lockstep: bool) -> Part:
@@ -134,6 +135,7 @@ class Schedule:
     def peak(self) -> Peak | None:
         peak = Peak(self.base_rates)
         for part in self.parts:
+            peak.scale *= math.nan if part.runs_ahead else 1
             if part.starts is not None:
                 peak.values = [*peak.values, *part.starts]
             elif part.writes:
