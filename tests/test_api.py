@@ -41,11 +41,10 @@ def test_a_bad_parameter_raises_and_a_bad_file_does_not(notebook, tmp_path):
     assert api.inspect(tmp_path / "missing.ipynb").error
 
 
-def test_validate_confirms_a_recipe(notebook):
-    result = api.validate(
-        notebook, "set-lr", {"lr": 3e-3}, steps=30, overrides={"N_LAYERS": 1}, device="cpu"
-    )
-    assert result.verdict == "pass"
+def test_validate_confirms_a_recipe(tmp_path):
+    path = write_notebook(tmp_path / "small.ipynb")
+    result = api.validate(path, "set-lr", {"lr": 0.05}, overrides={"STEPS": 30}, device="cpu")
+    assert (result.verdict, result.steps) == ("pass", 30)
     assert [claim.status for claim in result.claims] == ["confirmed"]
 
 

@@ -16,6 +16,8 @@ EXIT_1 = {
     "nbpatch validate sample_notebooks/stuck.ipynb",
     "nbpatch compare lab/fixed.ipynb lab/finetune_groups.ipynb --only lr,lr_groups,clipping",
 }
+# Their commands train the samples in full, and have quicker tests of their own.
+SLOW_PAGES = ("diagnose.md", "reference-trainer.md", "tune.md", "validate.md")
 
 
 def commands(page):
@@ -43,7 +45,14 @@ def lay_out(folder):
         shutil.copy(samples / "pretrain.ipynb", destination)
 
 
-@pytest.mark.parametrize("page", [p for p in PAGES if any(commands(p))], ids=lambda p: p.name)
+@pytest.mark.parametrize(
+    "page",
+    [
+        pytest.param(page, id=page.name, marks=[pytest.mark.matrix] * (page.name in SLOW_PAGES))
+        for page in PAGES
+        if any(commands(page))
+    ],
+)
 def test_a_pages_commands_work_in_order(page, tmp_path):
     lay_out(tmp_path)
     for command, shown in commands(page):

@@ -20,6 +20,7 @@ CHANCE = {
     "pretrain": math.log(28),
     "stuck": math.log(27),
 }
+QUICK = ("main_with_defaults", "stuck")  # one that learns, and one that does not
 
 
 def read_sample(name):
@@ -34,7 +35,10 @@ def test_a_sample_is_valid_and_saved_without_outputs(path):
     assert not any(cell.get("outputs") for cell in notebook.cells)
 
 
-@pytest.mark.parametrize("name", CHANCE)
+@pytest.mark.parametrize(
+    "name",
+    [pytest.param(name, marks=[pytest.mark.matrix] * (name not in QUICK)) for name in CHANCE],
+)
 def test_a_sample_runs_and_leaves_its_folder_empty(name, tmp_path):
     notebook = read_sample(name)
     NotebookClient(notebook, timeout=300, resources={"metadata": {"path": tmp_path}}).execute()

@@ -32,7 +32,13 @@ def test_a_recipe_gives_both_losses_curves_and_a_page():
     assert sorted(path.name for path in Path().iterdir()) == ["pretrain.ipynb", "report.html"]
 
 
-@pytest.mark.parametrize("where", [["--jobs=2"], ["--executor=submitit-local", "--gpus=0"]])
+@pytest.mark.parametrize(
+    "where",
+    [
+        ["--jobs=2"],
+        pytest.param(["--executor=submitit-local", "--gpus=0"], marks=pytest.mark.matrix),
+    ],
+)
 def test_a_folder_gives_every_files_result_in_order(where):
     notebook("a.ipynb", (SETTINGS.replace("1e-3", "1e30"), TRAINING))
     notebook("b.ipynb")
