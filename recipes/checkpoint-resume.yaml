@@ -1,26 +1,11 @@
 description: >-
   Save the run's state as it goes, and carry on from it after a break. The file holds the model,
-  optimizer, scheduler, scaler, position, torch's random state and the loop's own variables.
+  optimizer, scheduler, scaler, position, random state and the loop's own variables.
 params:
-  path: {type: str, default: auto, help: "In a loop, the file. auto is NOTEBOOK.checkpoint.pt."}
-  every: {type: int, default: 100, min: 1, help: "In a loop with no epochs, the steps between saves."}
+  path: {type: str, default: auto, help: "The file, or a trainer's folder. auto is named after the notebook."}
+  every: {type: int, default: 100, min: 1, help: "Where it does not save by epochs, the steps between saves."}
 steps:
-  - option:
-      imports: from transformers.trainer_utils import get_last_checkpoint
-      start: {resume_from_checkpoint: get_last_checkpoint($trainer.args.output_dir)}
-      avoids: {save_strategy: "no"}
-      once: true
-    when: {framework: transformers}
-  - option:
-      callback: ModelCheckpoint(dirpath="checkpoints/$notebook", save_last=True)
-      beside: monitor
-      start: {ckpt_path: '"last"'}
-      avoids: {enable_checkpointing: "False", save_weights_only: "True"}
-      once: true
-    requires: {version: lightning>=1.7}
-    when: {framework: lightning}
   - checkpoint: {path: $path, every: $every}
-    when: {framework: [torch, accelerate]}
 examples:
   - before: |
       import torch
@@ -77,7 +62,7 @@ examples:
       from transformers import Trainer, TrainingArguments
       from transformers.trainer_utils import get_last_checkpoint
 
-      args = TrainingArguments("out")
+      args = TrainingArguments("out/example", save_steps=100, save_total_limit=2)
       trainer = Trainer(model, args, train_dataset=train, eval_dataset=dev)
       trainer.train(resume_from_checkpoint=get_last_checkpoint(trainer.args.output_dir))
   - name: with Lightning

@@ -17,14 +17,14 @@ def library_callbacks(trainer: Call) -> list[Call]:
     return [call for root in _held(trainer) if (call := as_call(root))]
 
 
-def add_callback(editor: Editor, trainer: Call, code: str) -> None:
-    given = trainer.argument_or("callbacks", None, None)
+def add_callback(editor: Editor, trainer: Call, *callbacks: str) -> None:
+    given, code = trainer.argument_or("callbacks", None, None), ", ".join(callbacks)
     if isinstance(given, Default):
         editor.add_argument(trainer, "callbacks", f"[{code}]")
     elif given.moment and isinstance(given.node, ast.List) and given.node.elts:
-        editor.add(
-            given.moment, AddItem(given.moment.unit.span(given.node.elts[-1]), "after", code)
-        )
+        last = given.moment.unit.span(given.node.elts[-1])
+        for callback in callbacks:
+            editor.add(given.moment, AddItem(last, "after", callback))
     else:
         editor.replace(given, f"[{', '.join([*_items(trainer, given), code])}]")
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 import ast
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence, Set
-from dataclasses import dataclass, field
-from typing import Generic, NoReturn, TypeVar
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Generic, NoReturn, TypeVar
 
 from nbpatch.analysis.operators import plain
 from nbpatch.analysis.values import Call, NewLiteral, Value
@@ -14,9 +14,11 @@ from nbpatch.change.editor import Editor
 from nbpatch.change.resuming import keep_resuming
 from nbpatch.change.schedule.goal import Goal, Request
 from nbpatch.model.errors import Refusal
-from nbpatch.model.problem import Note
 from nbpatch.model.settings import SETTINGS, WEIGHT_DECAY
 from nbpatch.training.run import Run
+
+if TYPE_CHECKING:
+    from nbpatch.change.checkpoint_names import CheckpointNames
 
 ChangedRun = TypeVar("ChangedRun", bound=Run, covariant=True)
 Setters = Mapping[str, Callable[[NewLiteral], None]]
@@ -31,9 +33,6 @@ class Trainer:
     start_positions: Mapping[str, int]  # of the arguments that a recipe may set
     callbacks_module: str
     logged_metrics: Sequence[str] = ()
-    # What else the start needs, for it to resume.
-    resume_options: Mapping[str, str] = field(default_factory=dict)
-    resume_warnings: Sequence[Note] = ()
 
 
 class Changer(ABC, Generic[ChangedRun]):
@@ -84,6 +83,10 @@ class Changer(ABC, Generic[ChangedRun]):
     def keep_resuming(self, changed: Set[str], replaces: bool) -> None:
         """Keep an old checkpoint from bringing back what `changed`, or a decay that is replaced."""
         keep_resuming(self.run, changed, replaces, self.editor)
+
+    def add_checkpoints(self, names: CheckpointNames, every: int) -> str:
+        """Make a framework's trainer save and resume. Gives the folder, for the report."""
+        raise self._lacks("trainer")
 
     def option(self, keyword: str) -> Value:
         """One of the framework's own options, for the `option` step."""

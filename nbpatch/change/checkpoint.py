@@ -5,22 +5,28 @@ from __future__ import annotations
 import ast
 import json
 from dataclasses import dataclass, field
-from textwrap import indent
+from textwrap import dedent, indent
 
+from nbpatch.analysis.loops import unwrap
 from nbpatch.analysis.numeric import sources
-from nbpatch.analysis.values import Value
+from nbpatch.analysis.values import Value, as_call
 from nbpatch.change.editor import Editor
 from nbpatch.change.insertion_points import InsertionPoint, insertion_points
 from nbpatch.change.roles import Roles
 from nbpatch.edit.edits import AddArgument, Replace
 from nbpatch.model.errors import Refusal
 from nbpatch.training.known.versions import LOAD_WEIGHTS_ONLY
-from nbpatch.training.loop.carried import carried_by
+from nbpatch.training.loop.carried import Carried, carried_by
+from nbpatch.training.loop.staged import compounded_attributes, staged_changes
 from nbpatch.training.loop.structure import index_of, loops_of
 from nbpatch.training.run import Run
 
 RESUME_ADVICE = "Delete it to start afresh."
 _SHARDED = ("FullyShardedDataParallel", "fully_shard", "ZeroRedundancyOptimizer")
+_GENERATORS = {
+    "random": ("python_rng", "getstate", "setstate"),
+    "numpy.random": ("numpy_rng", "get_state", "set_state"),
+}
 _RESTORE = {"list": "{}[:] = {}", "dict": "{}.update({})", "deque": "{}.extend({})"}
 
 
@@ -52,27 +58,37 @@ class Checkpointer:
         editor.require_imports(writer)
         index, start, first = self._start_later()
         path, state = editor.fresh_name("checkpoint_path"), editor.fresh_name("state", "run_state")
-        parts = self.roles.stateful()
-        preamble = self._keep_structure(parts)
+        parts, accelerator = self.roles.stateful(), self.run.own_loop().accelerator
+        helper = self.roles.name(accelerator, "accelerator") if accelerator else ""
+        preamble = self._keep_groups(parts)
+        turns = index if self.inner else f"{index} // {self.every}"
+        # Two folders take turns, so that the one that the file names is always whole.
+        folder = f'f"{{{path}}}.{{{turns} % 2}}"'
+        if helper:
+            self._keep("accelerator", folder, f"{helper}.load_state({{}})")
         self._keep_objects(parts)
+        models = [name for key, (name, _) in parts.items() if key.startswith("model")]
+        self._keep_flags(models)
+        has_gradients = not helper and self._keep_gradients(models)
         unset, has_values = self._keep_variables([value for _, value in parts.values()])
+        has_values |= has_gradients
         is_shared = bool(program.calls("init_process_group", "DistributedDataParallel"))
-        if not is_shared:  # the first process's generator is not the others'
-            self._keep("rng", f"{torch}.get_rng_state()", f"{torch}.set_rng_state({{}})")
-            cuda = f"{torch}.cuda"
-            restore = f"{cuda}.set_rng_state_all({{}}[: {cuda}.device_count()])"
-            self._keep("cuda_rng", f"{cuda}.get_rng_state_all()", restore)
+        if not (is_shared or helper):  # the first process's generators are not the others'
+            self._keep_random_state(torch)
         self._keep(start, f"{index} + 1", f"{start} = {{}}")
         # A variable may hold a tensor, which has to come back on its own device.
         options = "" if has_values else ', map_location="cpu"'
         options += ", weights_only=False" * program.environment.has(LOAD_WEIGHTS_ONLY)
         resume = [
             f"{self.saved} = {torch}.load({path}{options})",
+            *self._replay(index, first, start),
             *self._restores,
             *[f"del {self.saved}  # it may fill the GPU"] * has_values,
             f'print(f"Resuming from {{{path}}}. {RESUME_ADVICE}")',
         ]
         setup = [f"{path} = {self.path}", f"{start} = {first}", *(f"{n} = None" for n in unset)]
+        if "/" in self.path:
+            setup.append(f"{os}.makedirs({os}.path.dirname({path}), exist_ok=True)")
         setup.append(_block(f"if {os}.path.exists({path}):", resume))
         editor.before(self.top, "\n{}\n\n".format("\n".join(setup)))
         entries = "".join(
@@ -84,7 +100,10 @@ class Checkpointer:
             f'{torch}.save({state}, f"{{{path}}}.tmp")',
             f'{os}.replace(f"{{{path}}}.tmp", {path})  # so that it is always whole',
         ]
-        if is_shared:
+        if helper:
+            wait = [f"{helper}.save_state({folder})", f"{helper}.wait_for_everyone()"]
+            save = [*wait, _block(f"if {helper}.is_main_process:", save)]
+        elif is_shared:
             group = f"{torch}.distributed"
             save = [_block(f"if not {group}.is_initialized() or {group}.get_rank() == 0:", save)]
         if not self.inner:
@@ -115,14 +134,43 @@ class Checkpointer:
             self.editor.before(anchor, f"if {index[0]} < {start}:\n    continue")
         return index[0], start, str(first)
 
+    def _replay(self, index: str, first: str, start: str) -> list[str]:
+        """Goes before the restoring, which overwrites whatever else these blocks change."""
+        blocks = staged_changes(self.run.program, self.loop, index, self._entries.values())
+        header = f'for {index} in range({first}, {self.saved}["{start}"]):  # as those turns did'
+        texts = [dedent(self.top.unit.source_of(block)) for block in blocks]
+        return [_block(header, texts)] if texts else []
+
     def _keep(self, key: str, code: str, restore: str) -> None:
         """`restore` has {} where the saved value goes."""
         key = key if key not in self._entries else f"{key}_{len(self._entries)}"
         self._entries[key] = code
         self._restores.append(restore.replace("{}", f"{self.saved}[{json.dumps(key)}]"))
 
+    def _keep_random_state(self, torch: str) -> None:
+        """torch's, and that of each other generator that the loop draws from."""
+        self._keep("rng", f"{torch}.get_rng_state()", f"{torch}.set_rng_state({{}})")
+        cuda = f"{torch}.cuda"
+        restore = f"{cuda}.set_rng_state_all({{}}[: {cuda}.device_count()])"
+        self._keep("cuda_rng", f"{cuda}.get_rng_state_all()", restore)
+        program, writer = self.run.program, self.editor.writer(self.top)
+        inside = program.between(self.top.time, self.top.end)
+        for module, (key, getter, setter) in _GENERATORS.items():
+            if any(call.name.rpartition(".")[0] == module for call in inside):
+                name = writer.module(module)
+                self._keep(key, f"{name}.{getter}()", f"{name}.{setter}({{}})")
+        self.editor.require_imports(writer)
+        for made in program.calls("Generator"):
+            is_old = made.name == "torch.Generator" and made.time < self.top.time
+            seeded = (c for c in program.calls("manual_seed") if as_call(c.receiver) is made)
+            held = (writer.name(each) for each in (made, *seeded))
+            if is_old and (name := next(filter(None, held), "")):
+                self._keep(name, f"{name}.get_state()", f"{name}.set_state({{}})")
+
     def _keep_objects(self, parts: dict[str, tuple[str, Value]]) -> None:
         for key, (name, value) in parts.items():
+            if value.root in self.run.program.library.prepared:
+                continue  # accelerate saves it
             code, restore = f"{name}.state_dict()", f"{name}.load_state_dict({{}})"
             if any(root.known is None for root in value.alternatives):
                 code = f"None if {name} is None else {code}"
@@ -134,17 +182,37 @@ class Checkpointer:
                     name = self.roles.name(weight, "parameter")
                     self._keep(name, f"{name}.data", f"{name}.data.copy_({{}})")
 
-    def _keep_structure(self, parts: dict[str, tuple[str, Value]]) -> list[str]:
-        """What finished turns unfroze, and the groups that they added. Gives lines for the save."""
+    def _keep_flags(self, models: list[str]) -> None:
+        """What finished turns unfroze."""
         program = self.run.program
-        models = [name for key, (name, _) in parts.items() if key.startswith("model")]
         flags = [w.moment for w in program.trace.writes if w.key == "requires_grad"]
         flags += [call.moment for call in program.calls("requires_grad_", "unfreeze", "freeze")]
-        for model in models if any(self.loop in moment.path for moment in flags) else ():
-            code = f"[weight.requires_grad for weight in {model}.parameters()]"
-            weight, flag = self.editor.fresh_name("weight"), self.editor.fresh_name("trainable")
-            header = f"for {weight}, {flag} in zip({model}.parameters(), {{}}):"
-            self._keep("trainable", code, _block(header, [f"{weight}.requires_grad_({flag})"]))
+        if any(self.loop in moment.path for moment in flags):
+            self._keep_for_each_weight(models, "requires_grad", "trainable")
+
+    def _keep_gradients(self, models: list[str]) -> bool:
+        """Those of a window that an epoch's end leaves unfinished, if there may be any."""
+        training, sizes = self.run.own_loop(), self.run.program.sizes
+        window = training.accumulates(use := training.uses[0])
+        if not (window and self.inner) or window.rounds_up or use.sites[1:]:
+            return False
+        batches, size = sizes.of(unwrap(self.inner[-1].value)), window.size.number
+        if size == 1 or (batches and size and batches % size == 0):
+            return False
+        self._keep_for_each_weight(models, "grad", "gradient")
+        return True
+
+    def _keep_for_each_weight(self, models: list[str], attribute: str, key: str) -> None:
+        weight, item = self.editor.fresh_name("weight"), self.editor.fresh_name(key)
+        for model in models:
+            header = f"for {weight}, {item} in zip({model}.parameters(), {{}}):"
+            code = f"[{weight}.{attribute} for {weight} in {model}.parameters()]"
+            self._keep(key, code, _block(header, [f"{weight}.{attribute} = {item}"]))
+
+    def _keep_groups(self, parts: dict[str, tuple[str, Value]]) -> list[str]:
+        """The groups that finished turns added. Gives lines for the save."""
+        program = self.run.program
+        models = [name for key, (name, _) in parts.items() if key.startswith("model")]
         added = [call for call in program.calls("add_param_group") if self.loop in call.moment.path]
         if not added:
             return []
@@ -165,6 +233,8 @@ class Checkpointer:
         """Those that need a first value, and whether there are any at all."""
         roots = {root for value in objects for root in value.alternatives}
         carried = carried_by(self.run.program, self.loop, roots)
+        known = {each.code for each in carried}
+        carried += [Carried(c, "value") for c in compounded_attributes(self.loop) if c not in known]
         for code, kind in carried:
             self._keep(code, code, _RESTORE.get(kind, "{} = {}").replace("{}", code, 1))
         return [code for code, kind in carried if kind == "unset value"], bool(carried)

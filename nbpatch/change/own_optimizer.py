@@ -18,7 +18,7 @@ from nbpatch.model.errors import Refusal
 from nbpatch.model.settings import LABEL_SMOOTHING, LR, SETTINGS, WARMUP_STEPS
 from nbpatch.training.notes import idle_settings
 from nbpatch.training.own_optimizer_run import OwnOptimizerRun
-from nbpatch.training.schedule.schedule import Peak
+from nbpatch.training.schedule.schedule import Peak, Schedule
 
 OwnRun = TypeVar("OwnRun", bound=OwnOptimizerRun, covariant=True)
 
@@ -54,10 +54,13 @@ class OwnOptimizerChanger(Changer[OwnRun]):
         twins = [rate for rate in made_with if rate.node and any(same(rate, top) for top in tops)]
         set_peak([*usable, Peak(twins)], new, self.editor, made_with)
 
+    def reschedule_one(self, host: Host, request: Request, done: Sequence[Schedule]) -> Goal:
+        return reschedule(host, request, self.editor, done)
+
     def reschedule(self, request: Request) -> Goal:
         goals = []
         for index, host in enumerate(self.hosts()):
-            goals.append(reschedule(host, request, self.editor, self.run.schedules[:index]))
+            goals.append(self.reschedule_one(host, request, self.run.schedules[:index]))
             if self.editor.edits:
                 break  # the next optimizer's turn comes once this one's code is in
         if self.editor.edits and request.warmup and not self.run.setting(WARMUP_STEPS).values:

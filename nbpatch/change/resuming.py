@@ -7,12 +7,12 @@ loads only what it has learned, and each scheduler is stepped to the point that 
 from __future__ import annotations
 
 import ast
-from collections.abc import Set
+from collections.abc import Callable, Set
 from dataclasses import dataclass
 
 from nbpatch.analysis.moments import Frame
-from nbpatch.analysis.numeric import counters, sources
-from nbpatch.analysis.values import Call, Value, as_call, as_op
+from nbpatch.analysis.numeric import counters, sources, walk
+from nbpatch.analysis.values import Call, Choice, Value, as_call, as_op
 from nbpatch.change.editor import Editor
 from nbpatch.change.placement import remove_call
 from nbpatch.change.schedule.reschedule import rewritable_function
@@ -25,7 +25,6 @@ from nbpatch.training.loop.optimizer_use import OptimizerUse
 from nbpatch.training.loop.resumption import loads_of, turns_done
 from nbpatch.training.loop.schedules import catch_ups_of
 from nbpatch.training.loop.structure import index_of
-from nbpatch.training.loop.training_loop import TrainingLoop
 from nbpatch.training.run import Run
 from nbpatch.training.schedule.schedule import Part, Schedule
 
@@ -40,53 +39,68 @@ _NO_POSITION = (
     "would start again. Save and load the scheduler's state."
 )
 _NO_COUNT = "the steps that it has behind it cannot be counted"
-_MID_EPOCH = (
-    "the run can resume in the middle of an epoch, and the schedule catches up by whole epochs "
-    "only. Add the steps of the batches that are skipped here to its catch-up loop."
-)
-_MOMENTS_ONLY = "this now loads only what the optimizer has learned, so that the new settings hold."
+# These count their updates, for each parameter.
+_COUNTING = ("Adam", "AdamW", "NAdam", "RAdam", "Adamax", "Adagrad", "Adadelta", "RMSprop")
+KEEPS_SETTINGS = "# Take what the optimizer has learned, but keep the settings that it has here."
 
 
 def keep_resuming(run: Run, changed: Set[str], replaces: bool, editor: Editor) -> None:
     """For a `set` step that has `changed` these in this round, and perhaps `replaces` the decay."""
-    if not (place := run.resumes()):
-        use = run.loop.uses[0] if run.loop and not changed.isdisjoint(CURVE_SETTINGS) else None
-        if use and _may_start_late(loop := use.loops(use.main.moment)[0]):
-            editor.warn(loop.moment.place, _LATE_START)
+    if not run.resumes():
+        if run.loop and (replaces or not changed.isdisjoint(CURVE_SETTINGS)):
+            Resumer(run, run.loop.uses[0], run.loop.schedules[0], editor).start_late(replaces)
         return
     if not (run.loop and any(loads_of(run.program, each.root) for each in run.optimizers)):
         if changed:
             warn_of_old_settings(run, "the optimizer is loaded by other code", editor)
         return
     for use, schedule in zip(run.loop.uses, run.loop.schedules, strict=True):
-        resumer = _Resumer(run.loop, use, schedule, editor)
-        if changed and (why := resumer.keep_settings(changed, replaces)):
-            warn_of_old_settings(run, why, editor)
-        elif not editor.edits and not resumer.catch_up():
-            editor.warn(place, _NO_POSITION)
+        Resumer(run, use, schedule, editor).keep(changed, replaces)
 
 
 def warn_of_old_settings(run: Run, why: str, editor: Editor) -> None:
     editor.warn(
-        run.resumes(),
+        run.resumes() or run.place,
         f"a checkpoint saved before this patch will not go on under the new settings, as {why}. "
         "To use one, change its optimizer's and scheduler's state.",
     )
 
 
 @dataclass
-class _Resumer:
-    training: TrainingLoop
+class Resumer:
+    """Sees to one optimizer of a hand-written loop."""
+
+    run: Run
     use: OptimizerUse
     schedule: Schedule
     editor: Editor
 
     def __post_init__(self) -> None:
-        self.program = self.training.program
+        self.training, self.program = self.run.own_loop(), self.run.program
         self.loads = loads_of(self.program, self.use.optimizer.root)
         self.loops = self.use.loops(self.use.main.moment)
 
-    def keep_settings(self, changed: Set[str], replaces: bool) -> str:
+    def keep(self, changed: Set[str], replaces: bool) -> None:
+        if changed and (why := self._keep_settings(changed, replaces)):
+            warn_of_old_settings(self.run, why, self.editor)
+            return
+        is_mended = any(map(keeps_groups, loads_of(self.program, self.use.optimizer.root)))
+        if is_mended and not self.editor.edits and not self._catch_up(self._ticks_done):
+            self.editor.warn(self.run.resumes(), _NO_POSITION)
+
+    def start_late(self, replaces: bool) -> None:
+        """For a loop that may start part of the way through, but loads no optimizer."""
+        if not _may_start_late(self.loops[0]) or (replaces and self.editor.edits):
+            return
+        schedulers = [part.scheduler for part in self.schedule.parts if part.scheduler]
+        given = {each.root for call in self.program.trace.calls for each in call.arguments}
+        # Only a rate that is a function of the step comes out the same, whatever else is loaded.
+        are_plain = all(each.name == "LambdaLR" and each.root not in given for each in schedulers)
+        done = self._from_position("step")
+        if not (replaces and are_plain and done and self._catch_up(lambda _: done)):
+            self.editor.warn(self.loops[0].moment.place, _LATE_START)
+
+    def _keep_settings(self, changed: Set[str], replaces: bool) -> str:
         """Gives the reason, if the checkpoint will go on overriding them."""
         reshapes = not changed.isdisjoint(CURVE_SETTINGS)
         if not self.loads or (self._assigns_rate(reshapes) and changed <= {LR, *CURVE_SETTINGS}):
@@ -101,6 +115,8 @@ class _Resumer:
         if any(map(_has_own_position, parts)):
             return "a scheduler that is given last_epoch takes its rates from there"
         gets_new = replaces or reshapes
+        if why := self._obstacle(gets_new):
+            return why
         counted = [part for part in parts if self._counts_itself(part, gets_new)]
         for part in (part for part in parts if part not in counted and not replaces):
             if part.shape == "plateau":
@@ -115,10 +131,8 @@ class _Resumer:
             self._unload(part, part in counted, reshapes)
         return ""
 
-    def catch_up(self) -> bool:
+    def _catch_up(self, count: Callable[[str], str | None]) -> bool:
         """Once the settings are in place. False if a scheduler would start again."""
-        if not any(map(_keeps_groups, self.loads)):
-            return True
         top = self.loops[0].moment
         for part in self.schedule.parts:
             if not part.scheduler or catch_ups_of(self.program, [part.scheduler]):
@@ -126,12 +140,14 @@ class _Resumer:
             if loads_of(self.program, part.scheduler.root):
                 continue
             name = self.editor.writer(top).name(part.scheduler.root)
-            if not (name and self._can_be_replayed(part) and (done := self._ticks_done(part.pace))):
+            if not (name and self._can_be_replayed(part) and (done := count(part.pace))):
                 return False
-            self.editor.before(top, _catch_up(name, done))
-            if part.pace == "step" and (skip := self._resumes_mid_epoch()):
-                self.editor.warn(skip, _MID_EPOCH)
+            self.editor.before(top, f"{catch_up(name, done)}\n\n")
         return True
+
+    def _obstacle(self, gets_new: bool) -> str:
+        """What a framework's own way of loading cannot do."""
+        return ""
 
     def _resumes_mid_epoch(self) -> Place | None:
         """Where the batches that a checkpoint has already seen are passed over."""
@@ -182,6 +198,37 @@ class _Resumer:
         )
 
     def _ticks_done(self, pace: str) -> str | None:
+        """From the loop's position if that is exact, and else from the optimizer's own count."""
+        if pace != "step":
+            return self._from_position(pace)
+        skip, window = self._resumes_mid_epoch(), self.use.window(self.use.main.moment)
+        is_exact = not (skip or (window and window.spans_epochs and self.loops[1:]))
+        done, counted = self._from_position(pace), self._updates_done()
+        if skip and not counted:
+            raise Refusal(
+                "cannot tell where a resumed run stands in the new schedule",
+                skip,
+                "it may resume in the middle of an epoch, and the optimizer counts no steps",
+                "Save and load a scheduler's state with the optimizer's, and try again.",
+            )
+        goes_on = skip or turns_done(self.loops[0]) or self._has_restored_bound()
+        return done if done and is_exact else (counted if goes_on else None) or done
+
+    def _has_restored_bound(self) -> bool:
+        """As in `while step < total`, where a checkpoint gives the step."""
+        loop = self.loops[0]
+        if not isinstance(loop.moment.statement, ast.While):
+            return False
+        return any(is_restored(counter.start) for counter in counters(loop.value))
+
+    def _updates_done(self) -> str | None:
+        name = self.editor.writer(self.loops[0].moment).name(self.use.optimizer.root)
+        made = self.use.optimizer.call
+        if not (name and made and made.short_name in _COUNTING):
+            return None
+        return f'int(max((state["step"] for state in {name}.state.values()), default=0))'
+
+    def _from_position(self, pace: str) -> str | None:
         done, window = turns_done(self.loops[0]), self.use.window(self.use.main.moment)
         if not done or self.loops[2:] or (pace == "epoch") > bool(self.loops[1:]):
             return None
@@ -199,18 +246,18 @@ class _Resumer:
         return f" {'*' if self.loops[1:] else '//'} ".join(map(_operand, (done, code)))
 
     def _load_moments_only(self, load: Call) -> None:
-        if not _keeps_groups(load) and load.receiver and (saved := _argument(load)):
+        if not keeps_groups(load) and load.receiver and (saved := _argument(load)):
             groups = f'{load.receiver.text}.state_dict()["param_groups"]'
             code = f'{{**{_operand(_source(load, saved))}, "param_groups": {groups}}}'
             self.editor.add(load.moment, Replace(load.moment.unit.span(saved), code))
-            self.editor.warn(load.place, _MOMENTS_ONLY)
+            self.editor.before(load.moment, KEEPS_SETTINGS)
 
     def _unload(self, part: Part, counts_itself: bool, reshapes: bool) -> None:
         if not part.scheduler:
             return
         for load in loads_of(self.program, part.scheduler.root):
             if counts_itself and load.receiver and (saved := _argument(load)):
-                code = _catch_up(load.receiver.text, f'{_source(load, saved)}["last_epoch"]')
+                code = catch_up(load.receiver.text, f'{_source(load, saved)}["last_epoch"]')
                 self.editor.replace_statement(load.moment, code)
             else:
                 remove_call(self.editor, load.moment, load.node)
@@ -227,11 +274,17 @@ def _skips(root: Value) -> bool:
 
 def _may_start_late(loop: Frame) -> bool:
     index = index_of(loop)
-    return bool(index and index[1].start.number is None and turns_done(loop))
+    if not (index and turns_done(loop)):
+        return False
+    # A branch that today's arguments do not take counts too.
+    hops = (hop for part in walk([index[1].start]) for hop in part.hops())
+    arms = (arm for hop in hops if isinstance(hop, Choice) for arm in (hop.yes, hop.no))
+    return any(each.number is None for each in (index[1].start, *arms))
 
 
-def _catch_up(scheduler: str, ticks: str) -> str:
-    return f"# Catch up, if the run is resumed.\nfor _ in range({ticks}):\n    {scheduler}.step()"
+def catch_up(scheduler: str, ticks: str) -> str:
+    comment = "# Catch up, if the run is resumed. Ignore torch's warning about the order."
+    return f"{comment}\nfor _ in range({ticks}):\n    {scheduler}.step()"
 
 
 def _argument(load: Call) -> ast.expr | None:
@@ -242,7 +295,7 @@ def _source(load: Call, node: ast.expr) -> str:
     return load.moment.unit.text(node) if node.lineno == node.end_lineno else ast.unparse(node)
 
 
-def _keeps_groups(load: Call) -> bool:
+def keeps_groups(load: Call) -> bool:
     saved = _argument(load)
     keys = saved.keys if isinstance(saved, ast.Dict) else []
     return any(isinstance(key, ast.Constant) and key.value == "param_groups" for key in keys)

@@ -183,6 +183,8 @@ class Roles:
         return f"{name} {'+' if offset > 0 else '-'} {abs(offset)}" if offset else name
 
     def _state(self) -> str:
+        if self.run.own_loop().accelerator:
+            raise self._refusal("run's state", "accelerate holds it", "Use accelerator.save_state.")
         entries = (f'"{key}": {name}' for key, (name, _) in self.stateful().items())
         return f"{{{', '.join(entries)}}}"
 
@@ -191,10 +193,8 @@ class Roles:
         run = self.run.own_loop()
         roles = self.run.roles() | {"model": models_of(run.optimizers)}
         kinds = {kind: roles[kind] for kind in ("model", "optimizer", "scheduler", "scaler")}
-        if run.accelerator or not kinds["model"]:
-            why = "accelerate holds it" if run.accelerator else "the model cannot be traced"
-            advice = "Use accelerator.save_state." if run.accelerator else "Save it by hand."
-            raise self._refusal("run's state", why, advice)
+        if not kinds["model"]:
+            raise self._refusal("run's state", "the model cannot be traced", "Save it by hand.")
         entries = {}
         kinds["average"] = [*averages_of(self.run)]
         for kind, values in kinds.items():

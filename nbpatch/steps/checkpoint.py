@@ -1,18 +1,18 @@
-"""The `checkpoint` step: a hand-written loop saves its state, in a file of its own, and resumes."""
+"""The `checkpoint` step: a run saves its state, in a file or folder of its own, and resumes."""
 
 from __future__ import annotations
 
 import ast
-import json
 from collections.abc import Iterator
 from pathlib import PurePosixPath
 
-from nbpatch.analysis.moments import Frame
 from nbpatch.analysis.values import Table, Value, as_call
+from nbpatch.change.checkpoint_names import CheckpointNames
 from nbpatch.change.editor import Editor
 from nbpatch.change.naming import nearest_name
 from nbpatch.change.shared_code import check_alone
 from nbpatch.edit.edits import AddEntry
+from nbpatch.frameworks.registry import changer_for
 from nbpatch.model.errors import Refusal
 from nbpatch.recipe.model import CheckpointStep
 from nbpatch.steps.context import Context
@@ -20,11 +20,8 @@ from nbpatch.steps.plan import Plan
 from nbpatch.steps.run_plan import run_plan
 from nbpatch.training.habits import unrestored
 from nbpatch.training.loop.resumption import loads_of
-from nbpatch.training.loop.structure import index_of, loops_of
 from nbpatch.training.preconditions import need_free_file
 from nbpatch.training.run import Run
-
-_SEARCHES = ("suggest_float", "suggest_int", "suggest_categorical", "suggest_loguniform", "agent")
 
 
 def plan(step: CheckpointStep, context: Context) -> Plan:
@@ -40,65 +37,25 @@ def plan(step: CheckpointStep, context: Context) -> Plan:
             standing = "incomplete" if editor.edits else "present"
             return run_plan(step, run, editor, "checkpoint", standing, place=place)
         check_alone(context.runs, context.all_runs, [run.moment])
-        path = _path(step, run, context.all_runs)
-        Checkpointer(run, editor, path, step.every.text).add()
+        names = CheckpointNames(run, context.runs, context.all_runs, step.path, editor)
+        if run.loop:
+            path = _path(names)
+            Checkpointer(run, editor, path, step.every.text).add()
+        else:
+            path = changer_for(run, editor).add_checkpoints(names, int(step.every.value))
         return run_plan(step, run, editor, "checkpoint", "none", f"in {path}")
 
     return context.plan_each(plan_run)
 
 
-def _path(step: CheckpointStep, run: Run, all_runs: list[Run]) -> str:
-    """Code for a name that no other notebook, run or fold has."""
-    top = loops_of(run.own_loop())[0].moment
-    twins = [each for each in all_runs if each.moment.statement is run.moment.statement]
-    tags = [_tag(frame, run) for frame in top.path if frame.kind in ("loop", "turn")]
-    starts = {_calls_to(each) for each in twins}
-    searches = run.program.calls(*_SEARCHES)
-    if searches or len(starts) > 1:
-        raise Refusal(
-            "cannot give each run a checkpoint of its own",
-            searches[0].place if searches else twins[1].moment.at_depth(0).place,
-            "this trains again with the same code, and would take another run's file",
-            "Start the runs from one loop over a list, and try again.",
-        )
-    if step.path:
-        need_free_file(run, step.path)
-    name = PurePosixPath(step.path or f"{run.program.document.path.stem}.checkpoint.pt")
-    stem = str(name).removesuffix(name.suffix)
-    stem += f"-run{twins[0].number}" * (len(twins) < len(all_runs))
-    if not tags:
-        return json.dumps(stem + name.suffix, ensure_ascii=False)
-    head, tail = (text.replace("{", "{{").replace("}", "}}") for text in (stem, name.suffix))
-    return "f" + json.dumps(
-        head + "".join(f"-{{{tag}}}" for tag in tags) + tail, ensure_ascii=False
-    )
-
-
-def _calls_to(run: Run) -> tuple[ast.AST | None, ...]:
-    return tuple(frame.node or frame.moment.statement for frame in run.moment.path)
-
-
-def _tag(frame: Frame, run: Run) -> str:
-    """The variable that tells one turn of a loop around the run from another."""
-    top, target = run.moment, getattr(frame.moment.statement, "target", None)
-    counted = index_of(frame)
-    names = [node.id for node in ast.walk(target) if isinstance(node, ast.Name)] if target else []
-    for name in [counted[0]] if counted else names[:1]:
-        value = frame.moment.scope.lookup(name, top.time)
-        is_simple = (
-            value and isinstance(value.known, int | float | str) and "/" not in str(value.known)
-        )
-        if value and (counted or is_simple):
-            seen = top.scope.lookup(name, top.time)
-            here = name if seen and seen.root is value.root else nearest_name(value, top)
-            if here and here.isidentifier():
-                return here
-    raise Refusal(
-        "cannot give each run a checkpoint of its own",
-        frame.moment.place,
-        "no variable that the training code sees counts this loop's turns",
-        "Count them with enumerate, pass the count in, and try again.",
-    )
+def _path(names: CheckpointNames) -> str:
+    name, document = names.given or f"{names.notebook}.checkpoint.pt", names.run.program.document
+    need_free_file(names.run, name)
+    if names.given and document.disk.kind(document.path.parent / name):
+        why, advice = "it exists, and the run would overwrite it", "Give another with --set."
+        raise Refusal(f"cannot use {name}", names.run.place, why, advice)
+    suffix = PurePosixPath(name).suffix
+    return names.code(names.start, name.removesuffix(suffix), suffix)
 
 
 def _add_to_checkpoint(run: Run, role: str, value: Value, editor: Editor) -> None:

@@ -60,10 +60,6 @@ class _Options:
                 )
                 if given.known in (None, False):  # a checkpoint that the user names stays
                     self._set(given, code)
-                    self.editor.warnings += trainer.resume_warnings
-                    for name, extra in trainer.resume_options.items():
-                        if name not in trainer.start.keywords:
-                            self.editor.add_argument(trainer.start, name, extra)
             if step.callback:
                 self._callback(trainer.made, trainer.callbacks_module)
         named = [*step.options, *step.start, *filter(None, [step.callback.partition("(")[0]])]

@@ -50,7 +50,7 @@ class TorchLibrary(ConfigLibrary):
         self.optimizers: dict[Hashable, Optimizer] = {}
         self.schedulers: dict[Value, Scheduler] = {}
         self.loaders: dict[Value, Loader] = {}
-        self.prepared: set[Value] = set()  # by accelerate
+        self.prepared: dict[Value, int] = {}  # by accelerate, and when
         self.facts: dict[Call, dict[str, Value]] = {}
         self.sweeping = False  # a sweep overrides the config that the code passes
 

@@ -118,7 +118,7 @@ class Recorder:
                 if old is None or not old.any():
                     self.raw[each] = each.grad / self.scale
                 else:
-                    self.raw[each] = self.raw[each] + (each.grad - old) / self.scale
+                    self.raw[each] = self.raw.get(each, old) + (each.grad - old) / self.scale
         self.passes, self.scale = self.passes + 1, 1.0
 
     def _stepping(self, optimizer, args, kwargs):

@@ -9,7 +9,7 @@ import torch
 from tests.harness.patching import applied, apply, patched, refused
 from tests.harness.recording import weights
 from tests.harness.running import execute
-from tests.library.programs import BREAK, LOOPS, OPTIMIZER, SETUP, TOP_LEVEL, program
+from tests.library.programs import BREAK, LOOPS, SETUP, TOP_LEVEL, program
 
 ON_STEPS = """
 for step in range(25):
@@ -93,23 +93,73 @@ def test_unfreezing_and_added_groups_are_restored():
     assert torch.equal(weights(resumed["model"]), weights(execute(plain, BREAK_AT=0)["model"]))
 
 
-FIT = "def fit(part):\n" + indent("model = nn.Linear(6, 2)\n" + OPTIMIZER + TOP_LEVEL, "    ")
+STAGES = {
+    "loader": "if epoch == 1:\n    loader = DataLoader(loader.dataset, 4, shuffle=True)",
+    "setting": "if epoch in (1, 7):\n    model[2].p = 0.1",
+    "in a function": "if epoch == 1:\n    lighten(model)",
+    "mode": "if epoch == 1:\n    model[2].eval()",
+    "compounded": "model[2].p *= 0.5",
+}
+DROPOUT = """
+model[2] = nn.Dropout(0.5)
+def lighten(net):
+    net[2].p = 0.1
+"""
 
 
-@pytest.mark.parametrize("folds", ["range(2)", "[0, 1]"])
-def test_each_fold_has_a_file_of_its_own(folds):
-    code = patched("checkpoint-resume", f"{SETUP}{FIT}for fold in {folds}:\n    fit(fold)\n")
-    assert [len(run.updates) for run in execute(code).runs] == [30, 30]
-    assert sorted(map(str, Path().iterdir())) == [f"example.checkpoint-{n}.pt" for n in (0, 1)]
+@pytest.mark.parametrize("stage", STAGES)
+def test_what_finished_epochs_set_up_holds(stage):
+    plain = program(with_lines(start=STAGES[stage]), BREAK + DROPOUT)
+    resumed = cut_and_resumed(patched("checkpoint-resume", plain))
+    assert len(resumed.updates) == 10
+    assert torch.equal(weights(resumed["model"]), weights(execute(plain, BREAK_AT=0)["model"]))
 
 
-def test_two_calls_of_one_function_would_share_a_file():
-    refused("checkpoint-resume", f"{SETUP}{FIT}fit(0)\nfit(1)\n", "of its own", run="all")
+def test_the_gradients_of_an_unfinished_window_are_kept():
+    loop = """
+for epoch in range(EPOCHS):
+    for index, (x, y) in enumerate(loader):
+        F.cross_entropy(model(x), y).backward()
+        if (index + 1) % 3 == 0:
+            optimizer.step()
+            optimizer.zero_grad()
+"""
+    resumed = cut_and_resumed(patched("checkpoint-resume", plain := program(loop, BREAK)))
+    assert torch.equal(weights(resumed["model"]), weights(execute(plain, BREAK_AT=0)["model"]))
+
+
+def test_a_lazy_layer_is_loaded_before_it_is_unfrozen():
+    plain = program(with_lines(end="model.requires_grad_(True)"), BREAK)
+    code = patched("checkpoint-resume", plain.replace("Linear(6, 8)", "LazyLinear(8)"))
+    assert len(cut_and_resumed(code).updates) == 10
+
+
+def test_only_setup_is_repeated():
+    save = 'if epoch == 1:\n    torch.save(model.state_dict(), "early.pt")'
+    assert patched("checkpoint-resume", program(with_lines(end=save))).count("early.pt") == 1
+    mixed = program(with_lines(end=f"{save}\n    model[1].eps = 0.1"))
+    refused("checkpoint-resume", mixed, "cannot repeat")
 
 
 def test_a_file_of_the_notebooks_own_is_not_taken():
     code = program(TOP_LEVEL + 'torch.save(model.state_dict(), "./last.pt")')
     refused("checkpoint-resume", code, "uses that file itself", path="last.pt")
+    refused("checkpoint-resume", program(TOP_LEVEL), "it exists", path="a.pt", files={"a.pt": ""})
+
+
+def test_a_folder_that_is_asked_for_is_made():
+    execute(patched("checkpoint-resume", program(TOP_LEVEL), path="runs/a.pt"))
+    assert Path("runs/a.pt").is_file()
+
+
+def test_each_generator_that_the_loop_draws_from_goes_on():
+    seeds = """import random, numpy as np
+random.seed(0), np.random.seed(0)
+own = torch.Generator().manual_seed(0)"""
+    noise = "model(x * random.random() + np.random.rand() + torch.rand(1, generator=own))"
+    plain = program(TOP_LEVEL.replace("model(x)", noise), BREAK + seeds)
+    resumed = cut_and_resumed(patched("checkpoint-resume", plain))
+    assert torch.equal(weights(resumed["model"]), weights(execute(plain, BREAK_AT=0)["model"]))
 
 
 RESUMES = """
@@ -154,6 +204,54 @@ def test_an_old_checkpoint_goes_on_at_the_right_point_of_the_new_settings(own, r
     assert execute(new).run.rates == pytest.approx(whole[20:])
 
 
+MID_EPOCH = """
+import os
+begin, seen = 0, 0
+if os.path.exists("own.pt"):
+    old = torch.load("own.pt")
+    optimizer.load_state_dict(old["optimizer"])
+    begin, seen = old["epoch"], old["seen"]
+for epoch in range(begin, 4):
+    for index, (x, y) in enumerate(loader):
+        if epoch == begin and index < seen:
+            continue
+        optimizer.zero_grad()
+        F.cross_entropy(model(x), y).backward()
+        optimizer.step()
+        if (epoch, index) == (1, 2):
+            torch.save(dict(epoch=1, seen=3, optimizer=optimizer.state_dict()), "own.pt")
+"""
+WHILE = """
+import os
+step = 0
+if os.path.exists("own.pt"):
+    old = torch.load("own.pt")
+    optimizer.load_state_dict(old["optimizer"])
+    step = old["step"]
+while step < 40:
+    optimizer.zero_grad()
+    F.cross_entropy(model(inputs), labels).backward()
+    optimizer.step()
+    step += 1
+    if step == 13:
+        torch.save(dict(step=step, optimizer=optimizer.state_dict()), "own.pt")
+"""
+
+
+@pytest.mark.parametrize("loop", [MID_EPOCH, WHILE], ids=["in an epoch", "while"])
+def test_the_optimizers_own_count_says_where_the_run_stands(loop):
+    outcome, new = applied("fix-stuck-loss", program(loop), lr=0.02)
+    assert not [warning for warning in outcome.warnings if "checkpoint" in warning]
+    whole = execute(new).run.rates
+    Path("own.pt").unlink()
+    execute(program(loop))
+    assert execute(new).run.rates == pytest.approx(whole[13:])
+
+
+def test_the_middle_of_an_epoch_is_refused_where_nothing_counts_the_steps():
+    refused("cosine-decay", program(MID_EPOCH).replace("AdamW", "SGD"), "middle of an epoch")
+
+
 def test_a_position_that_cannot_be_told_gets_one_warning():
     code = program(RESUMES.format(**_NONE).replace("range(begin, 5)", "range(4)"))
     outcome, _ = applied("fix-stuck-loss", code)
@@ -169,9 +267,20 @@ def test_a_rate_that_is_assigned_at_each_step_needs_nothing():
     assert (outcome.warnings, new) == ((), old.replace("0.05", "0.02").strip())
 
 
-def test_a_loop_that_resumes_without_its_optimizer_is_warned_of():
-    code = RESUMES.format(**_NONE).replace('optimizer.load_state_dict(old["optimizer"])', "")
-    assert "part of the way" in applied("cosine-decay", program(code))[0].warnings[0]
+WEIGHTS_ONLY = RESUMES.format(**_NONE).replace('optimizer.load_state_dict(old["optimizer"])', "")
+
+
+@pytest.mark.parametrize("test", ['os.path.exists("own.pt")', "RESUME"])
+def test_a_loop_that_starts_late_starts_its_new_schedule_there(test):
+    old = program(WEIGHTS_ONLY.replace('os.path.exists("own.pt")', test), "RESUME = False")
+    new = patched("cosine-decay", old)
+    whole = execute(new).run.rates
+    rest = execute(new.replace("RESUME = False", "RESUME = True")).run.rates
+    assert rest == pytest.approx(whole[20:])
+
+
+def test_a_warmup_in_a_loop_that_starts_late_is_warned_of():
+    assert "part of the way" in applied("warmup", program(WEIGHTS_ONLY))[0].warnings[0]
 
 
 @pytest.mark.parametrize(("rank", "files"), [(0, 1), (1, 0)])

@@ -78,9 +78,7 @@ def test_lightning_resumes_from_its_last_epoch_beside_a_checkpoint_of_the_best()
     assert [len(execute(code).runs) for _ in range(2)] == [1, 0]
 
 
-def test_lightning_resumes_only_from_whole_checkpoints():
-    option = "callbacks=[L.pytorch.callbacks.ModelCheckpoint(save_weights_only=True)], max_epochs"
-    refused("checkpoint-resume", LIGHTNING.replace("max_epochs", option), "save_weights_only")
+def test_lightning_resumes_with_hyperparameters_of_any_kind():
     code = LIGHTNING.replace("self.net = model", "self.net = model; self.save_hyperparameters()")
     assert "weights_only=False" in patched("checkpoint-resume", code)
 
@@ -124,10 +122,9 @@ def test_accelerate_steps_count_only_when_the_gradients_are_in():
     ("code", "recipe", "words"),
     [
         (TRAINER.replace(", eval_dataset=dev", ""), "early-stopping", "has no eval_dataset"),
-        (TRAINER.replace("use_cpu", 'save_strategy="no", use_cpu'), "checkpoint-resume", "is no"),
+        (TRAINER.replace("use_cpu", "save_only_model=True, use_cpu"), "checkpoint-resume", "only"),
         (TRAINER, "split-lr", "the trainer makes the optimizer"),
         (LIGHTNING.replace('"val_loss"', '"dev"'), "early-stopping", "It logs dev"),
-        (ACCELERATE, "checkpoint-resume", "accelerator.save_state"),
     ],
     ids=lambda value: value[:24].strip(),
 )

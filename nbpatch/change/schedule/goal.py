@@ -36,6 +36,8 @@ class Request:
     tokens: NewLiteral | None = None
     seq_len: NewLiteral | None = None
     sets_peak: bool = False  # a new peak follows, so the old one need not be kept
+    # For a scheduler that takes several steps at each update: restates a goal in those.
+    restate: Callable[[Goal], None] | None = None
 
     @property
     def changes_decay(self) -> bool:
@@ -80,6 +82,8 @@ def resolve(request: Request, schedule: Schedule, measure: Callable[[], Length])
     else:
         goal.warmup = request.warmup or _present_warmup(schedule, length)
     check_warmup(schedule.sizes.number(goal.warmup), total)
+    if request.restate:
+        request.restate(goal)
     return goal
 
 

@@ -18,6 +18,7 @@ from nbpatch.change.schedule.stale import names_other_shape
 from nbpatch.edit.edits import Insert
 from nbpatch.model.errors import Refusal
 from nbpatch.training.known.versions import LINEAR_LR
+from nbpatch.training.processes import times_shared_out
 from nbpatch.training.schedule.schedule import Schedule
 
 OTHER_NAMES = {
@@ -113,16 +114,22 @@ class ScheduleCode:
             return None
         for name, held in self.moment.scope.items(self.moment.time):
             is_formula = isinstance(held.root, Op) and _inputs(held) == _inputs(value)
-            if is_formula and same(held, value):
+            if is_formula and same(held, value) and not self._predates_sharing(held):
                 return str(name)
         return None
+
+    def _predates_sharing(self, held: Value) -> bool:
+        """Whether it counts the batches of a loader that has since been shared out."""
+        times, made = times_shared_out(self.editor.program, held), held.root.moment
+        return bool(made and any(made.time < time < self.moment.time for time in times))
 
     def _reuse(self, value: Value, label: str) -> Value:
         """The old schedule's variable for the same thing, given the new value if need be."""
         part = (self.schedule.warming if label == "warmup_steps" else None) or self.schedule.decay
         curve = part.readable if part and part.pace in ("step", "batch") else None
         if curve and label == "total_steps" and curve.length and same(curve.length.value, value):
-            if name := self.writer.name(curve.length.value):
+            old = curve.length.value
+            if (name := self.writer.name(old)) and not self._predates_sharing(old):
                 self.writer.new_names[value] = name
         elif curve and label == "min_lr_ratio":
             for knob in curve.knobs:

@@ -2,29 +2,33 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence, Set
 
 from nbpatch.analysis.values import Value
 from nbpatch.change.schedule.goal import Goal, Request
+from nbpatch.change.schedule.reschedule import Host
+from nbpatch.frameworks.accelerate.read import AcceleratedRun
+from nbpatch.frameworks.accelerate.resuming import StateResumer
+from nbpatch.frameworks.accelerate.schedule import reschedule_for_processes
 from nbpatch.frameworks.torch.change import LoopChanger
+from nbpatch.training.processes import may_be_several
+from nbpatch.training.schedule.schedule import Schedule
 
 
 class AcceleratedChanger(LoopChanger):
-    def reschedule(self, request: Request) -> Goal:
-        goal, program = super().reschedule(request), self.run.program
-        code = "".join(unit.source for unit in program.trace.units)
-        may_be_several = program.document.path.suffix == ".py" or "num_processes" in code
-        for scheduler in (
-            self.run.roles()["scheduler"] if self.editor.edits and may_be_several else ()
-        ):
-            if scheduler in program.library.prepared:
-                self.editor.warn(
-                    scheduler.place,
-                    "a prepared scheduler takes one step for each process at every update. On "
-                    "several processes, multiply its warmup by accelerator.num_processes, and "
-                    "its length too if that is counted after `prepare`.",
-                )
-        return goal
+    run: AcceleratedRun
+
+    def reschedule_one(self, host: Host, request: Request, done: Sequence[Schedule]) -> Goal:
+        if may_be_several(self.run.program) and host.schedule.parts:
+            return reschedule_for_processes(self.run, host, request, self.editor)
+        return super().reschedule_one(host, request, done)
+
+    def keep_resuming(self, changed: Set[str], replaces: bool) -> None:
+        if not self.run.state_loads():
+            return super().keep_resuming(changed, replaces)
+        for use, schedule in zip(self.run.loop.uses, self.run.schedules, strict=True):
+            StateResumer(self.run, use, schedule, self.editor).keep(changed, replaces)
+        return None
 
     def option(self, keyword: str) -> Value:
         assert self.run.loop.accelerator

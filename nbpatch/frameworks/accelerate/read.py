@@ -6,6 +6,7 @@ from nbpatch.analysis import calls
 from nbpatch.analysis.machine import Machine
 from nbpatch.analysis.values import Arguments, Call, Table, Value, as_call
 from nbpatch.frameworks.torch.read import LoopRun
+from nbpatch.model.place import Place
 from nbpatch.training.library import TorchLibrary
 from nbpatch.training.loop.training_loop import find_loops
 from nbpatch.training.program import Program
@@ -25,7 +26,7 @@ def _prepare(library: TorchLibrary, machine: Machine, call: Call) -> Value | Non
     is_accelerator = not (made and made.name) or made.short_name == "Accelerator"
     if not (call.receiver and call.args and is_accelerator):
         return None
-    library.prepared.update(root for each in call.args for root in each.alternatives)
+    library.prepared |= {root: call.time for each in call.args for root in each.alternatives}
     return machine.table("list", enumerate(call.args)) if call.args[1:] else call.args[0]
 
 
@@ -45,6 +46,23 @@ def find_runs(program: Program) -> list[AcceleratedRun]:
 
 class AcceleratedRun(LoopRun):
     framework = "accelerate"
+
+    def state_loads(self) -> list[Call]:
+        """Where accelerate restores all that it has prepared."""
+        loads = (call for call in self.program.calls("load_state") if call.time < self.moment.end)
+        return [call for call in loads if as_call(call.receiver) is self.loop.accelerator]
+
+    def is_stepped_for_each_process(self, scheduler: Value) -> bool:
+        """A prepared scheduler takes as many steps at each update as there are processes."""
+        made = self.loop.accelerator
+        assert made
+        holders = filter(None, (made, as_call(made.keywords.get("dataloader_config"))))
+        splits = any(h.argument_or("split_batches", None, False).known is True for h in holders)
+        is_tied = made.argument_or("step_scheduler_with_optimizer", None, True).known is not False
+        return scheduler.root in self.program.library.prepared and is_tied and not splits
+
+    def resumes(self) -> Place | None:
+        return next((call.place for call in self.state_loads()), None) or super().resumes()
 
     def precision(self) -> Setting:
         assert self.loop.accelerator

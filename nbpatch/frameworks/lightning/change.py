@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import re
 from collections.abc import Mapping, Set
+from typing import TYPE_CHECKING
 
 from nbpatch.analysis.values import NewLiteral, Value
 from nbpatch.change.accumulation import warn_of_step_limit
@@ -15,8 +16,11 @@ from nbpatch.frameworks.lightning.resuming import keep_new_settings
 from nbpatch.frameworks.lightning.schedule import ModuleHost
 from nbpatch.model.errors import Refusal
 from nbpatch.model.settings import ACCUMULATION, LR, MAX_GRAD_NORM, PRECISION
-from nbpatch.training.known.versions import BF16_PRECISION, FIT_WEIGHTS_ONLY, MIXED_PRECISION_NAMES
+from nbpatch.training.known.versions import BF16_PRECISION, MIXED_PRECISION_NAMES
 from nbpatch.training.preconditions import patience_warning
+
+if TYPE_CHECKING:
+    from nbpatch.change.checkpoint_names import CheckpointNames
 
 CALLBACK_MODULES = {
     "lightning": "lightning.pytorch.callbacks",
@@ -67,12 +71,13 @@ class FitChanger(OwnOptimizerChanger[FitRun]):
     def trainer(self) -> Trainer:
         run = self.run
         callbacks = CALLBACK_MODULES[run.package]
-        # Otherwise it refuses to load hyperparameters that are not plain values.
-        has_objects = run.program.calls("save_hyperparameters")
-        is_asked = has_objects and run.program.environment.has(FIT_WEIGHTS_ONLY)
-        resuming = {"weights_only": "False"} if is_asked else {}
-        metrics = run.validation_metrics()
-        return Trainer(run.trainer, run.call, {"ckpt_path": 4}, callbacks, metrics, resuming)
+        return Trainer(run.trainer, run.call, {"ckpt_path": 4}, callbacks, run.validation_metrics())
+
+    def add_checkpoints(self, names: CheckpointNames, every: int) -> str:
+        from nbpatch.frameworks.lightning.checkpoint import add_checkpoints
+
+        module = CALLBACK_MODULES[self.run.package]
+        return add_checkpoints(self.run, names, every, module, self.editor)
 
     def prepare_early_stopping(self, patience: int, callback: ast.Call) -> Mapping[str, str]:
         given = {each.arg: getattr(each.value, "value", "") for each in callback.keywords}

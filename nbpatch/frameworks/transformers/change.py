@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Mapping, Set
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from nbpatch.analysis.codegen import spell
 from nbpatch.analysis.values import UNKNOWN, Instance, NewLiteral, Value
@@ -17,10 +18,12 @@ from nbpatch.frameworks.transformers.read import TrainerRun
 from nbpatch.frameworks.transformers.reschedule import Rescheduler
 from nbpatch.frameworks.transformers.resuming import keep_new_settings
 from nbpatch.model.errors import Refusal
-from nbpatch.model.problem import Note
 from nbpatch.model.settings import ACCUMULATION, BETAS, LABEL_SMOOTHING, LR
 from nbpatch.training.preconditions import patience_warning
 from nbpatch.training.schedule.schedule import Peak
+
+if TYPE_CHECKING:
+    from nbpatch.change.checkpoint_names import CheckpointNames
 
 CAUSAL_CLASSES = ("ForCausalLM", "LMHeadModel")
 # By keyword: its older name, and the release that renamed it.
@@ -112,14 +115,12 @@ class TrainerChanger(Changer[TrainerRun]):
 
     def trainer(self) -> Trainer:
         positions = {"resume_from_checkpoint": 0}
-        run, warnings = self.run, []
-        saves, total = run.value("save_steps"), run.setting("total_steps").value
-        period = 500 if saves.known is None else saves.number or 0
-        is_by_steps = run.value("save_strategy").known in (None, "steps")
-        if is_by_steps and isinstance(total, int) and total <= period:
-            words = f"it saves once in {period:,} steps, and takes {total:,}, so a break loses all."
-            warnings.append(Note(f"{words} Lower save_steps.", run.trainer.place))
-        return Trainer(run.trainer, run.call, positions, "transformers", resume_warnings=warnings)
+        return Trainer(self.run.trainer, self.run.call, positions, "transformers")
+
+    def add_checkpoints(self, names: CheckpointNames, every: int) -> str:
+        from nbpatch.frameworks.transformers.checkpoint import add_checkpoints
+
+        return add_checkpoints(self.run, names, every, self.editor)
 
     def prepare_early_stopping(self, patience: int, callback: ast.Call) -> Mapping[str, str]:
         """The trainer has to save when it evaluates. Evaluation by steps stays so."""
