@@ -14,7 +14,7 @@ from nbpatch.analysis.values import Call, Value
 from nbpatch.change.editor import Editor
 from nbpatch.change.insertion_points import InsertionPoint
 from nbpatch.change.roles import Roles
-from nbpatch.edit.edits import Replace, Surround
+from nbpatch.edit.edits import AddArgument, AddParameter, Replace, Surround
 from nbpatch.model.errors import Refusal
 from nbpatch.model.place import Place
 from nbpatch.training.loop.structure import index_of, loops_of
@@ -72,7 +72,13 @@ class CheckpointNames:
             advice = "Draw all parameters first." if late else "Make one for each run."
             raise shared(late[0] if late else at.place, why, advice)
         stem += f"-run{self.twins[0].number}" * (len(self.twins) < len(self.all_runs))
-        fields = [*self._caller(at), *(self._turn(loop, at) for loop in self.loops)]
+        starts = [_start_of(each) for each in self.twins]
+        if len({_repeats(start) for start in starts}) > 1:
+            fields = [self._parameter(starts)]
+        else:
+            callers = list({_calls_to(start): start for start in starts}.values())
+            fields = [self._parameter(callers)] if callers[1:] else []
+            fields += [self._turn(loop, at) for loop in self.loops]
         fields += self._trial(at)
         if not (fields or parent):
             return json.dumps(stem + suffix, ensure_ascii=False)
@@ -86,10 +92,11 @@ class CheckpointNames:
         parent = self.editor.writer(at).name(folder) or ""
         if re.fullmatch(r"[\w.]+", parent):
             return self.code(at, name, parent=parent)
-        if isinstance(folder.known, str):
+        is_here = folder.moment and folder.moment.scope is at.scope
+        is_formula = is_here and not isinstance(folder.node, ast.Constant)
+        if isinstance(folder.known, str) and not is_formula:
             return self.code(at, f"{folder.known.rstrip('/')}/{name}")
         writer = self.editor.writer(at)
-        is_here = folder.moment and folder.moment.scope is at.scope
         parent = folder.text if is_here else writer.code(folder) or '"checkpoints"'
         join = f"{writer.module('os')}.path.join"
         self.editor.require_imports(writer)
@@ -125,20 +132,26 @@ class CheckpointNames:
         self.editor.before(at, f"{name} = {digest}")
         return [f"{trial}.number", f"{name}:08x"]
 
-    def _caller(self, at: Moment) -> list[str]:
-        """The parameter that tells apart the calls of a function that trains."""
-        starts = [_start_of(each) for each in self.twins]
-        callers = list({_calls_to(start): start for start in starts}.values())
-        if not callers[1:]:
-            return []
-        calls = [frame for frame in at.path if frame.kind == "call"]
-        function = getattr(calls[-1].value, "node", None) if calls else None
-        declared = ast.walk(function.args) if isinstance(function, ast.FunctionDef) else ()
-        for name in (node.arg for node in declared if isinstance(node, ast.arg)):
-            if _are_distinct([start.scope.lookup(name, start.time) for start in callers]):
-                return [name]
-        why = "no number or word that it is given tells this call from the other"
-        raise shared(callers[1].at_depth(0).place, why, "Pass each a name, and try again.")
+    def _parameter(self, starts: list[Moment]) -> str:
+        """The parameter that tells apart these calls of a function that trains, or a new one."""
+        calls = [[frame for frame in start.path if frame.kind == "call"][-1] for start in starts]
+        function, shares_loops = calls[0].value, len({*map(_repeats, starts)}) == 1
+        is_each_seen = shares_loops or not any(start.loops for start in starts)
+        if isinstance(function.node, ast.FunctionDef) and function.moment and is_each_seen:
+            for name in (n.arg for n in ast.walk(function.node.args) if isinstance(n, ast.arg)):
+                if _are_distinct([start.scope.lookup(name, start.time) for start in starts]):
+                    return name
+            nodes = [call.node for call in calls if isinstance(call.node, ast.Call)]
+            if len({*nodes}) == len(starts) and not function.node.args.kwarg:
+                name = self.editor.fresh_name("run_number")
+                span = function.moment.unit.span(function.node)
+                self.editor.add(function.moment, AddParameter(span, name, "0"))
+                for number, (call, node) in enumerate(zip(calls, nodes, strict=True), 1):
+                    span = call.moment.unit.span(node)
+                    self.editor.add(call.moment, AddArgument(span, name, str(number)))
+                return name
+        why = "no number or word that it is given tells this call from the others"
+        raise shared(starts[-1].at_depth(0).place, why, "Pass each a name, and try again.")
 
     def _turn(self, loop: Frame, at: Moment) -> str:
         """The variable that tells one turn of a loop around the run from another."""
@@ -198,6 +211,10 @@ def _start_of(run: Run) -> Moment:
 
 def _calls_to(start: Moment) -> tuple[ast.AST | None, ...]:
     return tuple(frame.node or frame.moment.statement for frame in start.path)
+
+
+def _repeats(start: Moment) -> tuple[ast.stmt, ...]:
+    return tuple(frame.moment.statement for frame in start.path if frame.kind in ("loop", "turn"))
 
 
 def _are_distinct(values: Sequence[Value | None]) -> bool:

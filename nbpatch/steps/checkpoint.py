@@ -38,7 +38,8 @@ def plan(step: CheckpointStep, context: Context) -> Plan:
             return run_plan(step, run, editor, "checkpoint", standing, place=place)
         check_alone(context.runs, context.all_runs, [run.moment])
         names = CheckpointNames(run, context.runs, context.all_runs, step.path, editor)
-        if run.loop:
+        if "trainer" not in run.roles():
+            run.own_loop()  # refuses if that is in another file
             path = _path(names)
             Checkpointer(run, editor, path, step.every.text).add()
         else:

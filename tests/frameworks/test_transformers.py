@@ -131,3 +131,13 @@ def test_unsloth_makes_trls_defaults_unknown():
     )
     assert [found[name] for name in ("lr", "accumulation", "warmup_steps")] == ["unknown"] * 3
     assert found["weight_decay"] == 0.1
+
+
+def test_the_default_rate_of_sft_follows_the_pinned_version():
+    code = '%pip install trl==0.11.4\nimport trl\ntrl.SFTTrainer("m", trl.SFTConfig("out")).train()'
+    assert settings(code)["lr"] == 5e-5
+
+
+def test_unsloth_has_a_seed_of_its_own():
+    code = 'import unsloth, trl\ntrl.SFTTrainer("m", trl.SFTConfig("out")).train()'
+    assert "seed=42" in patched("set-seed", code, seed=42)[-1]

@@ -32,6 +32,8 @@ REPEATS = {
     "alike at first": "for size, part in [(8, 'a'), (8, 'b')]:\n{}",
     "uncounted": "for rows, held_out in zip(inputs.split(20), labels.split(20)):\n{}",
     "calls": "def fit(data, name):\n{}\nfit(inputs, 'a')\nfit(inputs, 'b')",
+    "calls alike": "def fit(data):\n{}\nfit(inputs)\nfit(inputs)",
+    "a call and a loop": "def fit(name):\n{}\nfit('a')\nfor each in ['b']:\n    fit(each)",
     "trials": """import optuna
 def objective(trial):
     RATE = trial.suggest_float("rate", 0.01, 0.1)
@@ -97,7 +99,7 @@ def test_a_trial_with_other_parameters_starts_afresh(framework, draws):
 
 @every_framework
 def test_runs_that_nothing_tells_apart_are_refused(framework):
-    code = repeated(framework, "calls").replace("'b'", "'a'")
+    code = repeated(framework, "a call and a loop").replace("['b']", "range(9)")
     refused("checkpoint-resume", code, "of its own", run="all")
 
 
