@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import torch
 from pytest import approx
 
-from tests.generated.notebooks import compose
+from tests.generated.notebooks import compose, text_of
 from tests.generated.observing import Observation, observe
 from tests.harness.expectations import assert_clipped, assert_ramp, assert_schedule, warmup_of
 
@@ -36,6 +36,12 @@ class Pair:
     @property
     def is_own_loop(self):
         return self.habits.get("framework") in (None, "accelerate")
+
+    def length_of(self, run):
+        """The steps that a decay spans: the run's, unless the report says it kept the old ones."""
+        if any("the schedule's own length" in step.detail for step in self.outcome.steps):
+            return eval(text_of("total", self.habits), self.before.variables)
+        return len(run.updates)
 
     def is_warned_of(self, word):
         return any(word in warning for warning in self.outcome.warnings)
@@ -81,7 +87,8 @@ def decays(shape, floor):
         for _, new in pair.runs:
             rates = [each.rates[0] for each in new.updates]  # A later group starts on its own.
             decay = rates[rates.index(max(rates)) :]
-            _as("the decay is off", assert_schedule, decay, decay[0], 0, floor, shape, slack=2)
+            total = pair.length_of(new) - (len(rates) - len(decay))
+            _as("the decay is off", assert_schedule, decay, decay[0], 0, floor, shape, total, 2)
         resumes_at_its_rate(pair)
 
     return check
@@ -91,7 +98,8 @@ def is_unstuck(pair):
     is_clipped(pair)
     for _, new in pair.runs:
         assert new.smoothings <= {0.0}, "smoothing is left"
-        _as("the schedule is off", assert_schedule, new.rates, max(new.rates), WARMUP, slack=2)
+        wanted = max(new.rates), WARMUP, 0.1, "cosine", pair.length_of(new)
+        _as("the schedule is off", assert_schedule, new.rates, *wanted, slack=2)
     peak_is_set(pair)
     resumes_at_its_rate(pair)
 

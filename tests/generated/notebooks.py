@@ -33,14 +33,18 @@ def without(habits, habit):
 
 def compose(habits):
     """The notebook's cells."""
+    cells = (cell.strip("\n") for cell in re.split(r"(?m)^# %%$", text_of("notebook", habits)))
+    return [cell for cell in cells if cell]
+
+
+def text_of(wanted, habits):
     slots = dict(BASE)
     for habit, choices in HABITS.items():
         for slot, text in choices[habits.get(habit) or next(iter(choices))].items():
             name = slot.removesuffix("+")
             earlier = slots.get(name, "").rstrip("\n") if slot != name else ""
             slots[name] = earlier + "\n" * bool(earlier and text[0] != ",") + text
-    cells = (cell.strip("\n") for cell in re.split(r"(?m)^# %%$", _expand("notebook", slots)))
-    return [cell for cell in cells if cell]
+    return _expand(wanted, slots)
 
 
 def _expand(slot, slots):

@@ -27,6 +27,7 @@ class PowerCut(BaseException):
 @dataclass
 class Observation:
     runs: list = field(default_factory=list)
+    variables: dict = field(default_factory=dict)
     evaluations: list = field(default_factory=list)  # each loss that had no gradient
     dtypes: set = field(default_factory=set)  # of the layers' outputs, in training
     averaged: Counter = field(default_factory=Counter)  # updates of each weight average
@@ -99,7 +100,8 @@ def _run(cells, seed):
         if state := sys.modules.get("accelerate.state"):
             state.AcceleratorState._reset_state(reset_partial_state=True)
             state.GradientState._reset_state()
-        seen.runs = execute(cells).runs
+        training = execute(cells)
+    seen.runs, seen.variables = training.runs, training.variables
     seen.tf32 = torch.backends.cuda.matmul.allow_tf32
     for path in Path().glob("*.jsonl"):
         seen.logged += map(json.loads, path.read_text().splitlines())

@@ -129,7 +129,7 @@ def _schedules_own_length(schedule: Schedule, shape: str | None) -> Length | Non
     part = schedule.decay
     knob = part.readable.length if part and part.readable and part.lockstep else None
     if knob and part and (shape is None or part.shape in ("cosine", "linear")):
-        return Length(knob.value, "the schedule's own length, as the loop has no bound", False)
+        return Length(knob.value, "the schedule's own length, as the run's cannot be told", False)
     return None
 
 
