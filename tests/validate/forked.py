@@ -37,7 +37,10 @@ def train_step():
     batch_loss().backward()
     opt.step()
 """
-PRELOADED = ["torch", "torch._dynamo", "IPython", "nbpatch.validate.probe.session"]
+PRELOADED = [
+    *("torch", "torch._dynamo", "IPython.core.completerlib", "IPython.core.magics", "psutil"),
+    *(f"nbpatch.validate.{name}" for name in ("probe.session", "judge.verdict", "kernel")),
+]
 SECONDS = 180
 
 

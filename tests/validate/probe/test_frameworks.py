@@ -32,6 +32,7 @@ def test_lightning(tmp_path):
     assert list(tmp_path.iterdir()) == []
 
 
+@pytest.mark.matrix
 def test_lightning_with_a_scheduler_that_is_not_returned():
     assert codes(validate(SETUP, LIGHTNING % "optimizer")) == {"scheduler-not-stepped"}
 
