@@ -16,6 +16,7 @@ from nbpatch.change.placement import pass_down
 from nbpatch.model.errors import Refusal
 from nbpatch.training.habits import averages_of
 from nbpatch.training.loop.evaluation import validation_loss
+from nbpatch.training.loop.gate import gate_of
 from nbpatch.training.loop.optimizer_use import OptimizerUse
 from nbpatch.training.loop.structure import index_of, loops_of, models_of
 from nbpatch.training.loop.training_loop import backpropagated
@@ -123,6 +124,10 @@ class Roles:
         backward = self.point.backward
         if not backward:
             raise self._refusal("loss", "there is none here", "Put the code inside the loop.")
+        use, group = self.uses[0], self.point.step_group
+        if group and group.moment in gate_of(self.run.program, use, use.main).idle_flushes:
+            why = "this step may come before the first one is worked out"
+            raise self._refusal("loss", why, "Take it only after a backward pass, and try again.")
         loss = backpropagated(backward)
         if division := as_op(loss, "Div"):
             loss = division.operands[0] if loss is division else loss

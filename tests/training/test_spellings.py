@@ -104,3 +104,29 @@ def test_a_ramp_that_is_nearly_the_wanted_one_is_still_replaced():
     """
     result = patched("fix-stuck-loss", code, lr=0.01, warmup_steps=4)
     assert_schedule(train(result).run.rates, 0.01, 4)
+
+
+IDLE_FLUSH = """
+optimizer = optim.Adam(model.parameters(), 0.01)
+for epoch in range(4):
+    for i, (x, y) in enumerate(loader):
+        if epoch >= 1:
+            loss = F.cross_entropy(model(x), y)
+            loss.backward()
+            if i % 3 == 2:
+                optimizer.step()
+                optimizer.zero_grad()
+    optimizer.step()
+    optimizer.zero_grad()
+"""
+
+
+def test_a_flush_in_an_epoch_that_does_not_train_is_a_step_of_the_warmup():
+    assert_ramp(train(patched("warmup", IDLE_FLUSH, warmup_steps=5)).run.rates, 5)
+
+
+@pytest.mark.parametrize(
+    ("recipe", "words"), [("cosine-decay", "train on nothing"), ("log-metrics", "before the first")]
+)
+def test_such_a_flush_has_no_count_and_no_loss(recipe, words):
+    refused(recipe, IDLE_FLUSH, words)

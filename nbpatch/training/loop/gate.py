@@ -47,6 +47,7 @@ class Gate:
     thresholds: list[Threshold] = field(default_factory=list)
     skips_short_batch: bool = False
     unaccounted: list[Note] = field(default_factory=list)
+    idle_flushes: list[Moment] = field(default_factory=list)  # may come before any backward pass
     skips_turns: Place | None = None  # the first of those that is a test, and no exit
 
 
@@ -55,6 +56,7 @@ def gate_of(program: Program, use: OptimizerUse, update: StepCall) -> Gate:
     reader.read_tests()
     reader.read_nested_skips()
     reader.read_exits()
+    reader.read_flushes()
     return reader.gate
 
 
@@ -92,6 +94,19 @@ class _Reader:
             ]
             if tests and not (self._is_bound(tests) or self._ends_run(tests)):
                 self._doubt("an inner loop may end early", leaving.moment)
+
+    def read_flushes(self) -> None:
+        """A step after the inner loop is also taken in the first epochs, which train on nothing."""
+        late = [
+            each.frame
+            for each in self.gate.thresholds
+            if not each.is_cap and each.counter.loop is not self.loops[-1]
+        ]
+        for flush in (each.moment for each in self.use.live):
+            is_outside = self.use.loops(flush) == self.loops[:-1]
+            if is_outside and not set(late) <= set(flush.path):
+                self.gate.idle_flushes.append(flush)
+                self._doubt("this step is also taken in epochs that train on nothing", flush)
 
     def _skips(self, moment: Moment) -> None:
         self.gate.skips_turns = self.gate.skips_turns or moment.place

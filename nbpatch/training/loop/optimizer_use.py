@@ -138,6 +138,8 @@ class OptimizerUse:
     def _outruns_steps(self, moment: Moment) -> bool:
         """Whether it also happens in turns that a test on a counter keeps from stepping."""
         step, window = self.main.moment, self.window(self.main.moment)
+        if any(site.moment.path == moment.path for site in self.sites):
+            return False  # it goes with a step of its own, such as a flush
         return not moment.excludes(step) and any(
             counters(term) and outcome_from_scratch(term) is None and not is_restored(term)
             for frame in open_tests(step, self.loops(step)[0])
