@@ -9,7 +9,7 @@ from textwrap import dedent, indent
 
 from nbpatch.analysis.loops import unwrap
 from nbpatch.analysis.numeric import sources
-from nbpatch.analysis.values import Value, as_call
+from nbpatch.analysis.values import Value, as_call, as_op
 from nbpatch.change.editor import Editor
 from nbpatch.change.insertion_points import InsertionPoint, insertion_points
 from nbpatch.change.roles import Roles
@@ -17,8 +17,10 @@ from nbpatch.edit.edits import AddArgument, Replace
 from nbpatch.model.errors import Refusal
 from nbpatch.training.known.versions import LOAD_WEIGHTS_ONLY
 from nbpatch.training.loop.carried import Carried, carried_by
+from nbpatch.training.loop.clipping import clipped_module
 from nbpatch.training.loop.staged import compounded_attributes, staged_changes
 from nbpatch.training.loop.structure import index_of, loops_of
+from nbpatch.training.preconditions import need_sized_weights
 from nbpatch.training.run import Run
 
 RESUME_ADVICE = "Delete it to start afresh."
@@ -65,11 +67,12 @@ class Checkpointer:
         # Two folders take turns, so that the one that the file names is always whole.
         folder = f'f"{{{path}}}.{{{turns} % 2}}"'
         if helper:
+            need_sized_weights(self.run, "accelerate cannot load the model", self.run.moment.time)
             self._keep("accelerator", folder, f"{helper}.load_state({{}})")
         self._keep_objects(parts)
         models = [name for key, (name, _) in parts.items() if key.startswith("model")]
         self._keep_flags(models)
-        has_gradients = not helper and self._keep_gradients(models)
+        has_gradients = not helper and (self._keep_strays(models) or self._keep_gradients(models))
         unset, has_values = self._keep_variables([value for _, value in parts.values()])
         has_values |= has_gradients
         is_shared = bool(program.calls("init_process_group", "DistributedDataParallel"))
@@ -181,6 +184,16 @@ class Checkpointer:
                 if not any(weight in sources(value) for _, value in parts.values()):
                     name = self.roles.name(weight, "parameter")
                     self._keep(name, f"{name}.data", f"{name}.data.copy_({{}})")
+
+    def _keep_strays(self, models: list[str]) -> bool:
+        """Gradients that no optimizer clears, where they count towards a clip's norm."""
+        for site in self.run.own_loop().clipping.sites:
+            part = as_op(site.use.optimizer.model, "attr", "item")
+            for whole in filter(None, map(clipped_module, site.clips)):
+                if site.leaves_out or (part and part.operands[0].root is whole.root):
+                    self._keep_for_each_weight(models, "grad", "gradient")
+                    return True
+        return False
 
     def _keep_flags(self, models: list[str]) -> None:
         """What finished turns unfroze."""

@@ -128,6 +128,21 @@ for epoch in range(EPOCHS):
     assert torch.equal(weights(resumed["model"]), weights(execute(plain, BREAK_AT=0)["model"]))
 
 
+def test_gradients_that_only_the_clip_sees_are_kept():
+    clip = "nn.utils.clip_grad_norm_(model.parameters(), 0.1)\n        optimizer.step()"
+    head = "optimizer = torch.optim.SGD(model[3].parameters(), lr=1.0)\n"
+    plain = program(TOP_LEVEL.replace("optimizer.step()", clip), BREAK, head)
+    resumed = cut_and_resumed(patched("checkpoint-resume", plain))
+    assert torch.equal(weights(resumed["model"]), weights(execute(plain, BREAK_AT=0)["model"]))
+
+
+def test_accelerate_cannot_load_into_a_lazy_layer():
+    made = "from accelerate import Accelerator\naccelerator = Accelerator()\n"
+    made += "model, optimizer = accelerator.prepare(model, optimizer)"
+    code = program(TOP_LEVEL.replace("loss.backward()", "accelerator.backward(loss)"), made)
+    refused("checkpoint-resume", code.replace("Linear(6, 8)", "LazyLinear(8)"), "a lazy layer")
+
+
 def test_a_lazy_layer_is_loaded_before_it_is_unfrozen():
     plain = program(with_lines(end="model.requires_grad_(True)"), BREAK)
     code = patched("checkpoint-resume", plain.replace("Linear(6, 8)", "LazyLinear(8)"))
