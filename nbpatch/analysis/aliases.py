@@ -34,8 +34,11 @@ def aliased(machine: Machine, values: Iterable[Value]) -> list[Value]:
     queue, seen = list(values), set()
     for value in queue:
         root = value.root
-        is_plain_data = root.is_data and not (root.holds or root.is_config)
-        if is_plain_data or root.constant is not UNKNOWN or root in seen:
+        if root.constant is not UNKNOWN or root in seen:
+            continue
+        if root.is_data and not (root.holds or root.is_config):
+            continue
+        if type(root) is Ref and not root.name.startswith(MAIN_HANDLES):
             continue
         seen.add(root)
         if root.is_data:
@@ -51,7 +54,7 @@ def aliased(machine: Machine, values: Iterable[Value]) -> list[Value]:
             queue += (root.function, *root.arguments.args, *root.arguments.keywords.values())
         elif isinstance(root, Generator):
             queue += (yielded for _, yielded in root.yields)
-        elif isinstance(root, Ref) and root.name.startswith(MAIN_HANDLES):
+        elif isinstance(root, Ref):
             found.append(machine.view(machine.main))
         else:
             queue += root.holds
@@ -63,11 +66,11 @@ def _exposed_by(machine: Machine, op: Op) -> Iterable[Value]:
         return ()
     owner = op.operands[0].root
     if op.name == "attr":
-        name = op.operands[1].known
+        name = op.operands[1].constant
         if name in SCOPE_HANDLES:
             scopes = owner.scope.chain() if isinstance(owner, Function) else [machine.main]
             return [machine.view(scope) for scope in scopes]
-        if isinstance(owner, Instance | Class | Call) and not name.startswith("__"):
+        if isinstance(owner, (Call, Instance, Class)) and not name.startswith("__"):
             is_open = owner.store.open and not isinstance(owner, Call)
             return [owner] if is_open else owner.holds  # else it is a library's attribute
     if op.name in ("item", "element") and isinstance(owner, Table):
@@ -99,7 +102,7 @@ def _is_definition(holder: Value, function: Value) -> bool:
 def members_of(holder: Holder) -> dict[Hashable, Value]:
     """Its entries or attributes, with those that it inherits."""
     cls = holder.cls if isinstance(holder, Instance) else holder
-    members: dict[Hashable, Value] = {}
-    for older in reversed(cls.lineage) if isinstance(cls, Class) else ():
+    members: dict[Hashable, Value] = dict(holder.keywords.items()) if type(holder) is Call else {}
+    for older in reversed(cls.lineage) if type(cls) is Class else ():
         members |= older.store.current
-    return members | (holder.keywords if isinstance(holder, Call) else {}) | holder.store.current
+    return members | holder.store.current

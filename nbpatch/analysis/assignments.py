@@ -16,9 +16,9 @@ from nbpatch.analysis.values import Arguments, Const, Op, Table, Value
 
 
 def assign(machine: Machine, target: ast.expr, value: Value) -> None:
-    if isinstance(target, ast.Name):
+    if type(target) is ast.Name:
         members.set_variable(machine, target.id, value)
-    elif isinstance(target, ast.Attribute | ast.Subscript):
+    elif isinstance(target, (ast.Attribute, ast.Subscript)):
         _set(machine, target, *_locate(machine, target), value)
     elif isinstance(target, ast.Starred):
         assign(machine, target.value, Op("rest", (value,)))
@@ -28,8 +28,8 @@ def assign(machine: Machine, target: ast.expr, value: Value) -> None:
         if root.is_own and not (isinstance(root, Table) and root.kind == "list"):
             hooks.escape(machine, root)
             value = Op("iter", (value,))
-        positions = (Const(index - count * (index >= star)) for index in range(count))
-        parts = [members.item(machine, value, position) for position in positions]
+        positions = (*range(star), *range(star - count, 0))
+        parts = [members.item(machine, value, Const(position)) for position in positions]
         for index, part in enumerate(target.elts):
             assign(machine, part, value if index == star else parts[index])
 

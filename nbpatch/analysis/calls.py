@@ -45,21 +45,20 @@ def call(
     machine: Machine, callee: Value, arguments: Arguments, node: ast.AST | None = None
 ) -> Value:
     root = callee.root
-    if isinstance(root, Partial):
+    if type(root) is Partial:
         return call(machine, root.function, _joined(machine, root.arguments, arguments), node)
-    if isinstance(root, Choice) and any(map(_is_callable, root.leaves)):
-        yes, no = root.yes, root.no
+    if type(root) is Choice and any(map(_is_callable, root.leaves)):
         _, first, second = machine.fork(
             root.test,
-            lambda: call(machine, yes, arguments, node),
-            lambda: call(machine, no, arguments, node),
+            partial(call, machine, root.yes, arguments, node),
+            partial(call, machine, root.no, arguments, node),
         )
         return Choice(root.test, first, second, None, node, machine.moment)
-    if isinstance(root, Function):
+    if type(root) is Function:
         return _call_function(machine, callee, root, arguments, node)
-    if isinstance(root, Class):
+    if type(root) is Class:
         return classes.instantiate(machine, root, arguments, node)
-    if isinstance(root, Instance):
+    if root.is_own:
         for name in ("__call__", machine.library.call_method):
             if method := members.own_attribute(machine, callee, name):
                 return call(machine, method, arguments, node)

@@ -44,9 +44,11 @@ def invalidate(
 def overwrite(machine: Machine, holder: Holder, reason: str, key: Hashable = UNKNOWN) -> None:
     """One object's members may have been assigned: any of them, or only `key`."""
     for name, old in aliases.members_of(holder).items():
-        is_fixed = name in ("__name__", "__file__") or isinstance(old.root, Function | Class | Ref)
         is_blurred = type(old) in (Barrier, Unknown) and old.node is None
-        if key in (UNKNOWN, name) and not is_blurred and (not is_fixed or old.source):
+        if is_blurred or key not in (UNKNOWN, name):
+            continue
+        is_fixed = name in ("__name__", "__file__") or type(old.root) in (Function, Class, Ref)
+        if not is_fixed or old.source:
             machine.write(holder.store, name, blur(machine, old, reason))
     if key is UNKNOWN and machine.possible:
         holder.store.open = True

@@ -35,7 +35,10 @@ LONGEST_TEXT = 4096
 
 
 def evaluate(machine: Machine, node: ast.expr) -> Value:
-    value = HANDLERS.get(type(node), _opaque)(machine, node)
+    if type(node) is ast.Name:  # as nearly half of all expressions are
+        value = members.variable(machine, node.id, node)
+    else:
+        value = HANDLERS.get(type(node), _opaque)(machine, node)
     if machine.scope.is_generic and value.node is node and isinstance(value, Alias | Op | Choice):
         value.node = None
     return value
@@ -51,10 +54,6 @@ def _constant(machine: Machine, node: ast.Constant) -> Value:
     if node.value is ...:  # how the result of a magic is masked
         return machine.unknown("it is the output of a magic or a shell command", node)
     return Const(node.value, node, machine.moment)
-
-
-def _name(machine: Machine, node: ast.Name) -> Value:
-    return members.variable(machine, node.id, node)
 
 
 def _attribute(machine: Machine, node: ast.Attribute) -> Value:
@@ -74,7 +73,7 @@ def _slice(machine: Machine, node: ast.Slice) -> Value:
 
 def _binary(machine: Machine, node: ast.BinOp) -> Value:
     left, right = evaluate(machine, node.left), evaluate(machine, node.right)
-    is_own = Instance in (type(left.root), type(right.root))
+    is_own = type(left.root) is Instance or type(right.root) is Instance
     if is_own and (result := hooks.operate(machine, node.op, left, right)):
         return Alias(result, node, machine.moment)
     return combine(machine, node.op, left, right, node)
@@ -84,7 +83,7 @@ def combine(
     machine: Machine, operator: ast.operator, left: Value, right: Value, node: ast.AST | None
 ) -> Value:
     first, second = left.root, right.root
-    if isinstance(first, Table) and isinstance(second, Table):
+    if type(first) is Table and type(second) is Table:
         joined = copies.copy_of(machine, first)
         assert isinstance(joined, Table)
         joined.node, joined.mirrors = node, None
@@ -94,7 +93,7 @@ def combine(
         else:
             containers.merge_into(machine, joined, second)
         return joined
-    is_text = isinstance(operator, ast.Mod) and isinstance(left.known, str)
+    is_text = type(operator) is ast.Mod and isinstance(left.known, str)
     name = "text" if is_text else type(operator).__name__
     result = operate(name, left, right, node=node, moment=machine.moment)
     machine.risks += result.constant is UNKNOWN
@@ -186,7 +185,7 @@ def _positional(machine: Machine, nodes: list[ast.expr]) -> Table:
     """The values of a display, or of a call's arguments."""
     table = machine.table("list", ())
     for node in nodes:
-        if isinstance(node, ast.Starred):
+        if type(node) is ast.Starred:
             containers.extend(machine, table, evaluate(machine, node.value))
         else:
             table.store.put(len(table.store.current), evaluate(machine, node), machine.time)
@@ -216,16 +215,12 @@ def _dict(machine: Machine, node: ast.Dict) -> Value:
 
 def _call(machine: Machine, node: ast.Call) -> Value:
     callee = evaluate(machine, node.func)
-    arguments = Arguments([])
+    arguments = Arguments([], {})
     for part in node.args:
-        if isinstance(part, ast.Starred):
-            spread = _positional(machine, [part])
-            values, arguments.open = spread.values(), arguments.open or spread.open
+        if arguments.open or type(part) is ast.Starred:
+            _unpack(machine, arguments, _positional(machine, [part]))
         else:
-            values = [evaluate(machine, part)]
-        if arguments.open:  # their positions are not known
-            values = [effects.blur(machine, each, "it is unpacked") for each in values]
-        arguments.args += values
+            arguments.args.append(evaluate(machine, part))
     for keyword in node.keywords:
         value = evaluate(machine, keyword.value)
         if keyword.arg:
@@ -237,6 +232,14 @@ def _call(machine: Machine, node: ast.Call) -> Value:
         arguments.open = arguments.open or table.open
         arguments.unpacked += table.holds
     return calls.call(machine, callee, arguments, node)
+
+
+def _unpack(machine: Machine, arguments: Arguments, spread: Table) -> None:
+    arguments.open = arguments.open or spread.open
+    for value in spread.values():
+        # Past a sequence of unknown length, positions are not known.
+        blurred = arguments.open and effects.blur(machine, value, "it is unpacked")
+        arguments.args.append(blurred or value)
 
 
 def _named(machine: Machine, node: ast.NamedExpr) -> Value:
@@ -259,7 +262,6 @@ def _yield(machine: Machine, node: ast.Yield | ast.YieldFrom) -> Value:
 
 HANDLERS: dict[type, Callable[[Machine, Any], Value]] = {
     ast.Constant: _constant,
-    ast.Name: _name,
     ast.Attribute: _attribute,
     ast.Subscript: _subscript,
     ast.Slice: _slice,

@@ -58,24 +58,26 @@ def call(machine: Machine, callee: Value, arguments: Arguments, node: ast.AST | 
         files.note_write(machine, made)
     if result := machine.library.call(machine, made):
         return result if result is made else Alias(result, node, machine.moment)
-    given = aliases.aliased(machine, [made.receiver or callee, *made.arguments])
-    has_state = machine.external.current or made.package in (*machine.retained, "sys")
-    if not (given or has_state):
+    passed = made.arguments
+    given = aliases.aliased(machine, [made.receiver or callee, *passed])
+    has_state = made.package in machine.retained or made.package == "sys"
+    if not (given or has_state or machine.external.current):
         return made
     is_known = machine.library.only_reads(made.package, made.short_name)
     if not is_known:
         made.holds = tuple(given)  # the result may be one of them, or keep them
-    callbacks = [each for each in made.arguments if isinstance(each.root, Function | Partial)]
+    callbacks = [each for each in passed if type(each.root) in (Function, Partial)]
     is_starter = made.short_name in STARTERS and callbacks  # whose own effects are traced
     if _is_setter(made) or not (is_known or only_reads(made) or is_starter):
         given = _invalidate(machine, made, given)
     for callback in callbacks:
         _call_back(machine, made, callback, is_known)
-    handled = {_function_of(each) for each in callbacks}
     for root in given:
-        listed = root.values() if isinstance(root, Table) else ()
-        hooks.escape(machine, root, *(each.root for each in listed))
-        if isinstance(root, Function) and root not in handled and not is_known:
+        if type(root) is Table:
+            hooks.escape(machine, *[each.root for each in root.values()])
+        elif type(root) is not Function:
+            hooks.escape(machine, root)
+        elif not is_known and root not in map(_function_of, callbacks):
             may_run_later(machine, root, f"{_name(made)} may call code that changes it")
     return made
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import re
-from functools import partial
+from functools import lru_cache, partial
 
 from nbpatch.analysis import calls, deferral, effects, members
 from nbpatch.analysis.machine import Machine
@@ -28,6 +28,7 @@ ACCESS_HOOKS = {
 # Special methods that are run at their place, so that no one else need be suspected of it.
 FOLLOWED = {*ACCESS_HOOKS, "__init__", "__post_init__", "__call__", "__enter__", "__exit__"}
 OPERATORS = {ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "truediv", ast.BitOr: "or"}
+OPERATORS |= {ast.Pow: "pow", ast.MatMult: "matmul", ast.FloorDiv: "floordiv", ast.Mod: "mod"}
 # A method that may write to more than its own object, and the variable that it writes through.
 WRITES_OUTSIDE = re.compile(
     r"(?m)(?:^|: )\s*(?:global |nonlocal |(\w+)[.\[][^=\n(]*[^=!<>\n(]=[^=])|\b(\w+)\.update\("
@@ -37,7 +38,7 @@ WRITES_OUTSIDE = re.compile(
 def run(machine: Machine, owner: Value, name: str, *args: Value) -> Value | None:
     """Call a special method, if the program defines it for this object."""
     root = owner.root
-    method = root.cls.find(name) if isinstance(root, Instance) and root.cls else None
+    method = root.cls.find(name) if type(root) is Instance and root.cls else None
     if not (method and isinstance(method.root, Function)):
         return None
     return calls.call(machine, method, Arguments([owner, *args]))
@@ -180,10 +181,13 @@ def _called_implicitly(cls: Class) -> list[tuple[str, Function]]:
     return found
 
 
+@lru_cache(maxsize=1024)
+def _written_through(source: str) -> tuple[str | None, ...]:
+    return tuple(match[1] or match[2] for match in WRITES_OUTSIDE.finditer(source))
+
+
 def _writes_outside(method: Function) -> bool:
-    source = method.moment.unit.source_of(method.node)
-    for match in WRITES_OUTSIDE.finditer(source):
-        name = match[1] or match[2]
+    for name in _written_through(method.moment.unit.source_of(method.node)):
         held = method.scope.lookup(name) if name else None
         if not name or (held and held.root.is_own):
             return True

@@ -6,7 +6,7 @@ import ast
 import re
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext
-from functools import partial
+from functools import lru_cache, partial
 
 from nbpatch.analysis import assignments, effects, expressions, hooks, statements, stores
 from nbpatch.analysis.machine import Machine, Region
@@ -99,7 +99,7 @@ def _run_once(
         nullcontext() if is_entered else effects.may_not_run(machine, MAY_NOT_RUN),
         effects.repeating(machine, Region(node, machine.time, frame)),
     ):
-        for name in dict.fromkeys(_assigned_names(node.body)):
+        for name in _assigned_in(node):
             scope = machine.scope.outer.get(name, machine.scope)
             if name in scope.current:
                 stores.vary(machine, scope, name, frame)
@@ -130,6 +130,11 @@ def _is_not_empty(source: Value) -> bool:
     numbers = as_op(unwrap(source), "range")
     bounds = [each.known for each in numbers.operands] if numbers else [0, 0, 1]
     return all(isinstance(each, int) for each in bounds) and bool(bounds[2] and range(*bounds))
+
+
+@lru_cache(maxsize=1024)
+def _assigned_in(loop: Loop) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(_assigned_names(loop.body)))
 
 
 def _assigned_names(block: list[ast.stmt]) -> Iterator[str]:

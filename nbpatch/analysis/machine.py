@@ -135,7 +135,8 @@ class Machine:
             if self.possible:
                 region.writes.setdefault((store, key), shown).append(value)
         self.journal.append((store, key, old))
-        store.put(key, value, self.tick())
+        self.time += 1
+        store.put(key, value, self.time)
 
     def _outdate(
         self,
@@ -160,7 +161,8 @@ class Machine:
                 reason = new.reason if isinstance(new, Unknown) else ""
                 self.unstable.setdefault((region.node, key), reason)
             is_object = new and any(root.is_own for root in new.alternatives)
-            if region.rerun and (is_object or (is_wrong and not region.is_traced)):
+            may_write_more = is_wrong and region.writes and not region.is_traced
+            if region.rerun and (is_object or may_write_more):
                 self.due.append(region)
 
     def table(
@@ -192,14 +194,14 @@ class Machine:
 
     def inside(self, frame: Frame) -> _Restore:
         """Enter a frame, until the end of the `with` that this begins."""
-        restore, self.path = _Restore(self, ends_moment=True), (*self.path, frame)
+        restore, self.path = _Restore(self, True), (*self.path, frame)
         # What an expression does in one of its arms belongs to that arm's path.
         statement = self.moment.statement
         self.moment = Moment(self.unit, statement, self.scope, self.path, self.time, self.live)
         return restore
 
     def within(self, unit: Unit, scope: Scope) -> _Restore:
-        restore, self.unit, self.scope = _Restore(self, ends_moment=False), unit, scope
+        restore, self.unit, self.scope = _Restore(self, False), unit, scope
         return restore
 
     def fork(
@@ -210,7 +212,7 @@ class Machine:
         arms = Frame("branch", self.moment, test), Frame("branch", self.moment, test, False)
         first, if_yes = self.arm(arms[0], decided is not False, yes)
         second, if_no = self.arm(arms[1], not decided, no)
-        for store, key in {**if_yes, **if_no}:
+        for store, key in if_yes | if_no:
             old = store.current.get(key)
             one, other = if_yes.get((store, key), old), if_no.get((store, key), old)
             self.write(store, key, merge(test, decided, one, other, store))
@@ -230,8 +232,10 @@ class Machine:
             result = action()
         self.live, self.possible, risks = before
         self.risks = self.risks if possible else risks
-        self.tick()
+        self.time += 1
         changes: Changes = {}
+        if len(self.journal) == mark:
+            return result, changes
         for store, key, old in reversed(self.journal[mark:]):
             if store.born <= start:
                 changes.setdefault((store, key), store.current.get(key))
@@ -242,6 +246,8 @@ class Machine:
 
 class _Restore:
     """Puts the machine back where it was. It is much quicker than a `contextmanager`."""
+
+    __slots__ = ("ends_moment", "machine", "saved")
 
     def __init__(self, machine: Machine, ends_moment: bool) -> None:
         self.machine, self.ends_moment = machine, ends_moment
@@ -257,7 +263,7 @@ class _Restore:
         machine.unit, machine.scope, machine.path, machine.moment = self.saved
 
 
-@dataclass
+@dataclass(slots=True)
 class Invocation:
     """A call that the interpreter works out itself."""
 
@@ -304,11 +310,11 @@ def merge(
 def is_resolved(value: Value) -> bool:
     """Whether a wrong reading of this would give a wrong number: a constant, or settings."""
     root = value.root
-    if isinstance(root, Choice):
+    if type(root) is Choice:
         return any(map(is_resolved, root.leaves))
     if isinstance(root, Instance):
         return not root.base
-    return isinstance(root, Table | Function) or root.constant is not UNKNOWN
+    return root.constant is not UNKNOWN or isinstance(root, (Table, Function))
 
 
 def _equal(first: Value, second: Value) -> bool:

@@ -49,7 +49,7 @@ def variable(machine: Machine, name: str, node: ast.AST | None) -> Value:
 
 
 def put(machine: Machine, store: Store, key: Hashable, value: Value) -> None:
-    counter = machine.counters.get((store, key))
+    counter = machine.counters and machine.counters.get((store, key))
     if counter and counter.loop in machine.path and machine.live:
         counter.ticks.append((machine.moment, value))
     machine.write(store, key, value)
@@ -61,18 +61,17 @@ def set_variable(machine: Machine, name: str, value: Value) -> None:
 
 def attribute(machine: Machine, owner: Value, name: str, node: ast.AST | None = None) -> Value:
     root = owner.root
-    if isinstance(root, Ref):
+    if type(root) is Ref:
         dotted = f"{root.name}.{name}"
         found = stores.read(machine, machine.external, dotted) if machine.external.current else None
         found = found or machine.library.member(machine, owner, name)
         if not found and name == "pi" and machine.library.only_reads(root.name, name):
             return Const(math.pi, node, machine.moment)
         return Alias(found, node, machine.moment) if found else Ref(dotted, node, machine.moment)
-    found = (
-        _each(root, lambda arm: attribute(machine, arm, name))
-        if isinstance(root, Choice)
-        else own_attribute(machine, owner, name)
-    )
+    if type(root) is Choice:
+        found = _each(root, partial(attribute, machine, name=name))
+    else:
+        found = own_attribute(machine, owner, name)
     found = found or machine.library.member(machine, owner, name)
     if not (found or root.is_data):
         found = hooks.missing_attribute(machine, owner, name) or files.part(owner, name)
@@ -85,7 +84,7 @@ def attribute(machine: Machine, owner: Value, name: str, node: ast.AST | None = 
 def own_attribute(machine: Machine, owner: Value, name: str) -> Value | None:
     """An attribute that the program itself has given an object or its class."""
     root = owner.root
-    if not isinstance(root, Holder) or type(root) is Table:
+    if type(root) in (Op, Table) or not isinstance(root, Holder):
         return None
     if name == "__dict__":
         return machine.view(root.store)
@@ -115,7 +114,7 @@ def bind(machine: Machine, member: Value, owner: Value, name: str = "") -> Value
     """What a member of a class comes to when it is read from `owner`."""
     function, holder = member.root, owner.root
     cls = holder.cls if isinstance(holder, Instance) else holder
-    if isinstance(function, Choice) and any(
+    if type(function) is Choice and any(
         type(each) in (Function, Instance) for each in function.leaves
     ):
         arms = (partial(bind, machine, arm, owner, name) for arm in (function.yes, function.no))
@@ -148,7 +147,7 @@ def item(machine: Machine, owner: Value, index: Value, node: ast.AST | None = No
         key = key_of(machine, root, key)
         found = hooks.item(machine, owner, index) or _slice(machine, root, index)
     elif type(root) is Choice:
-        found = _each(root, lambda arm: item(machine, arm, index))
+        found = _each(root, partial(item, machine, index=index))
     if not found and key is not UNKNOWN:
         if isinstance(root, Table) or (isinstance(root, Holder) and key in root.store.current):
             found = stores.read(machine, root.store, key)
@@ -203,7 +202,7 @@ def _on(choice: Choice, value: Value, taken: bool) -> Value:
 def set_member(machine: Machine, owner: Value, key: Hashable, value: Value) -> None:
     """Assign an attribute or entry, past any hook."""
     _store(machine, owner, key, value)
-    if not all(leaf.is_own for leaf in owner.alternatives):
+    if not (owner.root.is_own or all(leaf.is_own for leaf in owner.alternatives)):
         machine.trace.writes.append(Write(owner, key, value, machine.moment))
 
 
@@ -215,8 +214,8 @@ def _store(machine: Machine, owner: Value, key: Hashable, value: Value) -> None:
         yes, no = root.yes, root.no
         machine.fork(
             root.test,
-            lambda: _store(machine, yes, key, value),
-            lambda: _store(machine, no, key, value),
+            partial(_store, machine, yes, key, value),
+            partial(_store, machine, no, key, value),
         )
     elif isinstance(root, Choice):
         for leaf in root.leaves:

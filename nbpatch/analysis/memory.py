@@ -38,7 +38,9 @@ class Store:
     def get(self, key: Hashable, time: int | None = None) -> Value | None:
         if time is None:
             return self.current.get(key)
-        entries = self.history.get(key, [])
+        entries = self.history.get(key, ())
+        if entries and entries[-1][0] <= time:
+            return entries[-1][1]
         index = bisect_right(entries, time, key=itemgetter(0))
         return entries[index - 1][1] if index else None
 
@@ -81,13 +83,12 @@ class Scope(Store):
     def holder(self, name: str) -> Scope | None:
         scope: Scope | None = self
         while scope and name not in scope.current:
-            scope = scope.outer.get(name) or scope.parent
+            scope = scope.outer.get(name, scope.parent)
         return scope
 
     def lookup(self, name: str, time: int | None = None) -> Value | None:
-        return next((found for scope in self.chain() if (found := scope.get(name, time))), None)
+        return self.get(name, time) or (self.parent.lookup(name, time) if self.parent else None)
 
     @property
     def module(self) -> Scope:
-        *_, outermost = self.chain()
-        return outermost
+        return self.parent.module if self.parent else self

@@ -7,6 +7,7 @@ import posixpath
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 
 from nbpatch.analysis import dynamic, members, statements, stores
 from nbpatch.analysis.files import Files
@@ -25,6 +26,14 @@ LARGEST_MODULE = 2_000_000  # bytes
 CHANGES = re.compile(r"[-+*/]=|= ?[\w.\[\]'\"]+ ?\+ ?1\b")
 WORDS = re.compile(r"\w+")
 DECLARED = re.compile(r"(?:global|nonlocal) ([\w ,]+)")
+
+
+@lru_cache(maxsize=4096)
+def _declared_and_counted(source: str) -> tuple[frozenset[str], frozenset[str]]:
+    declared = (name.strip() for names in DECLARED.findall(source) for name in names.split(","))
+    before = (source[max(0, each.start() - 80) : each.start()] for each in CHANGES.finditer(source))
+    counted = (word[0][::-1] for text in before if (word := WORDS.search(text[::-1])))
+    return frozenset(declared), frozenset(counted)
 
 
 class Modules:
@@ -49,12 +58,11 @@ class Modules:
 
     def add(self, machine: Machine, unit: Unit, magics: tuple[Magic, ...]) -> None:
         machine.trace.units.append(unit)
-        self.magics |= {(unit, magic.line): magic for magic in magics}
-        for names in DECLARED.findall(unit.source):
-            self.declared.update(name.strip() for name in names.split(","))
-        for change in CHANGES.finditer(unit.source):
-            before = unit.source[max(0, change.start() - 80) : change.start()]
-            self.counted.update(WORDS.findall(before)[-1:])
+        for magic in magics:
+            self.magics[unit, magic.line] = magic
+        declared, counted = _declared_and_counted(unit.source)
+        self.declared |= declared
+        self.counted |= counted
 
     def write_file(self, name: str, unit: Unit, append: bool) -> None:
         key = posixpath.normpath(name)

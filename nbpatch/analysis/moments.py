@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-import re
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Literal
@@ -46,7 +45,7 @@ class Unit:
 
     @cached_property
     def lines(self) -> list[str]:
-        return re.split(r"\r\n|\r|\n", self.source)
+        return self.source.replace("\r\n", "\n").replace("\r", "\n").split("\n")
 
     @cached_property
     def parents(self) -> dict[ast.AST, ast.AST]:

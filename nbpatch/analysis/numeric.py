@@ -41,13 +41,13 @@ def compute(value: Value, given: Given) -> Any:
         return memo[value]
 
     def work_out(value: Value) -> Any:
-        if isinstance(value, Choice):
+        if type(value) is Choice:
             test = visit(value.test)
             if test is not UNKNOWN:
                 return visit(value.yes if test else value.no)
         if value.source:
             return visit(value.source)
-        if isinstance(value, Op) and value.name in PURE:
+        if type(value) is Op and value.name in PURE:
             operands = [visit(operand) for operand in value.operands]
             if UNKNOWN not in operands:
                 return calculate(value.name, operands)
@@ -57,9 +57,9 @@ def compute(value: Value, given: Given) -> Any:
 
 
 def inputs(value: Value) -> tuple[Value, ...]:
-    if isinstance(value, Choice):
+    if type(value) is Choice:
         return (value.test, value.yes, value.no)
-    if isinstance(value, Op) and value.name in PURE:
+    if type(value) is Op and value.name in PURE:
         return value.operands
     return (value.source,) if value.source else ()
 
@@ -115,7 +115,7 @@ def read_failure(value: Value) -> str:
 
 
 def counters(value: Value) -> list[Counter]:
-    return [part for part in walk([value]) if isinstance(part, Counter)]
+    return [part for part in walk([value]) if type(part) is Counter]
 
 
 def unknown_leaves(values: Iterable[Value]) -> dict[Hashable, list[Value]]:

@@ -38,7 +38,7 @@ def _numeric(function: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
     """Keeps `"x" * 10**9` and `"%999999999d" % 1` from being worked out."""
 
     def guarded(left: Any, right: Any) -> Any:
-        if not (isinstance(left, int | float) and isinstance(right, int | float)):
+        if not (isinstance(left, (int, float)) and isinstance(right, (int, float))):
             raise TypeError
         return function(left, right)
 
@@ -95,7 +95,7 @@ def operate(
     result = Op(name, operands, node, moment)
     if name not in PURE:
         return result
-    known = [plain(operand) for operand in operands]
+    known = list(map(plain, operands))
     if UNKNOWN not in known:
         is_identity = name in ("Is", "IsNot") and all(type(each) is tuple for each in known)
         result.constant = UNKNOWN if is_identity else calculate(name, known)
@@ -109,8 +109,8 @@ def operate(
 def plain(value: Value, time: int | None = None) -> Any:
     """The constant that a value comes to; a list of constants gives a tuple."""
     root = value.root
-    if isinstance(root, Table) and root.kind == "list" and not root.open:
-        items = tuple(item.known for item in root.values(time))
+    if type(root) is Table and root.kind == "list" and not root.open:
+        items = tuple([item.root.constant for item in root.values(time)])
         return UNKNOWN if UNKNOWN in items else items
     return root.constant
 
@@ -128,8 +128,8 @@ def exists(value: Value) -> bool:
 
 def is_scalar(root: Value) -> bool:
     """Whether this is a constant, or a formula of constants and unknown numbers."""
-    is_formula = isinstance(root, Op) and root.name in PURE
-    return is_formula or root.constant is not UNKNOWN or isinstance(root, Counter)
+    is_formula = type(root) is Op and root.name in PURE
+    return is_formula or root.constant is not UNKNOWN or type(root) is Counter
 
 
 def is_set(entry: Value | None) -> bool | None:
@@ -143,6 +143,8 @@ def truth(value: Value, depth: int = 0) -> bool | None:
     root = value.root
     if root.constant is not UNKNOWN:
         return bool(root.constant)
+    if type(root) is Op:
+        return None
     if isinstance(root, Table):
         return True if not root.open and any(map(is_set, root.values())) else None
     if isinstance(root, Choice) and depth < 6:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import re
 from collections.abc import Callable
+from functools import lru_cache
 
 from nbpatch.analysis import (
     calls,
@@ -54,7 +55,7 @@ def call(
     )
     if result := machine.library.work_out(invocation, callee):
         return result
-    if isinstance(root, Ref):
+    if type(root) is Ref:
         module, _, name = root.name.rpartition(".")
         if name in FUNCTIONS and module in NUMERIC_MODULES and arguments.args:
             hooks.escape(machine, arguments.args[0].root)
@@ -70,29 +71,35 @@ def call(
         if module in ("object", "dict") and name != "fromkeys" and arguments.args:
             this, *invocation.args = arguments.args
             return classes.call_inherited(invocation, this, name)
-        handler = (
-            HANDLERS.get(root.name)
-            or reflection.FUNCTIONS.get(root.name)
-            or HANDLERS.get(f"*.{name}")
-            or copies.MAKERS.get(root.name)
-            or dynamic.HANDLERS.get(root.name)
-            or files.HANDLERS.get(root.name)
-            or copies.MAKERS.get(f"*.{name}")
-        )
+        handler = _handler(root.name)
         machine.modules.note_call(invocation, root.name)
         return handler(invocation) if handler else None
     method = as_op(root, "attr")
     if not method:
         return None
     owner, name = method.operands[0], method.operands[1].known
+    if type(owner.root) is Call:
+        return dynamic.call_method(invocation, owner, name)
     if isinstance(owner.root, Table) or (isinstance(owner.root, Instance) and not owner.root.base):
         return containers.call_method(invocation, owner.root, name)
     if isinstance(owner.known, str):
         return _text_method(invocation, owner, name)
     if as_op(owner, "super"):
         return classes.call_super(invocation, name)
-    return files.call_method(invocation, owner, name) or dynamic.call_method(
-        invocation, owner, name
+    return files.call_method(invocation, owner, name)
+
+
+@lru_cache(maxsize=4096)
+def _handler(dotted: str) -> Callable[[Invocation], Value | None] | None:
+    from_anywhere = f"*.{dotted.rpartition('.')[2]}"
+    return (
+        HANDLERS.get(dotted)
+        or reflection.FUNCTIONS.get(dotted)
+        or HANDLERS.get(from_anywhere)
+        or copies.MAKERS.get(dotted)
+        or dynamic.HANDLERS.get(dotted)
+        or files.HANDLERS.get(dotted)
+        or copies.MAKERS.get(from_anywhere)
     )
 
 
@@ -100,7 +107,7 @@ def _may_be_modelled(callee: Value) -> bool:
     """False for most calls, which are of tensors' methods and of layers."""
     if type(callee) is Op and callee.name == "attr":
         owner = callee.operands[0].root
-        return not (type(owner) is Op and owner.is_data)
+        return type(owner) is not Op or owner.constant is not UNKNOWN or owner.name == "super"
     return type(callee) is not Call
 
 

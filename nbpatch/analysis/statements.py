@@ -6,7 +6,7 @@ import ast
 import re
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, Literal
 
 from nbpatch.analysis import (
@@ -44,11 +44,11 @@ RAISED = "making an exception may change it"
 def run_block(machine: Machine, block: Sequence[ast.stmt]) -> Flow:
     for index, statement in enumerate(block):
         moment = machine.begin(statement)
-        guards = isinstance(statement, ast.If) and _guards_the_rest(machine, statement)
-        if isinstance(statement, ast.If):
+        if type(statement) is ast.If:
+            guards = _guards_the_rest(machine, statement)
             flow = _if(machine, statement, block[index + 1 :] if guards else ())
         else:
-            flow = HANDLERS.get(type(statement), _nothing)(machine, statement)
+            guards, flow = False, HANDLERS.get(type(statement), _nothing)(machine, statement)
         if machine.due and machine.possible:
             deferral.catch_up(machine)
         moment.end = machine.time
@@ -87,22 +87,25 @@ def branch(machine: Machine, test: Value, yes: Callable[[], Flow], no: Callable[
 
 def _expression(machine: Machine, node: ast.Expr) -> None:
     # Much of a notebook only shows things, which changes nothing that it does not name.
-    shows = SHOWS.match(machine.unit.lines[node.lineno - 1], node.col_offset)
-    names = NAMES.findall(machine.unit.source_of(node)) if shows else ()
-    if not shows or any(_matters(machine, name) for name in names):
-        expressions.evaluate(machine, node.value)
-    else:
-        machine.risks += 1
+    if SHOWS.match(machine.unit.lines[node.lineno - 1], node.col_offset):
+        names = _names_in(machine.unit.source_of(node))
+        if not any(_matters(machine, name) for name in names):
+            machine.risks += 1
+            return
+    expressions.evaluate(machine, node.value)
+
+
+@lru_cache(maxsize=4096)
+def _names_in(code: str) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(NAMES.findall(code)))
 
 
 def _matters(machine: Machine, name: str) -> bool:
     scope = machine.scope.holder(name)
     if not scope:
         return name in REFLECTIVE
-    return any(
-        machine.library.tracks(root) or aliases.aliased(machine, [root])
-        for root in scope.current[name].alternatives
-    )
+    roots = scope.current[name].alternatives
+    return any(map(machine.library.tracks, roots)) or bool(aliases.aliased(machine, roots))
 
 
 def _jump(machine: Machine, kind: Literal["return", "break", "continue"]) -> Flow:

@@ -11,7 +11,7 @@ from nbpatch.analysis.trace import Trace, Write
 from nbpatch.analysis.values import Alias, Call, Choice, Counter, Op, Table, Value
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Use:
     """An external call's argument, a loop's bound or a term with data. `label` is its keyword."""
 
@@ -23,31 +23,34 @@ class Use:
 
 class Uses:
     def __init__(self, trace: Trace, more: Iterable[Use] = ()) -> None:
-        self._uses: dict[Value, list[Use]] = defaultdict(list)
-        self._feeds: dict[Value, list[Value]] = defaultdict(list)
+        self._uses: dict[Value, list[Use]] = {}
+        self._feeds: dict[Value, list[Value]] = {}  # has every value that has been met
         self._by_node: dict[Hashable, list[Value]] = defaultdict(list)
-        self._seen: set[Value] = set()
         uses = [*_all_uses(trace), *more]
         self._add(use for use in uses if not use.is_in_config)
         # An entry that this code does not read is there for something else.
         unread = [
-            Use(each, None) for each in trace.shared if _expression(each) not in self._by_node
+            Use(each, None)
+            for each in trace.shared
+            if each not in self._feeds and _expression(each) not in self._by_node
         ]
         self._add([*(use for use in uses if use.is_in_config), *unread])
 
     def _add(self, uses: Iterable[Use]) -> None:
-        seen, queue = self._seen, []
+        feeds, queue = self._feeds, []
         for use in uses:
-            self._uses[use.value].append(use)
-            if use.value not in seen:
-                seen.add(use.value)
+            self._uses.setdefault(use.value, []).append(use)
+            if use.value not in feeds:
+                feeds[use.value] = []
                 queue.append(use.value)
         for value in queue:
-            self._by_node[_expression(value)].append(value)
+            if value.node and value.moment:
+                self._by_node[value.moment.unit, value.node].append(value)
             for part in _parts(value):
-                self._feeds[part].append(value)
-                if part not in seen:
-                    seen.add(part)
+                if part in feeds:
+                    feeds[part].append(value)
+                else:
+                    feeds[part] = [value]
                     queue.append(part)
 
     def direct(self, value: Value) -> list[Use]:
@@ -55,7 +58,7 @@ class Uses:
 
     def of(self, value: Value) -> Iterator[Use]:
         """Every use that would change if the expression behind this value were replaced."""
-        queue = list(dict.fromkeys([value, *self._by_node[_expression(value)]]))
+        queue = list(dict.fromkeys([value, *self._by_node.get(_expression(value), ())]))
         seen = set(queue)
         for each in queue:
             yield from self._uses.get(each, ())
@@ -70,13 +73,17 @@ def _expression(value: Value) -> Hashable:
 
 
 def _parts(value: Value) -> tuple[Value, ...]:
-    if isinstance(value, Choice):
+    if type(value) is Choice:
         return (value.yes, value.no)
-    if isinstance(value, Op):
+    if value.source:
+        return (value.source,)
+    if type(value) is Op:
+        if value.name == "attr":
+            return value.operands[:1]
         return () if value.name == "text" else value.operands  # text should follow a new value
-    if isinstance(value, Counter):
+    if type(value) is Counter:
         return (value.start, *(new for _, new in value.ticks))
-    return (value.source,) if value.source else () if isinstance(value, Call) else value.holds
+    return () if type(value) is Call else value.holds
 
 
 def _all_uses(trace: Trace) -> Iterator[Use]:
@@ -84,7 +91,10 @@ def _all_uses(trace: Trace) -> Iterator[Use]:
         if call.receiver:
             yield Use(call.receiver, call)
         for label, value in (*enumerate(call.args), *call.keywords.items()):
-            yield from _spread(value, call, label, named=False, depth=0)
+            if type(value.root) is Table:
+                yield from _spread(value, call, label, named=False, depth=0)
+            else:
+                yield Use(value, call, label)
     for write in trace.writes:
         yield Use(write.value, write, write.key)
     for number in trace.mixed_in:

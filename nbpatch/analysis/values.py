@@ -7,8 +7,9 @@ back to an origin. `root` is the far end of that chain.
 from __future__ import annotations
 
 import ast
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass, field
+from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Literal
 
 from nbpatch.analysis.memory import Scope, Store
@@ -53,7 +54,8 @@ class Value:
     @property
     def alternatives(self) -> tuple[Value, ...]:
         """The roots that this may be, where branches that cannot be decided leave several."""
-        return self.root.leaves if isinstance(self.root, Choice) else (self.root,)
+        root = self.root
+        return root.leaves if type(root) is Choice else (root,)
 
     @property
     def place(self) -> Place | None:
@@ -111,8 +113,7 @@ class Unknown(Value):
     def __init__(
         self, reason: str, node: ast.AST | None = None, moment: Moment | None = None
     ) -> None:
-        super().__init__(node, moment)
-        self.reason = reason
+        self.node, self.moment, self.root, self.reason = node, moment, self, reason
 
 
 class Missing(Unknown):
@@ -132,8 +133,7 @@ class Ref(Value):
     """Something external, by its dotted name: `torch.optim.Adam`."""
 
     def __init__(self, name: str, node: ast.AST | None, moment: Moment | None) -> None:
-        super().__init__(node, moment)
-        self.name = name
+        self.node, self.moment, self.root, self.name = node, moment, self, name
 
 
 class Alias(Value):
@@ -232,8 +232,7 @@ class Holder(Value):
     """A value with entries or attributes of its own."""
 
     def __init__(self, node: ast.AST | None, moment: Moment, born: int) -> None:
-        super().__init__(node, moment)
-        self.store = _Attributes(born) if self.is_data else Store(born)
+        self.node, self.moment, self.root, self.store = node, moment, self, Store(born)
 
 
 class Table(Holder):
@@ -255,6 +254,8 @@ class Table(Holder):
         return self.store.open
 
     def values(self, time: int | None = None) -> list[Value]:
+        if time is None:
+            return list(self.store.current.values())
         return [value for _, value in self.store.items(time)]
 
 
@@ -275,20 +276,21 @@ class Call(Holder):
 
     moment: Moment
     is_data = True
+    defaults: Mapping[str, Value] = MappingProxyType({})  # those that have been asked for
 
     def __init__(
         self, callee: Value, arguments: Arguments, node: ast.AST | None, moment: Moment, time: int
     ) -> None:
-        super().__init__(node, moment, time)
+        self.node, self.moment, self.root, self.store = node, moment, self, _Attributes(time)
         self.callee, self.time, self.unpacked = callee, time, arguments.unpacked
         self.args, self.keywords, self.open = arguments.args, arguments.keywords, arguments.open
         target = callee.root
-        self.name = target.name if isinstance(target, Ref) else ""
-        self.short_name = self.name.rpartition(".")[2]
+        self.name = self.short_name = ""
         self.receiver: Value | None = None
-        if isinstance(target, Op) and target.name == "attr":
-            self.receiver, self.short_name = target.operands[0], target.operands[1].known
-        self.defaults: dict[str, Value] = {}
+        if type(target) is Ref:
+            self.name, self.short_name = target.name, target.name.rpartition(".")[2]
+        elif type(target) is Op and target.name == "attr":
+            self.receiver, self.short_name = target.operands[0], target.operands[1].constant
         self.package: str = self.name.partition(".")[0] or package_of(callee)
         self.is_object = self.short_name[:1].isupper()  # and so not None
 
@@ -302,12 +304,13 @@ class Call(Holder):
         if given := self.argument(keyword, position):
             return given
         if keyword not in self.defaults:
-            self.defaults[keyword] = (
+            made = (
                 Unknown(f"{keyword} may be among what is unpacked", None, self.moment)
                 if self.open
                 else Default(default, self, keyword)
             )
-            self.defaults[keyword].holds = self.unpacked
+            made.holds = self.unpacked
+            self.defaults = {**self.defaults, keyword: made}
         return self.defaults[keyword]
 
     @property
@@ -315,7 +318,7 @@ class Call(Holder):
         return [*self.args, *self.keywords.values()]
 
 
-@dataclass
+@dataclass(slots=True)
 class Arguments:
     """`open`: there may be more. They may override defaults too, unless `keeps_defaults`."""
 
@@ -429,9 +432,9 @@ def signature(value: Value) -> Hashable:
     root = value.root
     if isinstance(root, Const):
         return ("constant", repr(root.constant))
-    if isinstance(root, Ref):
+    if type(root) is Ref:
         return root.name
-    if isinstance(root, Op) and root.name in ("attr", "item", "len"):
+    if type(root) is Op and root.name in ("attr", "item", "len"):
         return (root.name, *map(signature, root.operands))
     return root
 
@@ -452,12 +455,14 @@ def package_of(value: Value) -> str:
 
 def as_call(value: Value | None) -> Call | None:
     """The library call that made this object, also where the program subclasses the library's."""
-    root = value.root if value else None
-    if isinstance(root, Instance):
-        return root.base
-    return root if isinstance(root, Call) else None
+    if not value:
+        return None
+    root = value.root
+    if type(root) is Call:
+        return root
+    return root.base if root.is_own and isinstance(root, Instance) else None
 
 
 def as_op(value: Value | None, *names: str) -> Op | None:
     root = value.root if value else None
-    return root if isinstance(root, Op) and root.name in names else None
+    return root if type(root) is Op and root.name in names else None

@@ -156,7 +156,7 @@ class TorchLibrary(ConfigLibrary):
                 instance.store.put(name, method, machine.time)
 
     def member(self, machine: Machine, owner: Value, key: Hashable) -> Value | None:
-        if type(owner.root) is Ref:
+        if type(owner.root) is Ref or as_op(owner, "attr"):
             return None
         if isinstance(key, str) and (optimizers := self.group_owners(owner)):
             own = [group.store.get(key) for group in optimizers[0].groups if group]

@@ -66,6 +66,7 @@ FOLLOWED = [
     "class A:\n def __init_subclass__(k): k.x = 2\nclass B(A): x = 1\nrate = B.x",
     "class C:\n x = 1\n def __itruediv__(s, o):\n  s.x /= o\n  return s\nc = d = C()\n"
     "d /= 2\nrate = c.x",
+    "class C:\n def __pow__(s, o): return o / 4\nrate = C() ** 2",
     "class C:\n x = 1\n @classmethod\n def set(cls): cls.x = 2\nC.set()\nrate = C.x",
     "class A:\n def __init__(s, x=1): s.x = x\n"
     "class B(A):\n def __init__(s): super().__init__(2)\nrate = B().x",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import lru_cache
 from typing import NamedTuple
 
 
@@ -59,6 +60,7 @@ OPTIMIZERS = {
 OTHER_FRAMEWORKS = {"keras", "tensorflow", "tf", "tf_keras", "optax", "mlx", "paddle", "flax"}
 
 
+@lru_cache(maxsize=4096)
 def optimizer_kind(dotted: str) -> OptimizerKind | None:
     first, *rest = dotted.split(".")
     name = rest[-1] if rest else first
