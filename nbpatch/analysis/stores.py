@@ -34,6 +34,7 @@ def read(machine: Machine, store: Store, key: Hashable) -> Value | None:
     value = store.current.get(key)
     if store.volatile and key in store.volatile:
         other, reason = store.volatile[key]
+        value = _watch(machine, store, key, value)
         return effects.maybe(store, value, other, reason)
     if value and value.root.is_lazy and not any(hop.barrier for hop in value.hops()):
         value = cast(Lazy, value.root).resolve(machine)

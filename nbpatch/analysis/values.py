@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 UNKNOWN: Any = object()
 MOST_ALTERNATIVES = 12
+MOST_PATHS = 256  # to the objects in a choice, since a read or a write follows each path
 RECORD_BASES = ("NamedTuple", "BaseModel", "BaseSettings")
 EMPTY_BASES = ("object", "abc.ABC")
 
@@ -206,8 +207,11 @@ class Choice(Value):
             self.root = self.source.root
             return
         self.leaves = tuple(dict.fromkeys(yes.alternatives + no.alternatives))
-        if len(self.leaves) > MOST_ALTERNATIVES:
+        self.paths: int = sum(getattr(arm.root, "paths", 1) for arm in (yes, no))
+        is_tangled = self.paths > MOST_PATHS and any(leaf.is_own for leaf in self.leaves)
+        if is_tangled or len(self.leaves) > MOST_ALTERNATIVES:
             self.leaves = (Unknown("it depends on too many branches"),)
+            self.leaves[0].holds = (yes, no)
 
 
 def _shared_hop(first: Value, second: Value) -> Value:

@@ -22,6 +22,9 @@ SOURCES = {
     "doubling string": "s = 'x'\n" + repeat("s = s + s", 60) + "\nrate = 0.5",
     "huge power": "big = 9 ** 9 ** 9\nwide = 'x' * 10 ** 12\nrate = 0.5",
     "many branches": "rate = 0.5\n" + repeat("if input(): rate = rate * 1", 1500),
+    "doubling choice": "a, b = {'x': 0.5}, {'x': 0.5}\n"
+    + repeat("if input(): a, b = b, a", 60)
+    + "\nrate = a['x']",
     "many elifs": "if input(): rate = 0.5\n" + repeat("elif input(): rate = 0.5", 180),
     "deep ifs": repeat("{pad}if input():", 90) + "\n" + " " * 90 + "rate = 0.5",
     "deep loops": repeat("{pad}for _ in [1, 2, 3, 4]:", 18) + "\n" + " " * 18 + "rate = 0.5",
@@ -47,7 +50,14 @@ SOURCES = {
 }
 
 
-UNKNOWN = {"doubling unknown", "many branches", "deep calls", "recursion", "mutual recursion"}
+UNKNOWN = {
+    "doubling choice",
+    "doubling unknown",
+    "many branches",
+    "deep calls",
+    "recursion",
+    "mutual recursion",
+}
 REFUSED = {
     "long chain of names": "too deeply derived",
     "long chain of sums": "too deeply derived",

@@ -129,6 +129,7 @@ UNKNOWN = [
     CFG + "g = (c.update(x=2) for _ in (1,))\nc = {'x': 3}\nnext(g)\nrate = c['x']",
     "rate = 1\ntry:\n (1,)[0] = 0\n rate = 2\nexcept TypeError: pass",
     "rate = 1\ntry:\n del {}['x']\n rate = 2\nexcept KeyError: pass",
+    CFG + "d = c\n" + "if NO: d = {}\n" * 12 + "d['x'] = 2\nrate = c['x']",
     "a = 1\nfrom vendor import *\nrate = a",
     "rate = 1\nexec(vendor.text('rate = 2'))",
     "rate = 1\nimport __main__\n__main__.rate = 2",
@@ -156,6 +157,7 @@ UNKNOWN = [
 
 ONCE_MISREAD = [
     *(595, 1396, 4243, 4337, 10009, 10118, 12694, 16326, 16629, 18504, 19209, 19722, 20113, 23133),
+    45948,
 ]
 
 
