@@ -101,6 +101,9 @@ def split_groups(optimizer: Optimizer, split: Split, editor: Editor) -> None:
             for key, value in (group.store.items() if group else ())
             if key != "params"
         }
+        if options.get(split.option) in (split.code, split.code.removesuffix(".0")):
+            rows.append({"params": _source(members), **options})
+            continue
         select = _selector(members, at, editor)
         rows.append({"params": select(split.stays), **options})
         rows.append({"params": select(split.moves), **options, split.option: split.code})

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import ast
 import re
 from dataclasses import dataclass
 
 from nbpatch.analysis.codegen import spell
 from nbpatch.analysis.moments import Moment
 from nbpatch.analysis.numeric import same
-from nbpatch.analysis.values import Call, Const, Instance, NewLiteral, Value
+from nbpatch.analysis.values import Call, Const, Instance, NewLiteral, Table, Value
 from nbpatch.change.editor import Editor
 from nbpatch.change.groups import Split, check_schedule, split_groups, written_at
 from nbpatch.change.naming import nearest_name
@@ -20,12 +21,13 @@ from nbpatch.steps.run_plan import run_plan
 from nbpatch.training.head import has_task_head, head_path
 from nbpatch.training.loop.structure import models_of
 from nbpatch.training.optimizer import Optimizer
-from nbpatch.training.preconditions import need_fixed_groups, need_sized_weights
+from nbpatch.training.preconditions import model_calls, need_fixed_groups, need_sized_weights
 from nbpatch.training.run import Run
 from nbpatch.training.schedule.schedule import Schedule
 
 HEAD_FACTOR = 10
 IN_HEAD = re.compile(r"(?<!not) in head_parameters")
+TELLS_NORMS = re.compile(r"(?i)dim|shape|size|norm|bn|ln")
 HIDES_MEMBERS = ("DataParallel", "DistributedDataParallel", "FullyShardedDataParallel")
 
 
@@ -73,8 +75,9 @@ class _Grouper:
             decays = [value.number for value in optimizer.option("weight_decay")]
             if optimizer.kind and optimizer.kind.family == "muon":
                 continue  # it takes only matrices
-            if wanted.value in decays or (optimizer.kind and not decays):
-                is_split = len(set(decays)) > 1
+            is_split = len(set(decays)) > 1
+            is_done = wanted.value in decays and not (is_split and self._misses_norms(optimizer))
+            if is_done or (optimizer.kind and not decays):
                 detail = "the groups already differ" if is_split else "there is no decay to lift"
                 continue
             check_schedule(schedule, keeps_ratios=False)
@@ -83,6 +86,19 @@ class _Grouper:
             tests = (lambda p: f"{p}.ndim > 1"), (lambda p: f"{p}.ndim <= 1")
             split_groups(optimizer, Split(*tests, "weight_decay", wanted.text), self.editor)
         return "biases and norms" if self.editor.edits else detail
+
+    def _misses_norms(self, optimizer: Optimizer) -> bool:
+        """Whether the model has a norm layer, and the groups are picked with no regard to one."""
+        code = []
+        for members in (group and group.store.get("params") for group in optimizer.groups):
+            if not (members and members.moment and isinstance(members.node, ast.ListComp)):
+                return False
+            at, nodes = members.moment, ast.walk(members.node)
+            read = (at.scope.lookup(n.id, at.time) for n in nodes if isinstance(n, ast.Name))
+            lists = (value.root for value in read if value and isinstance(value.root, Table))
+            code += [members.text, *(each.text for each in lists)]
+        layers = (call.short_name for call in model_calls(self.run, self.run.moment.time))
+        return any("Norm" in name for name in layers) and not TELLS_NORMS.search(" ".join(code))
 
     def _head(self, schedules: list[Schedule]) -> str:
         if len(schedules) != 1:

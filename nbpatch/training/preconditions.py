@@ -24,7 +24,7 @@ _PER_GROUP = ("get_last_lr", "get_lr", "param_groups", "base_lrs")
 def need_copyable_model(run: Run) -> None:
     what = "the model cannot be copied before training"
     need_sized_weights(run, what, run.moment.time)
-    for call in _model_calls(run, run.moment.time):
+    for call in model_calls(run, run.moment.time):
         if call.name.startswith(("torch.nn.utils.weight_norm", "torch.nn.utils.prune")):
             why = f"{call.short_name} leaves a weight that deepcopy rejects"
             advice = "Use torch.nn.utils.parametrizations, and try again."
@@ -33,7 +33,7 @@ def need_copyable_model(run: Run) -> None:
 
 def need_sized_weights(run: Run, what: str, time: int) -> None:
     """By `time`, each lazy layer must have seen a batch."""
-    for call in _model_calls(run, time):
+    for call in model_calls(run, time):
         if call.short_name.startswith("Lazy"):
             later, parts = run.program.between(call.time, time), _model_parts(run)
             if not any(c.moment.live and not c.name and c.callee.root in parts for c in later):
@@ -47,7 +47,7 @@ def _model_parts(run: Run) -> set[Value]:
     return {part for model in models for part in sources(model)}
 
 
-def _model_calls(run: Run, time: int) -> Iterator[Call]:
+def model_calls(run: Run, time: int) -> Iterator[Call]:
     """Those before `time` that make or wrap the model's layers."""
     parts = _model_parts(run)
     for call in (call for call in run.program.between(0, time) if call.moment.live):

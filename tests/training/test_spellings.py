@@ -130,3 +130,18 @@ def test_a_flush_in_an_epoch_that_does_not_train_is_a_step_of_the_warmup():
 )
 def test_such_a_flush_has_no_count_and_no_loss(recipe, words):
     refused(recipe, IDLE_FLUSH, words)
+
+
+def test_groups_that_exempt_only_biases_come_to_exempt_norms_too():
+    code = """
+    model = nn.Sequential(nn.LayerNorm(6), nn.Linear(6, 3))
+    groups = [
+        {"params": [p for n, p in model.named_parameters() if "bias" not in n]},
+        {"params": [p for n, p in model.named_parameters() if "bias" in n], "weight_decay": 0},
+    ]
+    optimizer = optim.AdamW(groups, weight_decay=0.1)
+    EACH_BATCH
+    """
+    groups = train(patched("no-decay-groups", code))["optimizer"].param_groups
+    decays = [([p.ndim for p in each["params"]], each["weight_decay"]) for each in groups]
+    assert decays == [([2], 0.1), ([1], 0), ([1, 1], 0)]
