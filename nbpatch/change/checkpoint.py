@@ -18,6 +18,8 @@ from nbpatch.model.errors import Refusal
 from nbpatch.training.known.versions import LOAD_WEIGHTS_ONLY
 from nbpatch.training.loop.carried import Carried, carried_by
 from nbpatch.training.loop.clipping import clipped_module
+from nbpatch.training.loop.conditions import open_tests
+from nbpatch.training.loop.optimizer_use import OptimizerUse
 from nbpatch.training.loop.staged import compounded_attributes, staged_changes
 from nbpatch.training.loop.structure import index_of, loops_of
 from nbpatch.training.preconditions import need_sized_weights
@@ -204,16 +206,27 @@ class Checkpointer:
             self._keep_for_each_weight(models, "requires_grad", "trainable")
 
     def _keep_gradients(self, models: list[str]) -> bool:
-        """Those of a window that an epoch's end leaves unfinished, if there may be any."""
-        training, sizes = self.run.own_loop(), self.run.program.sizes
-        window = training.accumulates(use := training.uses[0])
-        if not (window and self.inner) or window.rounds_up or use.sites[1:]:
-            return False
-        batches, size = sizes.of(unwrap(self.inner[-1].value)), window.size.number
-        if size == 1 or (batches and size and batches % size == 0):
+        """Those of a window that is unfinished at the time of the save, if there may be any."""
+        training = self.run.own_loop()
+        use, passes = training.uses[0], [call.moment for call in training.backwards]
+        tests = open_tests(use.main.moment, self.loop)
+        is_gated = any(test not in each.path for test in tests for each in passes)
+        if not is_gated or self._ends_window(use):
             return False
         self._keep_for_each_weight(models, "grad", "gradient")
         return True
+
+    def _ends_window(self, use: OptimizerUse) -> bool:
+        """Whether the turns between two saves are sure to end on a step."""
+        if not (window := use.window(use.main.moment)):
+            return False
+        sizes, size = self.run.program.sizes, window.size.number
+        if not self.inner:
+            return size == 1
+        flushes = any(use.loops(each.moment) == (self.loop,) for each in use.sites)
+        batches = sizes.of(unwrap(self.inner[-1].value))
+        is_whole = bool(batches and size and batches % size == 0)
+        return not window.spans_epochs and (is_whole or window.rounds_up or flushes)
 
     def _keep_for_each_weight(self, models: list[str], attribute: str, key: str) -> None:
         weight, item = self.editor.fresh_name("weight"), self.editor.fresh_name(key)

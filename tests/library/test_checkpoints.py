@@ -115,8 +115,7 @@ def test_what_finished_epochs_set_up_holds(stage):
     assert torch.equal(weights(resumed["model"]), weights(execute(plain, BREAK_AT=0)["model"]))
 
 
-def test_the_gradients_of_an_unfinished_window_are_kept():
-    loop = """
+WINDOWS = """
 for epoch in range(EPOCHS):
     for index, (x, y) in enumerate(loader):
         F.cross_entropy(model(x), y).backward()
@@ -124,7 +123,18 @@ for epoch in range(EPOCHS):
             optimizer.step()
             optimizer.zero_grad()
 """
-    resumed = cut_and_resumed(patched("checkpoint-resume", plain := program(loop, BREAK)))
+UNREAD_WINDOWS = """
+for index in range(30):
+    F.cross_entropy(model(inputs), labels).backward()
+    if not divmod(index + 1, 3)[1]:
+        optimizer.step()
+        optimizer.zero_grad()
+"""
+
+
+@pytest.mark.parametrize("loop", [WINDOWS, UNREAD_WINDOWS], ids=["epochs", "no epochs"])
+def test_the_gradients_of_an_unfinished_window_are_kept(loop):
+    resumed = cut_and_resumed(patched("checkpoint-resume", plain := program(loop, BREAK), every=10))
     assert torch.equal(weights(resumed["model"]), weights(execute(plain, BREAK_AT=0)["model"]))
 
 
