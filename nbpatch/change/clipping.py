@@ -71,6 +71,7 @@ def _unscale_before(clipping: Clipping, clip: Call, editor: Editor) -> bool:
         editor.before(
             clip.moment, f"{site.update.scaler.text}.unscale_({site.update.optimizer.text})"
         )
+    editor.warn(clip.place, "this clipped gradients that were still scaled, so unscale_ is added.")
     return True
 
 
@@ -168,9 +169,12 @@ def _insert(
     window = first.use.window(moment)
     waits = through and window and window.frame.kind == "with"
     editor.require_imports(writer)
-    editor.before(
-        moment, "\n".join([*lines, f"if {through}.sync_gradients:\n    {call}" if waits else call])
-    )
+    code = "\n".join([*lines, f"if {through}.sync_gradients:\n    {call}" if waits else call])
+    block, passed = moment.unit.block(moment.statement), first.backward and first.backward.moment
+    if passed and [passed.statement] == block[: block.index(moment.statement)][-1:]:
+        editor.after(passed, code)  # in its paragraph, and not on top of the step's comment
+    else:
+        editor.before(moment, code)
 
 
 def _is_accelerator(value: Value) -> bool:

@@ -37,7 +37,7 @@ from nbpatch.edit.imports import ensure_import
 from nbpatch.model.errors import Refusal
 from nbpatch.model.place import Place
 from nbpatch.model.problem import Note
-from nbpatch.notebook.bindings import is_taken
+from nbpatch.notebook.bindings import is_global, is_taken
 from nbpatch.notebook.other_files import other_document
 from nbpatch.notebook.span import Span
 from nbpatch.training.program import Program
@@ -125,18 +125,26 @@ class Editor:
         for edit in ensure_import(holder, statement, replace(before or moment.span, module="")):
             self.add(moment, edit)
 
-    def fresh_name(self, *preferred: str) -> str:
-        """The first of these names, or of their numbered forms, that the file does not use."""
+    def fresh_name(self, *preferred: str, only_at: Moment | None = None) -> str:
+        """The first of these names, or of their numbered forms, that the file does not use.
+
+        A name that is needed in the scope of `only_at` alone may be another function's too.
+        """
         numbered = (f"{preferred[0]}_{number}" for number in range(2, 10_000))
         for name in (*preferred, *numbered):
-            if name not in self._taken and not self._is_variable(name):
+            if name not in self._taken and not self._is_variable(name, only_at):
                 self._taken.add(name)
                 return name
         raise Refusal(f"found no free name for {preferred[0]}")
 
-    def _is_variable(self, name: str) -> bool:
-        units = self.program.trace.units
-        return is_taken(name, (unit.tree for unit in units if name in unit.source))
+    def _is_variable(self, name: str, at: Moment | None) -> bool:
+        trees = [unit.tree for unit in self.program.trace.units if name in unit.source]
+        if not (at and trees):
+            return is_taken(name, trees)
+        outermost: ast.AST = at.statement
+        while not isinstance(parent := at.unit.parents[outermost], ast.Module | ast.ClassDef):
+            outermost = parent
+        return is_global(name, trees) or is_taken(name, [outermost])
 
     def constant(self, number: NewLiteral, used_at: Moment) -> str | None:
         """Define a number beside the other settings, if they stand where `used_at` sees them."""

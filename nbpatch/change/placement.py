@@ -91,8 +91,13 @@ def past_calls(use: OptimizerUse, moment: Moment) -> Moment:
     return moment
 
 
-def pass_down(editor: Editor, defined: Moment, used: Moment, name: str, update: StepCall) -> bool:
-    """Make a new variable reach a statement in a function. True if it became a parameter there."""
+def pass_down(
+    editor: Editor, defined: Moment, used: Moment, name: str, update: StepCall, kind: str = ""
+) -> bool:
+    """Make a new variable reach a statement in a function. True if it became a parameter there.
+
+    `kind` is the full name of its class, for a function whose parameters have annotations.
+    """
     optimizer = update.optimizer.node
     while isinstance(optimizer, ast.Attribute):
         optimizer = optimizer.value
@@ -120,12 +125,25 @@ def pass_down(editor: Editor, defined: Moment, used: Moment, name: str, update: 
         declared = function.node.args
         if parameter not in (each.arg for each in (*declared.args, *declared.kwonlyargs)):
             unit = function.moment.unit
-            editor.add(function.moment, AddParameter(unit.span(function.node), parameter))
+            annotation = _annotation(editor, function, kind)
+            added = AddParameter(unit.span(function.node), parameter, annotation=annotation)
+            editor.add(function.moment, added)
             for edit in document_parameter(unit, function.node, parameter):
                 editor.add(function.moment, edit)
         _pass(editor, frame, parameter, name)
         name = parameter
     return True
+
+
+def _annotation(editor: Editor, function: Function, kind: str) -> str:
+    """In quotes, since Python 3.9 cannot evaluate it."""
+    declared = function.node.args.args
+    if not kind or 2 * sum(bool(each.annotation) for each in declared) <= len(declared):
+        return ""
+    writer = editor.writer(function.moment)
+    package, _, name = kind.rpartition(".")
+    module = writer.module(package)
+    return "" if writer.imports else f'"{module}.{name} | None"'
 
 
 def _pass(editor: Editor, frame: Frame, parameter: str, name: str) -> None:

@@ -79,6 +79,7 @@ class AddParameter:
     span: Span
     name: str
     default: str = "None"
+    annotation: str = ""
 
 
 @dataclass(frozen=True)

@@ -60,18 +60,19 @@ def ensure_import(document: Document, statement: str, before: Span) -> list[Edit
         kin = [found for found in anchors if _package(found.node) == _package(wanted)]
         anchors = kin or [found for found in anchors if found.cell == before.cell][-1:]
     else:
-        anchors = _usual_imports(anchors, before.cell)
+        anchors = _usual_imports(document, anchors, before.cell)
     if anchors:
         return [_among_imports(document, wanted, code, anchors)]
     place = _place_without_imports(document, wanted, before)
     return [Insert(place, "before", code + "\n\n", first=True)]
 
 
-def _usual_imports(imports: list[_Earlier], cell: int) -> list[_Earlier]:
+def _usual_imports(document: Document, imports: list[_Earlier], cell: int) -> list[_Earlier]:
     """Those of the notebook's import cell; or the cell's own, where imports are scattered."""
     counts = Counter(found.cell for found in imports)
     main, most = counts.most_common(1)[0] if counts else (cell, 0)
-    is_header = most > len(imports) / 2 or main in list(counts)[:FIRST_CELLS]
+    is_early = main in list(counts)[:FIRST_CELLS] and 2 * most > len(_body(document, main))
+    is_header = most > len(imports) / 2 or (is_early and cell not in counts)
     return [found for found in imports if found.cell == (main if is_header else cell)]
 
 

@@ -111,6 +111,9 @@ def _new_item(
     equal = cst.AssignEqual() if is_spaced else cst.AssignEqual(_TIGHT, _TIGHT)
     if isinstance(edit, AddArgument):
         return cst.Arg(value, cst.Name(name), equal)
+    if isinstance(edit, AddParameter) and edit.annotation:
+        kind = cst.Annotation(render.expression(edit.annotation, draft.style))
+        return cst.Param(cst.Name(name), kind, cst.AssignEqual(), value, star="")
     return cst.Param(cst.Name(name), equal=equal, default=value, star="")
 
 

@@ -24,3 +24,26 @@ def is_taken(name: str, trees: Iterable[ast.AST]) -> bool:
     """Whether the code binds or reads a variable of this name, in any scope."""
     nodes = (node for tree in trees for node in ast.walk(tree))
     return any(name in (vars(node).get("id"), name_bound_by(node)) for node in nodes)
+
+
+def is_global(name: str, trees: Iterable[ast.AST]) -> bool:
+    """As `is_taken`, but not where it is a function's own parameter or variable."""
+    pending = list(trees)
+    while pending:
+        node = pending.pop()
+        if name in (vars(node).get("id"), name_bound_by(node)):
+            return True
+        if isinstance(node, ast.FunctionDef) and _is_local(name, node):
+            defaults = filter(None, [*node.args.defaults, *node.args.kw_defaults])
+            pending += [*node.decorator_list, *defaults]
+        else:
+            pending += ast.iter_child_nodes(node)
+    return False
+
+
+def _is_local(name: str, function: ast.FunctionDef) -> bool:
+    if any(isinstance(node, ast.Global) for node in ast.walk(function)):
+        return False
+    assigned = (line.targets for line in function.body if isinstance(line, ast.Assign))
+    own = [*function.args.args, *function.body, *(each for row in assigned for each in row)]
+    return name in map(name_bound_by, own)

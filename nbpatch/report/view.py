@@ -58,6 +58,8 @@ def step_label(step: StepOutcome, outcome: FileOutcome) -> str:
 
 def step_values(step: StepOutcome) -> str:
     old, new = (_inline(value) for value in masked_values(step))
+    if step.status == "changed" and old == new != "":
+        return f"{new} (its code changed)"
     if step.status == "changed":
         return f"{old or 'none'} -> {new or 'none'}" if old or new else "changed"
     value = new or old

@@ -68,6 +68,8 @@ def _removal(draft: Draft, statement: ast.stmt, span: Span) -> Edit:
     has_heading = start > 0 and not draft.before(start) and draft.before(start - 1).startswith("#")
     if has_heading and ";" not in draft.after(end):
         return ReplaceWord(draft.span(start - 1, draft.line_end(end)), "")
+    if not start and (blank := re.match(r"[ \t]*\n\s*\n(?=\S)", draft.text[end:])):
+        return ReplaceWord(draft.span(0, end + blank.end()), "")  # no cell opens with a blank line
     return ReplaceStatements(span)
 
 

@@ -267,3 +267,32 @@ EACH_BATCH
     assert "from torch.optim.lr_scheduler import ExponentialLR\n" in result[1]
     assert_schedule(train(result).run.rates, 1e-3, 0)
     assert "ExponentialLR, StepLR" in patched("cosine-decay", f"{code}\nprint(StepLR)")[1]
+
+
+def test_a_clip_joins_the_paragraph_of_the_backward_pass():
+    code = f"""{ADAM}for x, y in loader:
+    # 1. Backward
+    F.cross_entropy(model(x), y).backward()
+
+    # 2. Step
+    optimizer.step()"""
+    assert "(model.parameters(), 1.0)\n\n    # 2. Step" in patched("clip-grad-norm", code)[1]
+
+
+def test_a_new_parameter_is_annotated_where_the_others_are():
+    code = f"""def one_epoch(optimizer: optim.Optimizer):
+    for x, y in loader:
+        UPDATE
+{ADAM}for epoch in range(3):
+    one_epoch(optimizer)"""
+    result = patched("cosine-decay", code)
+    assert 'scheduler: "optim.lr_scheduler.LambdaLR | None" = None' in result[1]
+    assert_schedule(train(result).run.rates, 1e-3, 0)
+
+
+def test_only_a_real_clash_changes_a_new_name():
+    local = "def report(total_steps):\n    return total_steps\n"
+    assert "\ntotal_steps = " in patched("cosine-decay", f"{local}{ADAM}EACH_BATCH")[1]
+    read_late = "def report():\n    return total_steps\n"
+    result = patched("cosine-decay", f"{read_late}{ADAM}EACH_BATCH\ntotal_steps = 7")
+    assert "\nschedule_steps = " in result[1]

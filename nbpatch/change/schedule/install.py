@@ -249,6 +249,7 @@ class LoopHost:
         prepared = held in self.program.library.prepared and not replaces
         if held and self._ticks_serve(ticks, held, prepared):
             return
+        kind = f"torch.optim.lr_scheduler.{'LambdaLR' if point or replaces else 'LinearLR'}"
         removable = [tick for tick in ticks if not _effects(tick)]
         for tick in ticks:
             if effects := _effects(tick):
@@ -261,7 +262,7 @@ class LoopHost:
                 moment = past_calls(self.use, moment)
                 known = editor.writer(moment).name(held) if held else None
             is_passed = not known and pass_down(
-                editor, point or self.use.start, moment, name, update
+                editor, point or self.use.start, moment, name, update, kind
             )
             local = known or (name.rpartition(".")[2] if is_passed else name)
             tests = [f"{local} is not None"] if is_passed else []

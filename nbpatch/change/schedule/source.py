@@ -76,18 +76,21 @@ class ScheduleCode:
             elif (loop := self._loop_with_literal(part)) and part is not value.root:
                 is_outer = not any(frame.kind == "loop" for frame in loop.path)
                 names = ("num_epochs", "n_epochs") if is_outer else ("steps_per_epoch",)
-                self._lift(part, self.editor.fresh_name(*names))
+                self._lift(part, self._fresh(*names))
         if self._loop_with_literal(value.root):
-            return self._lift(value, self.editor.fresh_name(label, OTHER_NAMES.get(label, label)))
+            return self._lift(value, self._fresh(label, OTHER_NAMES.get(label, label)))
         name = self.editor.constant(value, self.moment) if isinstance(value, NewLiteral) else None
         if not name:
-            name = self.editor.fresh_name(label, OTHER_NAMES.get(label, label))
+            name = self._fresh(label, OTHER_NAMES.get(label, label))
             if isinstance(value, NewLiteral):
                 self.preamble.append(assignment(name, value))
             else:
                 self.preamble.append(f"{name} = {self.code(value)}")
         self.writer.new_names[value] = name
         return name
+
+    def _fresh(self, *names: str) -> str:
+        return self.editor.fresh_name(*names, only_at=self.moment)
 
     def _loop_with_literal(self, value: Value) -> Moment | None:
         """The `for _ in range(10)` still to come, if `value` is its 10."""
@@ -176,7 +179,8 @@ class ScheduleCode:
 
     def lambda_scheduler(self, goal: Goal, target: str, optimizer: str, function: str = "") -> str:
         definitions, call = self.lambda_parts(goal, optimizer, function)
-        return self._gap.join(filter(None, [definitions, f"{target} = {call}"]))
+        gap = self._gap if "def " in definitions else "\n"
+        return gap.join(filter(None, [definitions, f"{target} = {call}"]))
 
     @property
     def _gap(self) -> str:
@@ -191,7 +195,7 @@ class ScheduleCode:
         if not shared:
             body = textwrap.indent(self.body(goal), "    ")
             function = "" if names_other_shape(function, goal.shape) else function
-            function = function or self.editor.fresh_name("lr_factor", "lr_multiplier")
+            function = function or self._fresh("lr_factor", "lr_multiplier")
             definition = f"def {function}(step):\n{body}"
         module = self.writer.module("torch.optim.lr_scheduler")
         self.editor.require_imports(self.writer)
@@ -214,12 +218,14 @@ class ScheduleCode:
         if not name:
             if self.moment.path:
                 return None
-            label = f"warmup_{goal.shape}" if goal.warmup else f"{goal.shape}_decay"
+            warms = goal.warmup and goal.warmup.number != 0
+            label = f"warmup_{goal.shape}" if warms else f"{goal.shape}_decay"
             name = self.editor.fresh_name(label)
             self.editor.require_imports(inner.writer)
             code = f"\n\ndef {name}(total_steps):\n{textwrap.indent(lines, '    ')}\n\n\n"
             self.editor.add(self.moment, Insert(self.moment.span, "before", code, first=True))
-        return f"{name}({self.name(total, 'total_steps')})"
+        has_bound = any(map(self._loop_with_literal, walk([total])))
+        return f"{name}({self.name(total, 'total_steps') if has_bound else self.code(total)})"
 
     def _function_with_body(self, lines: str) -> str | None:
         wanted = [ast.dump(each) for each in ast.parse(lines).body]
