@@ -251,6 +251,9 @@ class Resumer:
             code = f'{{**{_operand(_source(load, saved))}, "param_groups": {groups}}}'
             self.editor.add(load.moment, Replace(load.moment.unit.span(saved), code))
             self.editor.before(load.moment, KEEPS_SETTINGS)
+            self.editor.warn(
+                load.place, "this load is changed, so that a resumed run has the new settings."
+            )
 
     def _unload(self, part: Part, counts_itself: bool, reshapes: bool) -> None:
         if not part.scheduler:

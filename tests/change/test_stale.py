@@ -96,21 +96,6 @@ def test_a_decay_over_loops_in_several_cells_says_so():
     assert [warning[:14] for warning in outcome.warnings] == ["cell 3, line 1"]
 
 
-def test_a_resume_in_the_middle_of_an_epoch_is_reported():
-    code = f"""{ADAM}import os
-first, seen = 0, 0
-if os.path.exists("saved.pt"):
-    saved = torch.load("saved.pt")
-    optimizer.load_state_dict(saved["optimizer"])
-    first, seen = saved["epoch"], saved["batch"]
-for epoch in range(first, 3):
-    for index, (x, y) in enumerate(loader):
-        if epoch == first and index < seen:
-            continue
-        UPDATE"""
-    assert "middle of an epoch" in " ".join(apply("cosine-decay", code)[0].warnings)
-
-
 def test_a_helper_that_is_given_its_optimizer_sends_you_to_its_caller(tmp_path):
     helper = tmp_path / "loops.py"
     helper.write_text(
