@@ -60,6 +60,8 @@ def rehearse(machine: Machine, action: Action, reason: str, lasts: bool) -> None
 
 def catch_up(machine: Machine) -> None:
     """Code that may still run has read what is now replaced, so it may write to other places."""
+    if machine.lasting and not machine.lasting.is_traced:
+        return  # until this rehearsal is over
     due, machine.due = machine.due, []
     for region in due:
         rerun, region.rerun = region.rerun, None
@@ -78,7 +80,8 @@ def _lasting(machine: Machine, region: Region, again: Action, reason: str) -> It
             yield
     finally:
         machine.lasting = outer
-    region.active, region.rerun = True, rerun
+    # To rehearse the outer code again is to rehearse this too.
+    region.active, region.rerun = True, None if outer and not outer.is_traced else rerun
 
 
 def _make_volatile(

@@ -13,7 +13,7 @@ from contextlib import contextmanager
 from nbpatch.analysis import aliases
 from nbpatch.analysis.machine import Changes, Machine, Region, is_resolved, merge
 from nbpatch.analysis.memory import Store
-from nbpatch.analysis.numeric import counters
+from nbpatch.analysis.numeric import walk
 from nbpatch.analysis.operators import is_scalar, plain
 from nbpatch.analysis.values import (
     UNKNOWN,
@@ -21,6 +21,7 @@ from nbpatch.analysis.values import (
     Call,
     Choice,
     Class,
+    Counter,
     Function,
     Holder,
     Ref,
@@ -84,12 +85,17 @@ def maybe(store: Store, old: Value | None, new: Value | None, reason: str) -> Va
     """What a store holds if `new` may or may not have replaced `old`."""
     if old and new and old is not new:
         root = new.root
-        if root.constant is UNKNOWN and counters(root):
+        if _is_formula_of_a_loop(root):
             return new  # unknown already, and the loop's formula is worth keeping
         is_object = isinstance(root, Choice | Holder) and getattr(root, "is_object", True)
         if not (is_object or is_resolved(root)):
             return Barrier(new)  # such as a tensor: following both would only blur its history
     return merge(Unknown(reason), None, new, old, store)
+
+
+def _is_formula_of_a_loop(root: Value) -> bool:
+    is_number = root.constant is UNKNOWN and not any(leaf.is_own for leaf in root.alternatives)
+    return is_number and any(type(part) is Counter for part in walk([root]))
 
 
 def replaced_since(machine: Machine, mark: int, start: int) -> Changes:

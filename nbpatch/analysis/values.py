@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 UNKNOWN: Any = object()
 MOST_ALTERNATIVES = 12
-MOST_PATHS = 256  # to the objects in a choice, since a read or a write follows each path
+MOST_PATHS = 32  # to the objects in a choice, since a read or a write follows each path
 RECORD_BASES = ("NamedTuple", "BaseModel", "BaseSettings")
 EMPTY_BASES = ("object", "abc.ABC")
 
