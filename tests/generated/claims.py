@@ -125,7 +125,8 @@ def is_smoothed(pair):
 def accumulates(pair):
     per_turn = 2 if pair.habits.get("loss") == "two backward passes" else 1
     for old, new in pair.runs:
-        was, now = ([each.backward_passes for each in run.updates] for run in (old, new))
+        # A step with no gradients moves nothing, and ends no window.
+        was, now = ([u.backward_passes for u in run.updates if u.raw_norm] for run in (old, new))
         shown = f"{was} to {now}"
         assert now[0] == WINDOW * per_turn, f"the first window is off: {shown}"
         has_epochs = pair.is_own_loop and pair.habits.get("shape") != "counts steps"
