@@ -88,7 +88,8 @@ def maybe(store: Store, old: Value | None, new: Value | None, reason: str) -> Va
         if _is_formula_of_a_loop(root):
             return new  # unknown already, and the loop's formula is worth keeping
         is_object = isinstance(root, Choice | Holder) and getattr(root, "is_object", True)
-        if not (is_object or is_resolved(root)):
+        has_settings = is_resolved(root) or (root.is_config and is_resolved(old))
+        if not (is_object or has_settings):
             return Barrier(new)  # such as a tensor: following both would only blur its history
     return merge(Unknown(reason), None, new, old, store)
 
