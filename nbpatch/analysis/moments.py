@@ -59,6 +59,13 @@ class Unit:
         """The whole lines that a node stands on."""
         return "\n".join(self.lines[node.lineno - 1 : node.end_lineno])
 
+    def outermost(self, node: ast.AST) -> ast.stmt:
+        """The top-level statement that holds a node."""
+        while (parent := self.parents[node]) is not self.tree:
+            node = parent
+        assert isinstance(node, ast.stmt)
+        return node
+
     def block(self, statement: ast.stmt) -> list[ast.stmt]:
         """The statements of the block that holds this one."""
         parent = self.parents[statement]

@@ -136,14 +136,14 @@ def pass_down(
 
 
 def _annotation(editor: Editor, function: Function, kind: str) -> str:
-    """In quotes, since Python 3.9 cannot evaluate it."""
+    """With no `| None`, which Python 3.9 cannot evaluate."""
     declared = function.node.args.args
     if not kind or 2 * sum(bool(each.annotation) for each in declared) <= len(declared):
         return ""
     writer = editor.writer(function.moment)
     package, _, name = kind.rpartition(".")
     module = writer.module(package)
-    return "" if writer.imports else f'"{module}.{name} | None"'
+    return "" if writer.imports else f"{module}.{name}"
 
 
 def _pass(editor: Editor, frame: Frame, parameter: str, name: str) -> None:

@@ -30,6 +30,7 @@ from nbpatch.training.schedule.schedule import Part, Schedule
 
 SAVED_SETTINGS = {LR, WEIGHT_DECAY, BETAS, *CURVE_SETTINGS}
 CALLBACK = "ResumeWithNewSettings"  # what a framework's trainer gets
+ADDS_CALLBACK = f"the trainer gets {CALLBACK}, so that a resumed run has the new settings."
 _LATE_START = (
     "the loop may start part of the way through, and the new schedule would then start from its "
     "beginning. Save and load the optimizer's and the scheduler's state."

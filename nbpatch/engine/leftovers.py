@@ -18,6 +18,7 @@ from nbpatch.notebook.document import Document
 
 # Importing a module of the project's own may do more than bind a name, so that stays.
 LIBRARIES = ("torch.", "transformers.", "timm.")
+OWN_READ = re.compile(r"\bself(?:\.\w+)+\b(?![.(]| *=[^=])")
 FROM_IMPORT = re.compile(r"\bfrom \S+ import (\([^)]*|.*)")
 
 
@@ -50,6 +51,7 @@ def _used_less(changes: Iterable[CellChange]) -> list[str]:
 def leftovers(patched: Document, changes: Sequence[CellChange]) -> Iterator[Note]:
     """Names that the patch leaves defined, with nothing reading them."""
     names, dead = _used_less(changes), set[Place]()
+    yield from _unread_attributes(patched, changes)
     for name in names:
         word = re.compile(rf"\b{name}\b")
         lines = [
@@ -62,7 +64,7 @@ def leftovers(patched: Document, changes: Sequence[CellChange]) -> Iterator[Note
             for _ in word.findall(code)
         ]
         if len(lines) == 1 and re.match(
-            rf"\s*((def|class) {name}\b|[\"']?{name}[\"']?\s*[:=][^=])",
+            rf"\s*((def|class|import) {name}\b|[\"']?{name}[\"']?\s*[:=][^=])",
             lines[0][1],
         ):
             yield Note(f"{name} is no longer used, and can be removed.", lines[0][0])
@@ -70,6 +72,20 @@ def leftovers(patched: Document, changes: Sequence[CellChange]) -> Iterator[Note
             for place, code in _lines_of_statement(patched, lines[0][0]):
                 dead.add(place)
                 names += WORD.findall(code)
+
+
+def _unread_attributes(patched: Document, changes: Sequence[CellChange]) -> Iterator[Note]:
+    """Such as `self.hparams.max_epochs`, whose last word lives on as a parameter."""
+    for change in (each for each in changes if not each.module):
+        for read in sorted({*OWN_READ.findall(change.before)} - {*OWN_READ.findall(change.after)}):
+            name = read.rpartition(".")[2]
+            lines = enumerate(change.after.split("\n"), 1)
+            declared = (at for at, line in lines if re.search(rf"def .*\b{name}\b", line))
+            is_read = any(read in OWN_READ.findall(cell.source) for cell in patched.cells)
+            if not is_read and (line := next(declared, None)):
+                yield Note(
+                    f"{read} is no longer read, so {name} has no effect.", Place(change.cell, line)
+                )
 
 
 def _lines_of_statement(document: Document, start: Place) -> Iterator[tuple[Place, str]]:

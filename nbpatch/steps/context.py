@@ -71,8 +71,10 @@ class Context:
             for value in other.traced_values()
         }
         rates = run.setting("lr").values if len(chosen) == 1 else ()
-        places = {each.moment.at_depth(0).statement for each in chosen}
-        return Editor(run.program, foreign, rates[0] if rates else None, len(places) > 1)
+        starts = {each.moment.statement for each in chosen}
+        made = {optimizer.root.node for each in chosen for optimizer in each.optimizers[:1]}
+        repeats = min(len(starts), len(made)) > 1
+        return Editor(run.program, foreign, rates[0] if rates else None, repeats)
 
     def role_expressions(self, name: str) -> list[str]:
         """The code by which $model, $optimizer and so on are known in the chosen runs."""

@@ -286,7 +286,7 @@ def test_a_new_parameter_is_annotated_where_the_others_are():
 {ADAM}for epoch in range(3):
     one_epoch(optimizer)"""
     result = patched("cosine-decay", code)
-    assert 'scheduler: "optim.lr_scheduler.LambdaLR | None" = None' in result[1]
+    assert "scheduler: optim.lr_scheduler.LambdaLR = None" in result[1]
     assert_schedule(train(result).run.rates, 1e-3, 0)
 
 
@@ -296,3 +296,37 @@ def test_only_a_real_clash_changes_a_new_name():
     read_late = "def report():\n    return total_steps\n"
     result = patched("cosine-decay", f"{read_late}{ADAM}EACH_BATCH\ntotal_steps = 7")
     assert "\nschedule_steps = " in result[1]
+
+
+MODULES = """LIGHTNING_MODULE
+class First(Base):
+    def __init__(self, period=2):
+        super().__init__()
+        self.period = period
+    def configure_optimizers(self):
+        optimizer = optim.Adam(self.parameters(), lr=1e-3)
+        return [optimizer], [optim.lr_scheduler.StepLR(optimizer, self.period)]
+L.Trainer(max_epochs=2, **quiet).fit(First(), loader)
+# %%
+class Second(Base):
+    def configure_optimizers(self):
+        return optim.Adam(self.parameters(), lr=1e-3)
+L.Trainer(max_epochs=3, **quiet).fit(Second(), loader)"""
+
+
+def test_two_modules_share_one_function_and_a_dead_option_is_reported():
+    outcome, result = apply("fix-stuck-loss", MODULES, run="all")
+    assert "\n".join(result).count("def lr_factor") == 1
+    for run, epochs in zip(train(result).runs, (2, 3), strict=True):
+        assert_schedule(run.rates, 1e-3, epochs)
+    assert "self.period is no longer read" in "\n".join(outcome.warnings)
+
+
+def test_runs_that_share_their_loop_need_no_helper():
+    code = """
+    def fit(optimizer):
+        EACH_BATCH
+    fit(optim.Adam(model.parameters(), lr=1e-3))
+    fit(optim.Adam(model.parameters(), lr=1e-3))
+    """
+    assert "return lr_factor" not in patched("cosine-decay", code, run="all")[1]

@@ -6,7 +6,7 @@ import ast
 import math
 import textwrap
 from collections.abc import Hashable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from nbpatch.analysis.moments import Moment
 from nbpatch.analysis.numeric import inputs, same, walk
@@ -210,20 +210,21 @@ class ScheduleCode:
         parts = walk(filter(None, [goal.warmup, goal.floor]), [total])
         if any(part.moment for part in parts if part is not total):
             return None  # it has inputs of this run's own
-        inner = ScheduleCode(self.editor, self.schedule, self.moment, True, is_local=True)
+        outside = replace(self.moment, scope=self.moment.scope.module)
+        inner = ScheduleCode(self.editor, self.schedule, outside, True, is_local=True)
         inner.writer.new_names[total] = "total_steps"
         factor = f"def lr_factor(step):\n{textwrap.indent(inner.body(goal), '    ')}"
         lines = "\n\n".join(filter(None, ["\n".join(inner.preamble), factor, "return lr_factor"]))
         name = self._function_with_body(lines)
         if not name:
-            if self.moment.path:
-                return None
+            top = self.moment.unit.span(self.moment.unit.outermost(self.moment.statement))
             warms = goal.warmup and goal.warmup.number != 0
             label = f"warmup_{goal.shape}" if warms else f"{goal.shape}_decay"
             name = self.editor.fresh_name(label)
-            self.editor.require_imports(inner.writer)
+            for statement in sorted(inner.writer.imports):
+                self.editor.add_import(self.moment, statement, top)
             code = f"\n\ndef {name}(total_steps):\n{textwrap.indent(lines, '    ')}\n\n\n"
-            self.editor.add(self.moment, Insert(self.moment.span, "before", code, first=True))
+            self.editor.add(self.moment, Insert(top, "before", code, first=True))
         has_bound = any(map(self._loop_with_literal, walk([total])))
         return f"{name}({self.name(total, 'total_steps') if has_bound else self.code(total)})"
 

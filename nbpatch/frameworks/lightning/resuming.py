@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from nbpatch.change.callbacks import define_callback, library_callbacks, own_callback
 from nbpatch.change.editor import Editor
-from nbpatch.change.resuming import CALLBACK, warn_of_old_settings
+from nbpatch.change.resuming import ADDS_CALLBACK, CALLBACK, warn_of_old_settings
 from nbpatch.frameworks.lightning.read import FitRun
 from nbpatch.model.errors import Refusal
 from nbpatch.training.known.versions import CALLBACK_SEES_CHECKPOINT
@@ -43,6 +43,7 @@ def keep_new_settings(run: FitRun, replaces: bool, module: str, editor: Editor) 
         warn_of_old_settings(run, why, editor)
     elif not own_callback(run.trainer, CALLBACK):
         define_callback(editor, run.trainer, CALLBACK, f"{module}.Callback", BODY)
+        editor.warn(run.resumes(), ADDS_CALLBACK)
 
 
 def _obstacle(run: FitRun, replaces: bool) -> str:

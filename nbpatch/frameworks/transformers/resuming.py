@@ -10,7 +10,7 @@ from collections.abc import Set
 
 from nbpatch.change.callbacks import define_callback, has_body, own_callback
 from nbpatch.change.editor import Editor
-from nbpatch.change.resuming import CALLBACK, warn_of_old_settings
+from nbpatch.change.resuming import ADDS_CALLBACK, CALLBACK, warn_of_old_settings
 from nbpatch.frameworks.transformers.read import BUILDERS, TrainerRun
 from nbpatch.model.settings import BETAS, WEIGHT_DECAY
 
@@ -61,6 +61,7 @@ def keep_new_settings(run: TrainerRun, changed: Set[str], replaces: bool, editor
         warn_of_old_settings(run, why, editor)
     elif changed and not present:
         define_callback(editor, run.trainer, CALLBACK, BASE, wanted)
+        editor.warn(run.resumes(), ADDS_CALLBACK)
     elif present and present.moment and has_body(present, BODIES):
         is_enough = has_body(present, [wanted, ALL_SETTINGS] if wanted is RATE else [wanted])
         if not is_enough:
