@@ -41,9 +41,7 @@ def define_callback(editor: Editor, trainer: Call, name: str, base: str, body: s
     defined = moment.scope.lookup(name, moment.time)
     if not (defined and isinstance(defined.root, Class) and has_body(defined.root, [body])):
         name, (module, _, parent) = editor.fresh_name(name), base.rpartition(".")
-        line = moment.statement.lineno
-        top = next(each for each in moment.unit.tree.body if (each.end_lineno or 0) >= line)
-        span = moment.unit.span(top)
+        span = moment.unit.span(moment.unit.outermost(moment.statement))
         editor.add_import(moment, f"from {module} import {parent}", span)
         editor.add(moment, Insert(span, "before", f"\n\nclass {name}({parent}):{body}\n\n"))
     add_callback(editor, trainer, f"{name}()")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from nbpatch.analysis.codegen import CodeWriter
@@ -125,10 +125,10 @@ class Editor:
         for edit in ensure_import(holder, statement, replace(before or moment.span, module="")):
             self.add(moment, edit)
 
-    def fresh_name(self, *preferred: str, only_at: Moment | None = None) -> str:
+    def fresh_name(self, *preferred: str, only_at: Sequence[Moment] = ()) -> str:
         """The first of these names, or of their numbered forms, that the file does not use.
 
-        A name that is needed in the scope of `only_at` alone may be another function's too.
+        A name that is needed in the scopes of `only_at` alone may be another function's too.
         """
         numbered = (f"{preferred[0]}_{number}" for number in range(2, 10_000))
         for name in (*preferred, *numbered):
@@ -137,14 +137,11 @@ class Editor:
                 return name
         raise Refusal(f"found no free name for {preferred[0]}")
 
-    def _is_variable(self, name: str, at: Moment | None) -> bool:
+    def _is_variable(self, name: str, only_at: Sequence[Moment]) -> bool:
         trees = [unit.tree for unit in self.program.trace.units if name in unit.source]
-        if not (at and trees):
+        if not (only_at and trees):
             return is_taken(name, trees)
-        outermost: ast.AST = at.statement
-        while not isinstance(parent := at.unit.parents[outermost], ast.Module | ast.ClassDef):
-            outermost = parent
-        return is_global(name, trees) or is_taken(name, [outermost])
+        return is_global(name, trees) or is_taken(name, map(_outermost_function, only_at))
 
     def constant(self, number: NewLiteral, used_at: Moment) -> str | None:
         """Define a number beside the other settings, if they stand where `used_at` sees them."""
@@ -280,6 +277,14 @@ class Editor:
                 f"{slider[2]}. Moving the slider would lose it.",
             )
         return True
+
+
+def _outermost_function(at: Moment) -> ast.AST:
+    """The function or method that holds a moment, or else its top-level statement."""
+    node: ast.AST = at.statement
+    while not isinstance(parent := at.unit.parents[node], ast.Module | ast.ClassDef):
+        node = parent
+    return node
 
 
 def _is_commented(statement: ast.Assign, value: ast.AST | None, moment: Moment) -> bool:

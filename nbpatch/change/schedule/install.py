@@ -158,7 +158,9 @@ class LoopHost:
         slot = "" if old else self._waiting_parameter()
         names = self._names_after(optimizer)
         spent = names[0] if editor.repeats and self._holds_spent_scheduler(names[0]) else ""
-        target = name or slot or spent or editor.fresh_name(*names)
+        sites = [each.moment for each in self.use.sites]
+        on_the_way = [*sites, *(frame.moment for site in sites for frame in site.path)]
+        target = name or slot or spent or editor.fresh_name(*names, only_at=on_the_way)
         editor.before(start, f"\n{source.lambda_scheduler(goal, target, optimizer, function)}\n\n")
         if slot:
             for update, moment in after_update(self.use):

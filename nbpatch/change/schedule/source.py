@@ -90,7 +90,7 @@ class ScheduleCode:
         return name
 
     def _fresh(self, *names: str) -> str:
-        return self.editor.fresh_name(*names, only_at=self.moment)
+        return self.editor.fresh_name(*names, only_at=[self.moment])
 
     def _loop_with_literal(self, value: Value) -> Moment | None:
         """The `for _ in range(10)` still to come, if `value` is its 10."""
@@ -220,7 +220,8 @@ class ScheduleCode:
             top = self.moment.unit.span(self.moment.unit.outermost(self.moment.statement))
             warms = goal.warmup and goal.warmup.number != 0
             label = f"warmup_{goal.shape}" if warms else f"{goal.shape}_decay"
-            name = self.editor.fresh_name(label)
+            if (name := self.editor.fresh_name(label)) != label:
+                return None
             for statement in sorted(inner.writer.imports):
                 self.editor.add_import(self.moment, statement, top)
             code = f"\n\ndef {name}(total_steps):\n{textwrap.indent(lines, '    ')}\n\n\n"
