@@ -105,6 +105,27 @@ def replaced_since(machine: Machine, mark: int, start: int) -> Changes:
     return {(store, key): old for store, key, old in entries if store.born <= start}
 
 
+def repeat_on_successors(machine: Machine, mark: int, start: int) -> None:
+    """After `a["lr"] = 0.1; a = b` in a loop, the next turn writes to what was `b`."""
+
+    def older(value: Value | None) -> list[Value]:
+        held = value.alternatives if value else ()
+        return [each for each in held if isinstance(each, Holder) and each.store.born <= start]
+
+    swaps = [
+        (before, after)
+        for (store, key), old in replaced_since(machine, mark, start).items()
+        if (before := older(old))
+        and (after := [each for each in older(store.current.get(key)) if each not in before])
+    ]
+    written = dict.fromkeys(entry[:2] for entry in machine.journal[mark:]) if swaps else {}
+    for before, after in swaps * len(swaps):  # one may hand on to another
+        stores = {each.store for each in aliases.reach(machine, before) if isinstance(each, Holder)}
+        for key in dict.fromkeys(key for store, key in written if store in stores):
+            reached = invalidate(machine, after, "a later turn of a loop may write to it", key)
+            written |= {(each.store, key): None for each in reached if isinstance(each, Holder)}
+
+
 def may_stop_anywhere(
     machine: Machine, entries: list[tuple[Store, Hashable, Value | None]]
 ) -> None:

@@ -107,6 +107,7 @@ def _run_once(
             turn(frame)
             statements.run_block(machine, node.body)
             effects.join_jumps(machine, first, mark, ("continue",))
+            effects.repeat_on_successors(machine, mark, frame.moment.time)
     return _finish(machine, node, first, mark)
 
 

@@ -81,6 +81,9 @@ FOLLOWED = [
     "rate = 1 if 'large' in 'bert-base' else 2",
 ]
 UNKNOWN = [
+    CFG + "a = {'x': 3}\nfor _ in range(30):\n a['x'] = 2\n a = c\nrate = c['x']",
+    CFG + "a, b = {}, {}\nfor _ in range(30):\n a['x'] = 2\n a, b = b, c\nrate = c['x']",
+    CFG + "s = [{}]\nfor _ in range(30):\n rate = c['x']\n s[0]['x'] = 2\n s[0] = c",
     "a, (b, *rest) = 1, (2, 3, 4)\nrate = rest[-1]",
     "from collections import namedtuple\nrate = namedtuple('C', 'a b')(1, 2).b",
     "rate = 1\nfor _ in range(10): rate *= 2",
