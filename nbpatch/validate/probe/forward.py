@@ -61,9 +61,9 @@ class Forward:
                 "points": [(step, rates[0]) for step in sorted({1, horizon or 1, steps})],
                 "reason": "",
             }
-        deadline = time.monotonic() + seconds
+        deadline = time.thread_time() + seconds  # so that a busy machine gets as far
         try:
-            while len(rates) < steps and time.monotonic() < deadline:
+            while len(rates) < steps and time.thread_time() < deadline:
                 rates.append(next(played))
             if len(rates) < min(steps, horizon + 2):
                 gap = f"only {len(rates):,} steps could be fast-forwarded in {seconds:g} s"

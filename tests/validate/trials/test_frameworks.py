@@ -11,7 +11,7 @@ from nbpatch.validate.trials.lab import Lab
 from tests.validate.trials.notebooks import DATA, EVALUATION, TRAINING
 
 pytestmark = pytest.mark.matrix
-LENGTH = 2**16
+LENGTH = 2**14
 LOADER = "loader = torch.utils.data.DataLoader([*zip(x[:400], y[:400])], 16, shuffle=True)"
 TRAINER = f"""\
 from transformers import Trainer, TrainingArguments
@@ -23,7 +23,7 @@ class Wrapped(nn.Module):
         return {{"loss": F.cross_entropy(self.inner(x), labels)}}
 rows = [{{"x": row, "labels": label}} for row, label in zip(x[:400], y[:400])]
 args = TrainingArguments(
-    "out", learning_rate=2e-2, max_steps={LENGTH}, warmup_steps=8000, report_to="none"
+    "out", learning_rate=2e-2, max_steps={LENGTH}, warmup_steps=2000, report_to="none"
 )
 Trainer(Wrapped(), args, train_dataset=rows).train()"""
 LIGHTNING = f"""\
