@@ -151,5 +151,7 @@ def test_what_only_fed_an_unused_name_is_reported_too():
 
 
 def test_a_trainer_that_would_never_save_in_time_is_named():
-    outcome, _ = applied("checkpoint-resume", SWITCHED + ARGUMENTS.format("max_steps=90"))
+    code = SWITCHED + ARGUMENTS.format("max_steps=90, save_steps=200")
+    outcome, result = applied("checkpoint-resume", code)
     assert "Lower save_steps" in outcome.warnings[0]
+    assert result.count('"o/example"') == 2

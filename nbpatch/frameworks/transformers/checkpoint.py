@@ -26,26 +26,34 @@ NEEDS_FOLDER = re.compile(
 def add_checkpoints(run: TrainerRun, names: CheckpointNames, every: int, editor: Editor) -> str:
     """Gives the folder, for the report."""
     assert run.call.receiver
-    trainer = run.call.receiver.text
-    if not run.arguments.made or not re.fullmatch(r"[\w.]+", trainer):
-        why = "the trainer has no name, or its arguments cannot be traced"
-        advice = 'Write trainer = Trainer(args=TrainingArguments("output")), and try again.'
-        raise Refusal("cannot tell where the trainer saves", run.place, why, advice)
+    trainer, made = run.call.receiver.text, run.arguments.made
+    is_named = re.fullmatch(r"[\w.]+", trainer)
+    if not made or not (is_named or made.moment.statement is run.moment.statement):
+        raise _unknown_folder(run)
     for call in run.program.calls("train"):
         is_again = call.time > run.call.time and as_call(call.receiver) is run.trainer
         if is_again and call.moment.live:
             raise shared(call.place, "the same trainer trains again", "Make one for each run.")
-    folder = f"{trainer}.args.output_dir"
+    folder = f"{trainer}.args.output_dir" if is_named else ""
     kept = _kept_folder(run, names, editor)
+    if kept and not folder:
+        raise _unknown_folder(run)
     described = kept or _new_folder(run, names, folder, editor)
     _save_in_time(run, every, not kept, editor)
-    last, given = f"get_last_checkpoint({folder})", run.call.argument("resume_from_checkpoint", 0)
+    last = f"get_last_checkpoint({folder or described})"
+    given = run.call.argument("resume_from_checkpoint", 0)
     editor.add_import(run.moment, "from transformers.trainer_utils import get_last_checkpoint")
     if given:
         editor.replace(given, f"{given.text} or {last}" if given.source else last)
     else:
         editor.add_argument(run.call, "resume_from_checkpoint", last)
     return described
+
+
+def _unknown_folder(run: TrainerRun) -> Refusal:
+    why = "the trainer has no name, or its arguments cannot be traced"
+    advice = 'Write trainer = Trainer(args=TrainingArguments("output")), and try again.'
+    return Refusal("cannot tell where the trainer saves", run.place, why, advice)
 
 
 def _save_in_time(run: TrainerRun, every: int, is_own: bool, editor: Editor) -> None:
@@ -105,6 +113,8 @@ def _new_folder(run: TrainerRun, names: CheckpointNames, folder: str, editor: Ed
     sharing = any(each.arguments.made is made for each in _others(run, names))
     is_in_call = isinstance(old, Default) or (old.moment is made.moment and _is_in(old, made.node))
     is_keyword = is_in_call and names.can_be_written_at(made.moment) and not sharing
+    if not (folder or is_keyword):
+        raise _unknown_folder(run)
     at = made.moment if is_keyword else run.moment
     if names.given or old.known is None:
         code = names.code(at, names.given or f"{DEFAULT_FOLDER}/{names.notebook}")
@@ -118,7 +128,9 @@ def _new_folder(run: TrainerRun, names: CheckpointNames, folder: str, editor: Ed
         editor.replace(old, code)
     if not is_keyword or may_be_several(run.program):  # only the first process makes it
         writer = editor.writer(run.moment)
-        editor.before(run.moment, f"{writer.module('os')}.makedirs({folder}, exist_ok=True)")
+        editor.before(
+            run.moment, f"{writer.module('os')}.makedirs({folder or code}, exist_ok=True)"
+        )
         editor.require_imports(writer)
     return code
 
