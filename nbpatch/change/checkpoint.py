@@ -23,6 +23,7 @@ from nbpatch.training.loop.optimizer_use import OptimizerUse
 from nbpatch.training.loop.staged import compounded_attributes, staged_changes
 from nbpatch.training.loop.structure import index_of, loops_of
 from nbpatch.training.preconditions import need_sized_weights
+from nbpatch.training.processes import may_be_several
 from nbpatch.training.run import Run
 
 RESUME_ADVICE = "Delete it to start afresh."
@@ -74,7 +75,11 @@ class Checkpointer:
         self._keep_objects(parts)
         models = [name for key, (name, _) in parts.items() if key.startswith("model")]
         self._keep_flags(models)
-        has_gradients = not helper and (self._keep_strays(models) or self._keep_gradients(models))
+        has_gradients = self._keep_strays(models) or self._keep_gradients(models)
+        if has_gradients and helper and may_be_several(program):
+            why = "each process has gradients of its own pending at the time of a save"
+            advice = "Step the optimizer at the end of each epoch, and try again."
+            raise Refusal("cannot save the run's state", self.run.place, why, advice)
         unset, has_values = self._keep_variables([value for _, value in parts.values()])
         has_values |= has_gradients
         is_shared = bool(program.calls("init_process_group", "DistributedDataParallel"))

@@ -138,6 +138,16 @@ def test_the_gradients_of_an_unfinished_window_are_kept(loop):
     assert torch.equal(weights(resumed["model"]), weights(execute(plain, BREAK_AT=0)["model"]))
 
 
+def test_accelerate_keeps_pending_gradients_on_one_process_only():
+    made = "from accelerate import Accelerator\naccelerator = Accelerator(cpu=True)\n"
+    made += "model, optimizer = accelerator.prepare(model, optimizer)\n"
+    plain = program(WINDOWS, BREAK, made)
+    resumed = cut_and_resumed(patched("checkpoint-resume", plain))
+    assert torch.equal(weights(resumed["model"]), weights(execute(plain, BREAK_AT=0)["model"]))
+    several = program(WINDOWS, BREAK, made + "print(accelerator.num_processes)\n")
+    refused("checkpoint-resume", several, "gradients of its own")
+
+
 def test_gradients_that_only_the_clip_sees_are_kept():
     clip = "nn.utils.clip_grad_norm_(model.parameters(), 0.1)\n        optimizer.step()"
     head = "optimizer = torch.optim.SGD(model[3].parameters(), lr=1.0)\n"
