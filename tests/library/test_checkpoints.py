@@ -141,10 +141,11 @@ def test_the_gradients_of_an_unfinished_window_are_kept(loop):
 def test_accelerate_keeps_pending_gradients_on_one_process_only():
     made = "from accelerate import Accelerator\naccelerator = Accelerator(cpu=True)\n"
     made += "model, optimizer = accelerator.prepare(model, optimizer)\n"
-    plain = program(WINDOWS, BREAK, made)
+    loop = WINDOWS.replace("F.cross", "accelerator.backward(F.cross").replace(".backward()", ")")
+    plain = program(loop, BREAK + made)
     resumed = cut_and_resumed(patched("checkpoint-resume", plain))
     assert torch.equal(weights(resumed["model"]), weights(execute(plain, BREAK_AT=0)["model"]))
-    several = program(WINDOWS, BREAK, made + "print(accelerator.num_processes)\n")
+    several = program(loop, BREAK + made + "print(accelerator.num_processes)\n")
     refused("checkpoint-resume", several, "gradients of its own")
 
 
