@@ -4,6 +4,7 @@ After a change that rightly alters a verdict, write the file anew with the same 
 `python -m tests.generated --record tests/generated/verdicts/NAME.txt`.
 """
 
+import json
 import subprocess
 import sys
 from pathlib import Path
@@ -21,3 +22,15 @@ def test_each_recipe_on_each_notebook(name, tmp_path):
     done = subprocess.run(command, cwd=HERE.parents[1], capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     assert record.read_text() == (HERE / "verdicts" / f"{name}.txt").read_text()
+
+
+def test_a_debug_flag_is_not_switched_to_fit_a_schedule():
+    habits = {
+        "config": "debug switch",
+        "schedule": "own function",
+        "accumulation": "named, last batch too",
+    }
+    options = ["--recipe", "cosine-decay", "--show", json.dumps(habits)]
+    command = [sys.executable, "-m", "tests.generated", *options]
+    done = subprocess.run(command, cwd=HERE.parents[1], capture_output=True, text=True)
+    assert "result='right'" in done.stdout, done.stdout + done.stderr

@@ -112,10 +112,15 @@ def _ways(
         )
     )
     clamps = [None, *filter(None, map(_progress, curve.cosines))] if target.holds else [None]
+    # A flag that also sets the run's length or its rate is no switch of the schedule's.
+    fixed = [*schedule.base_rates, *([goal.length.steps] if goal.length else [])]
+    taken = {each.root for each in walk(fixed)}
     switches = [
         knob
         for knob in curve.knobs
-        if isinstance(knob.value.root, Const) and isinstance(knob.value.known, bool)
+        if isinstance(knob.value.root, Const)
+        and isinstance(knob.value.known, bool)
+        and knob.value.root not in taken
     ]
     for switch in (None, *switches):
         if not switch and {part.shape, goal.shape} == {"cosine", "linear"}:
