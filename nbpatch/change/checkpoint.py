@@ -65,7 +65,8 @@ class Checkpointer:
         path, state = editor.fresh_name("checkpoint_path"), editor.fresh_name("state", "run_state")
         parts, accelerator = self.roles.stateful(), self.run.own_loop().accelerator
         helper = self.roles.name(accelerator, "accelerator") if accelerator else ""
-        preamble = self._keep_groups(parts)
+        models = [name for key, (name, _) in parts.items() if key.startswith("model")]
+        preamble = self._keep_groups(parts, models)
         turns = index if self.inner else f"{index} // {self.every}"
         # Two folders take turns, so that the one that the file names is always whole.
         folder = f'f"{{{path}}}.{{{turns} % 2}}"'
@@ -73,7 +74,6 @@ class Checkpointer:
             need_sized_weights(self.run, "accelerate cannot load the model", self.run.moment.time)
             self._keep("accelerator", folder, f"{helper}.load_state({{}})")
         self._keep_objects(parts)
-        models = [name for key, (name, _) in parts.items() if key.startswith("model")]
         self._keep_flags(models)
         has_gradients = self._keep_strays(models) or self._keep_gradients(models)
         if has_gradients and helper and may_be_several(program):
@@ -240,10 +240,9 @@ class Checkpointer:
             code = f"[{weight}.{attribute} for {weight} in {model}.parameters()]"
             self._keep(key, code, _block(header, [f"{weight}.{attribute} = {item}"]))
 
-    def _keep_groups(self, parts: dict[str, tuple[str, Value]]) -> list[str]:
+    def _keep_groups(self, parts: dict[str, tuple[str, Value]], models: list[str]) -> list[str]:
         """The groups that finished turns added. Gives lines for the save."""
         program = self.run.program
-        models = [name for key, (name, _) in parts.items() if key.startswith("model")]
         added = [call for call in program.calls("add_param_group") if self.loop in call.moment.path]
         if not added:
             return []

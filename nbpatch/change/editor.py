@@ -113,9 +113,9 @@ class Editor:
     def writer(self, moment: Moment, literals: bool = False) -> CodeWriter:
         return CodeWriter(moment, literals, set(), self._new_names)
 
-    def require_imports(self, writer: CodeWriter) -> None:
+    def require_imports(self, writer: CodeWriter, before: Span | None = None) -> None:
         for statement in sorted(writer.imports):
-            self.add_import(writer.moment, statement)
+            self.add_import(writer.moment, statement, before)
 
     def add_import(self, moment: Moment, statement: str, before: Span | None = None) -> None:
         """In the file that holds `moment`."""

@@ -79,14 +79,14 @@ class Resumer:
     def __post_init__(self) -> None:
         self.training, self.program = self.run.own_loop(), self.run.program
         self.loads = loads_of(self.program, self.use.optimizer.root)
+        self.is_mended = any(map(_keeps_groups, self.loads))
         self.loops = self.use.loops(self.use.main.moment)
 
     def keep(self, changed: Set[str], replaces: bool) -> None:
         if changed and (why := self._keep_settings(changed, replaces)):
             warn_of_old_settings(self.run, why, self.editor)
             return
-        is_mended = any(map(keeps_groups, loads_of(self.program, self.use.optimizer.root)))
-        if is_mended and not self.editor.edits and not self._catch_up(self._ticks_done):
+        if self.is_mended and not self.editor.edits and not self._catch_up(self._ticks_done):
             self.editor.warn(self.run.resumes(), _NO_POSITION)
 
     def start_late(self, replaces: bool) -> None:
@@ -247,7 +247,7 @@ class Resumer:
         return f" {'*' if self.loops[1:] else '//'} ".join(map(_operand, (done, code)))
 
     def _load_moments_only(self, load: Call) -> None:
-        if not keeps_groups(load) and load.receiver and (saved := _argument(load)):
+        if not _keeps_groups(load) and load.receiver and (saved := _argument(load)):
             groups = f'{load.receiver.text}.state_dict()["param_groups"]'
             code = f'{{**{_operand(_source(load, saved))}, "param_groups": {groups}}}'
             self.editor.add(load.moment, Replace(load.moment.unit.span(saved), code))
@@ -299,7 +299,7 @@ def _source(load: Call, node: ast.expr) -> str:
     return load.moment.unit.text(node) if node.lineno == node.end_lineno else ast.unparse(node)
 
 
-def keeps_groups(load: Call) -> bool:
+def _keeps_groups(load: Call) -> bool:
     saved = _argument(load)
     keys = saved.keys if isinstance(saved, ast.Dict) else []
     return any(isinstance(key, ast.Constant) and key.value == "param_groups" for key in keys)

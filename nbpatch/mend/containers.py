@@ -206,15 +206,13 @@ def _insert(patch: Patch, side: Side, container: Call, slot: Fragment, code: str
 
 def _renumber(patch: Patch, container: Call, positions: list[int]) -> None:
     size = len(patch.flow.members(container) or ())
-    for load in (
-        patch.flow.code.program.calls("load_state_dict")[:1] if min(positions) < size else ()
-    ):
-        if at := Fragment.of(load):
-            patch.warn(
-                at,
-                "the new layer renumbers those after it, so weights that were saved before "
-                "this patch will not load.",
-            )
+    loads = patch.flow.code.program.calls("load_state_dict")
+    if loads and min(positions) < size and (at := Fragment.of(loads[0])):
+        patch.warn(
+            at,
+            "the new layer renumbers those after it, so weights that were saved before "
+            "this patch will not load.",
+        )
     for index in indices(patch, container):
         number = index.literal
         if not isinstance(number, int):

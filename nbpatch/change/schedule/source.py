@@ -222,8 +222,7 @@ class ScheduleCode:
             label = f"warmup_{goal.shape}" if warms else f"{goal.shape}_decay"
             if (name := self.editor.fresh_name(label)) != label:
                 return None
-            for statement in sorted(inner.writer.imports):
-                self.editor.add_import(self.moment, statement, top)
+            self.editor.require_imports(inner.writer, top)
             code = f"\n\ndef {name}(total_steps):\n{textwrap.indent(lines, '    ')}\n\n\n"
             self.editor.add(self.moment, Insert(top, "before", code, first=True))
         has_bound = any(map(self._loop_with_literal, walk([total])))

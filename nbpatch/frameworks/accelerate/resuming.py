@@ -8,7 +8,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from nbpatch.analysis.values import Call, Value
-from nbpatch.change.resuming import KEEPS_SETTINGS, Resumer, catch_up, keeps_groups
+from nbpatch.change.resuming import KEEPS_SETTINGS, Resumer, catch_up
 from nbpatch.frameworks.accelerate.read import AcceleratedRun
 from nbpatch.model.errors import Refusal
 from nbpatch.training.loop.resumption import loads_of
@@ -21,7 +21,6 @@ class StateResumer(Resumer):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self.is_mended = any(map(keeps_groups, self.loads))
         self.loads = self.run.state_loads()
 
     def _is_in_state(self, part: Part) -> bool:

@@ -24,6 +24,7 @@ from nbpatch.change.schedule.source import Inexpressible, ScheduleCode
 from nbpatch.change.schedule.stale import names_other_shape
 from nbpatch.frameworks.lightning.read import FitRun, returned_entries
 from nbpatch.model.errors import Refusal
+from nbpatch.model.place import Place
 from nbpatch.training.data import has_length
 from nbpatch.training.known.versions import ESTIMATED_STEPS
 from nbpatch.training.loop.counts import Length
@@ -47,17 +48,14 @@ class ModuleHost:
             processes = None if is_alone else Op("attr", (run.trainer, Const("world_size")))
             return estimate(request.tokens, run.loader, window, epochs, request.seq_len, processes)
         if scheduler := run.accumulation_scheduler:
-            why = "Lightning's count of steps leaves this out"
-            advice = "Give it with --set total_steps=N."
-            raise Refusal("cannot tell how long the run is", scheduler.place, why, advice)
+            raise _unknown_length(scheduler.place, "Lightning's count of steps leaves this out")
         if run.is_unbounded:
             why = "the trainer has no bound on epochs or steps"
             advice = "Give the trainer max_epochs, or give the length with --set total_steps=N."
-            raise Refusal("cannot tell how long the run is", run.trainer.place, why, advice)
+            raise _unknown_length(run.trainer.place, why, advice)
         data = run.facts.get("train_dataloader")
         if data and has_length(data) is False and run.argument("max_steps", -1).number == -1:
-            raise Refusal(
-                "cannot tell how long the run is",
+            raise _unknown_length(
                 run.place,
                 "the data is a stream, and the trainer has no max_steps",
                 "Give it with --set total_tokens=N (per epoch) or --set total_steps=N.",
@@ -173,6 +171,12 @@ class ModuleHost:
             editor.replace_statement(at, f"{code}\nreturn [{optimizer}], [{listed}]")
 
         first_that_works(editor, [attempt])
+
+
+def _unknown_length(
+    place: Place | None, why: str, advice: str = "Give it with --set total_steps=N."
+) -> Refusal:
+    return Refusal("cannot tell how long the run is", place, why, advice)
 
 
 def _old_configuration(at: Moment, run: FitRun, source: ScheduleCode) -> str:
