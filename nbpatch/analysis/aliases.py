@@ -34,7 +34,7 @@ def aliased(machine: Machine, values: Iterable[Value]) -> list[Value]:
     queue, seen = list(values), set()
     for value in queue:
         root = value.root
-        if root.constant is not UNKNOWN or root in seen:
+        if root.is_float or root.constant is not UNKNOWN or root in seen:
             continue
         if root.is_data and not (root.holds or root.is_config):
             continue

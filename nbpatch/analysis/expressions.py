@@ -17,6 +17,7 @@ from nbpatch.analysis import (
     members,
     stores,
 )
+from nbpatch.analysis.literals import Float
 from nbpatch.analysis.machine import Machine
 from nbpatch.analysis.operators import is_set, operate, truth
 from nbpatch.analysis.values import (
@@ -51,6 +52,8 @@ def _opaque(machine: Machine, node: ast.expr) -> Value:
 
 
 def _constant(machine: Machine, node: ast.Constant) -> Value:
+    if type(node.value) is float and node.value:
+        return Float(node, machine.moment, machine.literals)
     if node.value is ...:  # how the result of a magic is masked
         return machine.unknown("it is the output of a magic or a shell command", node)
     return Const(node.value, node, machine.moment)

@@ -47,6 +47,7 @@ def _run_stage(machine: Machine, stage: Callable[[Machine], None]) -> None:
         for each in stages:
             each(machine)
         if len(machine.unstable) == unstable:
+            machine.literals.note_traced()
             return
         machine.reset(Modules(machine.modules.files.document))
         stages = machine.stages
@@ -64,7 +65,7 @@ def _run_cells(machine: Machine) -> None:
             broken = Unreadable(cell.number, code.error_line or 1, code.error or "", cell.source)
             machine.trace.unreadable.append(broken)
             continue
-        unit = machine.unit = Unit(cell.number, cell.source, code.tree)
+        unit = machine.unit = Unit(cell.number, cell.source, code.tree, "", machine.literals.quoted)
         modules.add(machine, unit, tuple(code.magics))
         if code.written_file:
             modules.write_file(code.written_file, unit, code.appends)

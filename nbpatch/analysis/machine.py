@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal, TypeVar
 
 from nbpatch.analysis.library import Library
+from nbpatch.analysis.literals import Literals
 from nbpatch.analysis.memory import Scope, Store
 from nbpatch.analysis.moments import Frame, Moment, Unit
 from nbpatch.analysis.operators import operate, truth
@@ -81,6 +82,7 @@ class Machine:
         self.stages: list[Callable[[Machine], None]] = []  # what has been run, to run it again
         # What a region reads and is then overwritten, with why it is unknown, if not as a counter.
         self.unstable: dict[tuple[ast.AST | None, Hashable], str] = {}
+        self.literals = Literals()
         self.reset(modules)
 
     def reset(self, modules: Modules) -> None:
@@ -314,7 +316,7 @@ def is_resolved(value: Value) -> bool:
         return any(map(is_resolved, root.leaves))
     if isinstance(root, Instance):
         return not root.base
-    return root.constant is not UNKNOWN or isinstance(root, (Table, Function))
+    return root.is_float or root.constant is not UNKNOWN or isinstance(root, (Table, Function))
 
 
 def _equal(first: Value, second: Value) -> bool:

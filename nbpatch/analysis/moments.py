@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Literal
 
@@ -25,6 +25,7 @@ class Unit:
     source: str
     tree: ast.Module
     module: str = ""
+    quoted: set[ast.AST] = field(default_factory=set)  # the nodes whose `text` was asked for
 
     @property
     def is_file(self) -> bool:
@@ -39,6 +40,7 @@ class Unit:
 
     def text(self, node: Located) -> str:
         """The node's source as its author spelled it, on one line."""
+        self.quoted.add(node)
         if node.lineno != node.end_lineno:
             return ast.unparse(node).partition("\n")[0]
         return self.lines[node.lineno - 1].encode()[node.col_offset : node.end_col_offset].decode()

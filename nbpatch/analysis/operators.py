@@ -129,7 +129,7 @@ def exists(value: Value) -> bool:
 def is_scalar(root: Value) -> bool:
     """Whether this is a constant, or a formula of constants and unknown numbers."""
     is_formula = type(root) is Op and root.name in PURE
-    return is_formula or root.constant is not UNKNOWN or type(root) is Counter
+    return is_formula or root.is_float or root.constant is not UNKNOWN or type(root) is Counter
 
 
 def is_set(entry: Value | None) -> bool | None:

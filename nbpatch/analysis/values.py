@@ -33,6 +33,7 @@ class Value:
     is_own = False  # a container, class or object that the program itself has made
     is_config = False  # a library's object of settings, which whoever is given it can change
     is_lazy = False
+    is_float = False  # tells that it is a constant, without looking at it: see `literals`
     barrier = False  # an edit at an earlier hop might not reach this one
     failure = ""  # why the config file that it should have come from cannot be read
     holds: tuple[Value, ...] = ()  # of an unresolved value: what it may be, or give access to

@@ -10,6 +10,7 @@ from nbpatch.engine.follow import apply_across
 from nbpatch.engine.leftovers import leftovers, without_dead_imports
 from nbpatch.engine.places import cell_changes, move_place
 from nbpatch.engine.preconditions import check_builtins, check_requirements
+from nbpatch.engine.read_back import plan_without_tracing
 from nbpatch.engine.review import (
     check_readable,
     check_result,
@@ -81,6 +82,7 @@ class _Patch:
 
     def __post_init__(self) -> None:
         self.original = self.context
+        self.traced_alike = self.context  # differs from it only in floats that steer nothing
 
     def apply(self, steps: list[Step]) -> FileOutcome:
         done, unmatched = [], None
@@ -114,7 +116,9 @@ class _Patch:
             self.notes += (note.moved(self.as_read) for note in leftovers(patched, changes))
             told = {note.place for note in self.notes if "`#" in note.message}
             self.notes += (note for note in stale_comments(changes) if note.place not in told)
-        if changes and any(map(uses_runs, done)):
+        # Runs that were not chosen may share such a float.
+        is_alike = self.context is self.traced_alike and not isinstance(self.context.run, int)
+        if changes and any(map(uses_runs, done)) and not is_alike:
             check_runs(self.original, self.context)
             self.notes += left_out_of_checkpoints(self.original, self.context)
         outcomes = tuple(
@@ -141,10 +145,10 @@ class _Patch:
     def _carry_out(self, step: Step) -> list[StepOutcome]:
         """Ask a step for edits until it has no more."""
         plans: list[Plan] = []
-        start = self.context.document
+        start, last = self.context.document, None
         while True:
             try:
-                plans.append(plan := self._plan(step))
+                plans.append(plan := last or self._plan(step))
             except NoMatch:
                 if not plans:
                     raise
@@ -163,12 +167,13 @@ class _Patch:
             runs = len(self.context.all_runs) if uses_runs(step) else 0
             if len(plans) > MOST_ROUNDS + 2 * runs:
                 raise _unsettled(step)
-            self.context = Context(
-                apply_across(self.context.document, plan.edits), self.context.run
-            )
+            before, document = self.context, apply_across(self.context.document, plan.edits)
+            self.context = Context(document, before.run)
             # At once, since new code that calls a rebound built-in would be misread.
-            document = self.context.document
             check_builtins(document, tuple(cell_changes(self.original.document, document)))
+            last = plan_without_tracing(step, before, plan.edits, document)
+            if last and before is self.traced_alike:
+                self.traced_alike = self.context
 
     def _summarise(self, plans: list[Plan], start: Document) -> list[StepOutcome]:
         """Each outcome's old value is from the first plan; a setting's new one is from the last."""

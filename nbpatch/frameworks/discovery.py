@@ -47,10 +47,8 @@ def analyse(document: Document) -> tuple[Program, list[Run]]:
         if widen:
             widen(machine)
         program = Program(document, machine, library)
-        if runs := _runs(program):
+        if runs := find_runs(program):
             break
-    for number, run in enumerate(runs, 1):
-        run.number = number
     return program, runs
 
 
@@ -82,10 +80,12 @@ def why_no_run(document: Document, program: Program | None) -> Refusal | Nbpatch
     return NoMatch(headline)
 
 
-def _runs(program: Program) -> list[Run]:
+def find_runs(program: Program) -> list[Run]:
     runs = [run for each in frameworks() for run in each.find_runs(program)]
     runs += [run for each in frameworks() for run in each.find_leftover_runs(program, runs)]
     runs.sort(key=lambda run: run.moment.time)
+    for number, run in enumerate(runs, 1):
+        run.number = number
     # `assert False` is how people keep "Run all" from going on to their experiments.
     halts = [time for time in program.trace.halts if runs and time > runs[0].moment.time]
     return [run for run in runs if not halts or run.moment.time < halts[0]]

@@ -29,7 +29,7 @@ from nbpatch.training.known.functions import (
     WRAPPERS,
     only_reads,
 )
-from nbpatch.training.optimizer import Optimizer
+from nbpatch.training.optimizer import Optimizer, largest
 from nbpatch.training.schedule.scheduler import Scheduler, recognise_scheduler
 
 NO_GRADIENTS = {"no_grad", "inference_mode"}
@@ -53,6 +53,11 @@ class TorchLibrary(ConfigLibrary):
         self.prepared: dict[Value, int] = {}  # by accelerate, and when
         self.facts: dict[Call, dict[str, Value]] = {}
         self.sweeping = False  # a sweep overrides the config that the code passes
+
+    def findings(self) -> object:
+        """What has been learned of the optimizers, in a form that can be compared."""
+        groups = {key: (each, [*each.added_groups]) for key, each in self.optimizers.items()}
+        return groups, {**self.schedulers}, {**self.prepared}
 
     def optimizers_in(self, value: Value | None) -> list[Optimizer]:
         roots = dict.fromkeys((value.root, *value.alternatives)) if value else ()
@@ -161,8 +166,7 @@ class TorchLibrary(ConfigLibrary):
         if isinstance(key, str) and (optimizers := self.group_owners(owner)):
             own = [group.store.get(key) for group in optimizers[0].groups if group]
             is_rate = key in ("lr", "initial_lr")
-            options = optimizers[0].option("lr") if is_rate else filter(None, own)
-            return max(options, key=lambda option: option.number or 0, default=None)
+            return largest(optimizers[0].option("lr") if is_rate else [*filter(None, own)])
         for root in owner.alternatives if self.schedulers else ():
             if root in self.schedulers and machine.live:
                 self.schedulers[root].read_at[key] = machine.moment

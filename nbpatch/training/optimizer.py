@@ -152,6 +152,13 @@ class Optimizer:
         return [owner] if owner and isinstance(owner.root, Instance) and lists_own else []
 
 
+def largest(options: list[Value]) -> Value | None:
+    """With nothing to compare, no number is looked at, so the trace holds for any other."""
+    if len({option.root for option in options}) == 1:
+        return options[0]
+    return max(options, key=lambda option: option.number or 0, default=None)
+
+
 def _holds(whole: Value, part: Value) -> bool:
     held = whole.store.current.values() if isinstance(whole, Instance) else ()
     return any(each.root is part for each in held)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from operator import attrgetter
 
@@ -25,6 +25,13 @@ class Program:
     document: Document
     machine: Machine
     library: TorchLibrary
+
+    def __post_init__(self) -> None:
+        self._findings = self.library.findings()
+
+    def unread(self) -> Program | None:
+        """The same with nothing cached. None if probing its methods has added to its library."""
+        return replace(self) if self.library.findings() == self._findings else None
 
     @property
     def trace(self) -> Trace:

@@ -97,6 +97,9 @@ def compare(source, actual=None):
     for rate in actual if is_known else ():
         assert any(isclose(value, rate) for value in read), f"read {read}, but ran at {actual}"
     outcome, patched = patch_document(document, _set_rate(), "all")
+    with mock.patch("nbpatch.engine.patch.plan_without_tracing", return_value=None):
+        in_full = patch_document(document, _set_rate(), "all")
+    assert (outcome, patched) == in_full, "a second trace reads it back differently"
     if outcome.status != "refused":
         after = rates_of(patched.cells[0].source)
         assert after == [NEW_RATE] * len(actual), f"{outcome.status}, but runs at {after}"

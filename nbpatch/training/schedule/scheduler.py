@@ -18,7 +18,7 @@ from nbpatch.analysis.operators import choose, operate
 from nbpatch.analysis.values import Arguments, Call, Const, Instance, Ref, Table, Unknown, Value
 from nbpatch.training.known.schedulers import BY_TYPE, SCHEDULERS, UNLISTED, SchedulerKind
 from nbpatch.training.known.signature import argument, parameters
-from nbpatch.training.optimizer import Optimizer
+from nbpatch.training.optimizer import Optimizer, largest
 
 LIBRARY = Unit(0, "", ast.Module([], []), module="the scheduler's library")
 # An external class that takes an optimizer. `Lookahead` turns out to be a wrapper.
@@ -71,7 +71,7 @@ def recognise_scheduler(
     optimizers = optimizers or [each for child in children if child for each in child.optimizers]
     if not optimizers:
         return None
-    base = max(optimizers[0].option("lr"), key=lambda rate: rate.number or 0, default=Unknown(""))
+    base = largest(optimizers[0].option("lr")) or Unknown("")
     known_children = [child for child in children if child]
     scheduler = Scheduler(root, call, kind or UNLISTED, optimizers, base, known_children)
     if len(known_children) == len(children):
