@@ -1,14 +1,17 @@
-"""Where a new constant goes: beside the notebook's own settings, and laid out like them."""
+"""Where a new constant or helper goes: beside the notebook's own, and laid out like them."""
 
 from __future__ import annotations
 
 import ast
+from typing import Literal
 
 from nbpatch.analysis.moments import Moment
 from nbpatch.analysis.values import (
     NewLiteral,
     Value,
 )
+from nbpatch.model.place import SCRIPT_CELL
+from nbpatch.notebook.span import Span
 
 
 def assignment(name: str, number: NewLiteral) -> str:
@@ -43,3 +46,18 @@ def aligned_width(anchor: Moment) -> int:
         line[:column].endswith("  ") and line[column:].startswith("=") for line in nearby
     )
     return column - 1 - anchor.statement.col_offset if is_aligned else 0
+
+
+def helper_home(use: Moment, set_up: Moment | None) -> tuple[Span, Literal["before", "after"]]:
+    """Not in the middle of a cell that trains: in the cell that sets that up, or else on top."""
+    unit, holder = use.unit, use.unit.outermost(use.statement)
+    if unit.cell == SCRIPT_CELL or isinstance(holder, ast.FunctionDef | ast.ClassDef):
+        return unit.span(holder), "before"
+    if set_up and not set_up.path and set_up.scope is use.scope and set_up.unit.cell < unit.cell:
+        last = set_up.unit.tree.body[-1]
+        # The value of a last expression is what the cell shows.
+        if isinstance(last, ast.Assign) and not set_up.unit.module:
+            return set_up.unit.span(last), "after"
+    leading = ast.Import | ast.ImportFrom | ast.Pass
+    first = next(each for each in unit.tree.body if not isinstance(each, leading))
+    return unit.span(first), "before"

@@ -10,7 +10,9 @@ from nbpatch.analysis.moments import Unit
 from nbpatch.edit.edits import ReplaceWord, Span
 
 
-def document_parameter(unit: Unit, function: ast.AST, name: str) -> Iterator[ReplaceWord]:
+def document_parameter(
+    unit: Unit, function: ast.AST, name: str, is_scheduler: bool
+) -> Iterator[ReplaceWord]:
     if not (isinstance(function, ast.FunctionDef) and ast.get_docstring(function)):
         return
     docstring = function.body[0]
@@ -25,5 +27,6 @@ def document_parameter(unit: Unit, function: ast.AST, name: str) -> Iterator[Rep
         return  # another section follows with no gap
     (_, first), (number, last) = entries[0], entries[-1]
     end, margin = len(last.encode()), first[: len(first) - len(first.lstrip())]
-    text = f"\n{margin}{name}: The {name.replace('_', ' ')} to use, if any."
+    what = "learning rate scheduler to step after each update"
+    text = f"\n{margin}{name}: The {what if is_scheduler else name.replace('_', ' ')}."
     yield ReplaceWord(Span(unit.cell, number, end, number, end, unit.module), text)

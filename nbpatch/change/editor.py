@@ -137,6 +137,12 @@ class Editor:
                 return name
         raise Refusal(f"found no free name for {preferred[0]}")
 
+    def may_shadow(self, name: str, defined: Moment, used: Sequence[Moment]) -> bool:
+        """Whether a function can have its own variable of this name, whatever the globals are."""
+        inside = [at for at in (defined, *used) if at.scope is not at.scope.module]
+        is_free = name not in self._taken and not is_taken(name, map(_outermost_function, inside))
+        return defined in inside and is_free
+
     def _is_variable(self, name: str, only_at: Sequence[Moment]) -> bool:
         trees = [unit.tree for unit in self.program.trace.units if name in unit.source]
         if not (only_at and trees):

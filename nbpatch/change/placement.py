@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
@@ -32,6 +33,17 @@ def after_update(
         if (moment.statement, moment.path) not in seen:
             seen.add((moment.statement, moment.path))
             yield update, moment
+
+
+def past_schedulers(use: OptimizerUse, moment: Moment, others: Sequence[OptimizerUse]) -> Moment:
+    """Schedulers of optimizers that are stepped together go in those optimizers' order."""
+    block = moment.unit.block(moment.statement)
+    rivals = list(others[: others.index(use)]) if use in others else []
+    for statement in block[block.index(moment.statement) + 1 :][: len(rivals)]:
+        if not re.fullmatch(r"\w*scheduler\w*\.step\(\)", ast.unparse(statement)):
+            break
+        moment = replace(moment, statement=statement)
+    return moment
 
 
 def _past_other_optimizers(
@@ -128,7 +140,7 @@ def pass_down(
             annotation = _annotation(editor, function, kind)
             added = AddParameter(unit.span(function.node), parameter, annotation=annotation)
             editor.add(function.moment, added)
-            for edit in document_parameter(unit, function.node, parameter):
+            for edit in document_parameter(unit, function.node, parameter, bool(kind)):
                 editor.add(function.moment, edit)
         _pass(editor, frame, parameter, name)
         name = parameter
@@ -136,7 +148,6 @@ def pass_down(
 
 
 def _annotation(editor: Editor, function: Function, kind: str) -> str:
-    """With no `| None`, which Python 3.9 cannot evaluate."""
     declared = function.node.args.args
     if not kind or 2 * sum(bool(each.annotation) for each in declared) <= len(declared):
         return ""

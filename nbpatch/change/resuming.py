@@ -39,6 +39,10 @@ _NO_POSITION = (
     "the run resumes from a checkpoint, and where it then stands cannot be told, so its schedule "
     "would start again. Save and load the scheduler's state."
 )
+_CATCHES_UP = (
+    "a resumed run first steps the scheduler to where it stopped. torch then warns about the "
+    "order of steps, which does no harm here."
+)
 _NO_COUNT = "the steps that it has behind it cannot be counted"
 # These count their updates, for each parameter.
 _COUNTING = ("Adam", "AdamW", "NAdam", "RAdam", "Adamax", "Adagrad", "Adadelta", "RMSprop")
@@ -86,20 +90,23 @@ class Resumer:
         if changed and (why := self._keep_settings(changed, replaces)):
             warn_of_old_settings(self.run, why, self.editor)
             return
-        if self.is_mended and not self.editor.edits and not self._catch_up(self._ticks_done):
+        is_ours = self.is_mended or (replaces and self._are_plain())
+        if is_ours and not self.editor.edits and not self._catch_up(self._ticks_done):
             self.editor.warn(self.run.resumes(), _NO_POSITION)
 
     def start_late(self, replaces: bool) -> None:
         """For a loop that may start part of the way through, but loads no optimizer."""
         if not _may_start_late(self.loops[0]) or (replaces and self.editor.edits):
             return
+        done = self._from_position("step")
+        if not (replaces and self._are_plain() and done and self._catch_up(lambda _: done)):
+            self.editor.warn(self.loops[0].moment.place, _LATE_START)
+
+    def _are_plain(self) -> bool:
+        """Only a rate that is a function of the step comes out the same, whatever is loaded."""
         schedulers = [part.scheduler for part in self.schedule.parts if part.scheduler]
         given = {each.root for call in self.program.trace.calls for each in call.arguments}
-        # Only a rate that is a function of the step comes out the same, whatever else is loaded.
-        are_plain = all(each.name == "LambdaLR" and each.root not in given for each in schedulers)
-        done = self._from_position("step")
-        if not (replaces and are_plain and done and self._catch_up(lambda _: done)):
-            self.editor.warn(self.loops[0].moment.place, _LATE_START)
+        return all(each.name == "LambdaLR" and each.root not in given for each in schedulers)
 
     def _keep_settings(self, changed: Set[str], replaces: bool) -> str:
         """Gives the reason, if the checkpoint will go on overriding them."""
@@ -126,11 +133,18 @@ class Resumer:
                 return _NO_COUNT
         if gets_new and not (parts and counted == parts) and not self._ticks_done("step"):
             return _NO_COUNT
-        for load in self.loads:
-            self._load_moments_only(load)
+        if not (replaces and changed <= {*CURVE_SETTINGS} and self._saves_its_peak()):
+            for load in self.loads:
+                self._load_moments_only(load)
         for part in parts:
             self._unload(part, part in counted, reshapes)
         return ""
+
+    def _saves_its_peak(self) -> bool:
+        """A rate that was constant is still the peak, for a scheduler made after it is loaded."""
+        come_first = all(load.time < self.use.start.time for load in self.loads)
+        are_own = all(load.short_name == "load_state_dict" for load in self.loads)
+        return come_first and are_own and not (self.schedule.parts or self.schedule.idle)
 
     def _catch_up(self, count: Callable[[str], str | None]) -> bool:
         """Once the settings are in place. False if a scheduler would start again."""
@@ -143,7 +157,10 @@ class Resumer:
             name = self.editor.writer(top).name(part.scheduler.root)
             if not (name and self._can_be_replayed(part) and (done := count(part.pace))):
                 return False
-            self.editor.before(top, f"{catch_up(name, done)}\n\n")
+            counted = self.editor.fresh_name("steps_done") if " for " in done else ""
+            count = f"{counted} = {done}\n" if counted else ""
+            self.editor.before(top, f"{count}{catch_up(name, counted or done)}\n\n")
+            self.editor.warn(top.place, _CATCHES_UP)
         return True
 
     def _obstacle(self, gets_new: bool) -> str:
@@ -227,7 +244,7 @@ class Resumer:
         made = self.use.optimizer.call
         if not (name and made and made.short_name in _COUNTING):
             return None
-        return f'int(max((state["step"] for state in {name}.state.values()), default=0))'
+        return f'max((int(state["step"]) for state in {name}.state.values()), default=0)'
 
     def _from_position(self, pace: str) -> str | None:
         done, window = turns_done(self.loops[0]), self.use.window(self.use.main.moment)
@@ -287,7 +304,7 @@ def _may_start_late(loop: Frame) -> bool:
 
 
 def catch_up(scheduler: str, ticks: str) -> str:
-    comment = "# Catch up, if the run is resumed. Ignore torch's warning about the order."
+    comment = "# A resumed run goes on from its place in the schedule."
     return f"{comment}\nfor _ in range({ticks}):\n    {scheduler}.step()"
 
 

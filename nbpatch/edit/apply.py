@@ -18,6 +18,7 @@ from nbpatch.edit.edits import (
     Replace,
     ReplaceStatements,
     ReplaceWord,
+    RequireParameter,
     Wrap,
 )
 from nbpatch.edit.style import Style
@@ -95,7 +96,7 @@ def _check_not_ignored(document: Document, draft: Draft, edit: Edit) -> None:
     lines: Sequence[int] = range(span.line, span.end_line + 1)
     if isinstance(edit, AddArgument | AddEntry):
         lines = [span.line, span.end_line]
-    elif isinstance(edit, AddParameter | Insert):
+    elif isinstance(edit, AddParameter | RequireParameter | Insert):
         lines = [span.line]
     for line in lines:
         if document.is_tagged(span.cell, line):

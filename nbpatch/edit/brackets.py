@@ -94,16 +94,19 @@ class Items:
 
     def opening(self) -> str:
         """The node's code up to where its first item would be."""
+        if isinstance(self._holder, cst.FunctionDef):
+            return f"def {self._holder.name.value}("
         return code_of(self._holder.func) + "(" if isinstance(self._holder, cst.Call) else "("
 
     def line_with(self, index: int, item: Any, before: str) -> str:
         """The line that would hold a new item with no line break. `before` precedes the node."""
         trial, mark = copy(self), "_new_value_"
         trial.nodes, trial.gaps = [*self.nodes], [*self.gaps]
-        trial.insert(index, item.with_changes(value=cst.Name(mark)), self.separator(index))
+        field = "name" if isinstance(item, cst.Param) else "value"
+        trial.insert(index, item.with_changes(**{field: cst.Name(mark)}), self.separator(index))
         lines = (before + code_of(trial.build())).split("\n")
         line = next(line for line in lines if mark in line).partition("#")[0].rstrip()
-        return line.replace(mark, code_of(item.value)).partition("\n")[0]
+        return line.replace(mark, code_of(getattr(item, field))).partition("\n")[0]
 
     def build(self) -> Holder:
         holder, opening, closing = self._holder, self.gaps[0], self.gaps[-1]

@@ -83,6 +83,14 @@ class AddParameter:
 
 
 @dataclass(frozen=True)
+class RequireParameter:
+    """Take a parameter's default away, and put it after the others that have none."""
+
+    span: Span
+    name: str
+
+
+@dataclass(frozen=True)
 class Insert:
     """Insert statements beside the statement at `span`, in its block.
 
@@ -135,6 +143,7 @@ Edit = (
     | RemoveArgument
     | AddEntry
     | AddParameter
+    | RequireParameter
     | Insert
     | ReplaceStatements
     | Wrap

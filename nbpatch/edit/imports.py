@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from nbpatch.edit.draft import child_blocks
-from nbpatch.edit.edits import Edit, Insert, Span
+from nbpatch.edit.edits import Edit, Insert, ReplaceWord, Span
 from nbpatch.model.errors import Refusal
 from nbpatch.model.place import Place
 from nbpatch.notebook.code import parse_cell
@@ -55,16 +55,40 @@ def ensure_import(document: Document, statement: str, before: Span) -> list[Edit
         and isinstance(found.node, _Import)
         and not document.is_tagged(found.cell, found.node.lineno)
     ]
-    if not _is_standard(wanted):
+    if joined := _joined(document, wanted, anchors):
+        return [joined]
+    usual = _usual_imports(document, anchors, before.cell)
+    if _is_standard(wanted):
+        anchors = usual
+    else:
         # A cell in between may install the package, so only these are known to come after it.
         kin = [found for found in anchors if _package(found.node) == _package(wanted)]
-        anchors = kin or [found for found in anchors if found.cell == before.cell][-1:]
-    else:
-        anchors = _usual_imports(document, anchors, before.cell)
+        own = [found for found in anchors if found.cell == before.cell][-1:]
+        anchors = [found for found in kin if found in usual] or own or kin
     if anchors:
         return [_among_imports(document, wanted, code, anchors)]
     place = _place_without_imports(document, wanted, before)
-    return [Insert(place, "before", code + "\n\n", first=True)]
+    line = split_lines(document.cell(place.cell).source)[place.line - 1]
+    blanks = 2 if line.startswith(("def ", "class ")) else 1
+    return [Insert(place, "before", code + "\n" * (1 + blanks), first=True)]
+
+
+def _joined(document: Document, wanted: _Import, anchors: list[_Earlier]) -> ReplaceWord | None:
+    """One more name for a short line that imports from the same standard module."""
+    if not (isinstance(wanted, ast.ImportFrom) and _is_standard(wanted)):
+        return None
+    new = ", ".join(map(ast.unparse, wanted.names))
+    for found in anchors:
+        node = found.node
+        if not (isinstance(node, ast.ImportFrom) and _module(node) == _module(wanted)):
+            continue
+        fits = node.lineno == node.end_lineno and (node.end_col_offset or 0) + len(new) < 80
+        if fits and node.names[0].name != "*" and not document.is_ignored(found.cell, node.lineno):
+            later = next((alias for alias in node.names if alias.name > new), None)
+            column = later.col_offset if later else node.names[-1].end_col_offset or 0
+            span = Span(found.cell, node.lineno, column, node.lineno, column)
+            return ReplaceWord(span, f"{new}, " if later else f", {new}")
+    return None
 
 
 def _usual_imports(document: Document, imports: list[_Earlier], cell: int) -> list[_Earlier]:

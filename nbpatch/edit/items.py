@@ -11,7 +11,14 @@ import libcst as cst
 from nbpatch.edit import render
 from nbpatch.edit.brackets import Holder, Items, code_of, is_break, line_break
 from nbpatch.edit.draft import Draft
-from nbpatch.edit.edits import AddArgument, AddEntry, AddItem, AddParameter, RemoveArgument
+from nbpatch.edit.edits import (
+    AddArgument,
+    AddEntry,
+    AddItem,
+    AddParameter,
+    RemoveArgument,
+    RequireParameter,
+)
 from nbpatch.edit.style import SHORTEST_WIDTH
 from nbpatch.edit.targets import Addition, Target
 from nbpatch.edit.values import as_item, quote_within
@@ -40,7 +47,25 @@ def edit_items(draft: Draft, holder: Any, targets: list[Target]) -> Holder:
     for target in targets:
         if isinstance(target.edit, RemoveArgument):
             items.remove(items.nodes.index(original[target.index]))
+        elif isinstance(target.edit, RequireParameter):
+            _require(draft, draft.start(target.path[-1]), items, target.edit.name)
     return items.build()
+
+
+def _require(draft: Draft, start: int, items: Items, name: str) -> None:
+    index = _names(items.nodes).index(name)
+    item = cst.Param(cst.Name(name), items.nodes[index].annotation, star="")
+    items.remove(index)
+    optional = (at for at, node in enumerate(items.nodes) if node.default or node.star)
+    index = next(optional, len(items.nodes))
+    separator = items.separator(index)
+    if items.nodes and not is_break(separator):
+        separator = _separator_that_fits(draft, start, items, index, item) or separator
+        first, *between, last = items.gaps
+        if all(map(is_break, (first, separator, last))) and not any(map(is_break, between)):
+            # As Black does with what has outgrown the one line between its brackets.
+            items.gaps[1:-1], items.ends_with_comma = [separator] * len(between), True
+    items.insert(index, item, separator)
 
 
 def _after_kin(edit: Addition, items: Items) -> int | None:
@@ -67,10 +92,10 @@ def _add(draft: Draft, path: list[Any], items: Items, index: int, edit: Addition
     code = edit.default if isinstance(edit, AddParameter) else edit.code
     value = as_item(render.expression(code, draft.style, margin, quote=quote))
     item = _new_item(draft, start, items, edit, value, in_call)
-    if not (quote or draft.line(start) in draft.magic_lines or isinstance(edit, AddParameter)):
+    if not (quote or draft.line(start) in draft.magic_lines):
         if items.nodes and not is_break(separator):
             separator = _separator_that_fits(draft, start, items, index, item) or separator
-        if is_break(separator):
+        if is_break(separator) and not isinstance(edit, AddParameter):
             label = code_of(item).removesuffix(code_of(value))
             value = render.folded(value, draft.style, separator.last_line.value + label, ",")
             item = _new_item(draft, start, items, edit, value, in_call)
@@ -107,7 +132,7 @@ def _new_item(
         key = render.expression(json.dumps(name, ensure_ascii=False), draft.style, quote=quote)
         return cst.DictElement(key, value)
     signs = [item.equal for item in items.nodes if getattr(item, "keyword", None)]
-    is_spaced = signs and not any(sign.whitespace_before.empty for sign in signs)
+    is_spaced = 2 * sum(sign.whitespace_before.empty for sign in signs) < len(signs)
     equal = cst.AssignEqual() if is_spaced else cst.AssignEqual(_TIGHT, _TIGHT)
     if isinstance(edit, AddArgument):
         return cst.Arg(value, cst.Name(name), equal)

@@ -14,12 +14,13 @@ from nbpatch.edit.edits import (
     AddParameter,
     RemoveArgument,
     Replace,
+    RequireParameter,
     Surround,
 )
 
 ValueEdit = Replace | Surround
 Addition = AddArgument | AddEntry | AddParameter | AddItem
-ExpressionEdit = ValueEdit | Addition | RemoveArgument
+ExpressionEdit = ValueEdit | Addition | RemoveArgument | RequireParameter
 
 _SEQUENCES = (ast.Call, ast.List, ast.Tuple, ast.Set)
 _NODES: dict[type, tuple[type, ...]] = {
@@ -28,6 +29,7 @@ _NODES: dict[type, tuple[type, ...]] = {
     AddArgument: (ast.Call,),
     AddEntry: (ast.Dict,),
     AddParameter: (ast.FunctionDef, ast.AsyncFunctionDef),
+    RequireParameter: (ast.FunctionDef,),
     AddItem: _SEQUENCES,
     RemoveArgument: (*_SEQUENCES, ast.Dict),
 }
@@ -48,7 +50,7 @@ def find_target(draft: Draft, edit: ExpressionEdit) -> Target:
         if isinstance(node, _NODES[type(edit)]):
             named = _values(node) if isinstance(edit, AddItem | RemoveArgument) else [node]
             ranges = sorted((draft.start(each), draft.end(each)) for each in named)
-            if wanted in ranges or isinstance(edit, AddParameter):
+            if wanted in ranges or isinstance(edit, AddParameter | RequireParameter):
                 index = ranges.index(wanted) if wanted in ranges else 0
                 return Target(edit, path[:depth], index, _is_attached(draft, path[:depth]))
     raise draft.refusal(wanted[0], "the code to edit is not here")

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from nbpatch.edit.comments import stale_comments
 from nbpatch.engine.follow import apply_across
 from nbpatch.engine.leftovers import leftovers, without_dead_imports
+from nbpatch.engine.parameters import with_required_parameters
 from nbpatch.engine.places import cell_changes, move_place
 from nbpatch.engine.preconditions import check_builtins, check_requirements
 from nbpatch.engine.read_back import plan_without_tracing
@@ -105,16 +106,17 @@ class _Patch:
         if planned is not original:
             sets = any(isinstance(step, SetStep) for step in done)
             patched = without_dead_imports(original, planned) if sets else planned
+            patched = with_required_parameters(original, patched) if sets else patched
             patched = keep_rules(original, patched)
         if patched is not planned:
             self.context = Context(patched, self.context.run)
         changes = tuple(cell_changes(original, patched))
         if changes:
             check_builtins(patched, changes)
-            self._check_settled(done[:-1])
+            self._check_settled(done[:-1] if patched is planned else done)
             check_result(original, patched, changes)
             self.notes += (note.moved(self.as_read) for note in leftovers(patched, changes))
-            told = {note.place for note in self.notes if "`#" in note.message}
+            told = {note.place for note in self.notes if note.quotes_comment}
             self.notes += (note for note in stale_comments(changes) if note.place not in told)
         # Runs that were not chosen may share such a float.
         is_alike = self.context is self.traced_alike and not isinstance(self.context.run, int)

@@ -11,8 +11,8 @@ from nbpatch.analysis.moments import Moment
 from nbpatch.analysis.values import Call, Function, Instance, Partial, Value
 from nbpatch.faults.fragment import FUNCTIONS, Fragment
 from nbpatch.faults.names import Names
-from nbpatch.faults.saved import CellOutput, saved_outputs
 from nbpatch.model.site import Location, Site, place_of
+from nbpatch.notebook.outputs import CellOutput, saved_outputs
 from nbpatch.training.program import Program
 from nbpatch.training.run import Run
 

@@ -11,10 +11,10 @@ from nbpatch.faults.fault import OUTDATED, Fault
 from nbpatch.faults.flow import Flow
 from nbpatch.faults.losses import LossCall, trained_losses
 from nbpatch.faults.optimizer_steps import OptimizerStep, optimizer_steps
-from nbpatch.faults.saved import why_outdated
 from nbpatch.faults.symptoms import cell_of, symptoms
 from nbpatch.model.problem import Note
 from nbpatch.notebook.document import Document
+from nbpatch.notebook.outputs import why_outdated
 from nbpatch.training.program import Program
 from nbpatch.training.run import Run
 

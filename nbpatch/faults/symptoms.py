@@ -13,8 +13,8 @@ from nbpatch.faults.flow import Flow
 from nbpatch.faults.losses import LossCall, trained_losses
 from nbpatch.faults.predictions import class_count
 from nbpatch.faults.printed_losses import printed_losses
-from nbpatch.faults.saved import CellOutput
 from nbpatch.model.place import Place
+from nbpatch.notebook.outputs import CellOutput
 from nbpatch.training.run import Run
 
 FLAT_WITHIN = 0.02  # of the loss of guessing

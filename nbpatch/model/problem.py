@@ -18,6 +18,7 @@ class Note:
     place: Place | None = None
     recipe: str = ""
     asks_for_run: bool = False  # it is settled once the change has been measured
+    quotes_comment: bool = False
 
     def moved(self, move: Move) -> Note:
         return replace(self, place=self.place and move(self.place))

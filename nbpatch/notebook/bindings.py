@@ -5,6 +5,8 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterable
 
+_OWN_SCOPE = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef | ast.Lambda | ast.comprehension
+
 
 def name_bound_by(node: ast.AST) -> str:
     match node:
@@ -44,6 +46,10 @@ def is_global(name: str, trees: Iterable[ast.AST]) -> bool:
 def _is_local(name: str, function: ast.FunctionDef) -> bool:
     if any(isinstance(node, ast.Global) for node in ast.walk(function)):
         return False
-    assigned = (line.targets for line in function.body if isinstance(line, ast.Assign))
-    own = [*function.args.args, *function.body, *(each for row in assigned for each in row)]
-    return name in map(name_bound_by, own)
+    pending: list[ast.AST] = [*function.args.args, *function.body]
+    while pending:
+        if name_bound_by(node := pending.pop()) == name:
+            return True
+        if not isinstance(node, _OWN_SCOPE):
+            pending += ast.iter_child_nodes(node)
+    return False

@@ -71,8 +71,9 @@ class Context:
             for value in other.traced_values()
         }
         rates = run.setting("lr").values if len(chosen) == 1 else ()
-        starts = {each.moment.statement for each in chosen}
-        made = {optimizer.root.node for each in chosen for optimizer in each.optimizers[:1]}
+        nearby = [each for each in chosen if each.moment.scope.module is run.moment.scope.module]
+        starts = {each.moment.statement for each in nearby}
+        made = {optimizer.root.node for each in nearby for optimizer in each.optimizers[:1]}
         repeats = min(len(starts), len(made)) > 1
         return Editor(run.program, foreign, rates[0] if rates else None, repeats)
 

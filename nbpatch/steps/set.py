@@ -23,6 +23,7 @@ from nbpatch.recipe.model import Auto, Bound, Names, Number, Percent, SetStep, S
 from nbpatch.steps.context import Context
 from nbpatch.steps.plan import Plan
 from nbpatch.steps.seed import set_seed
+from nbpatch.training.notes import logged_copies, skipped_if_saved
 from nbpatch.training.run import Run
 from nbpatch.training.setting import Setting
 
@@ -78,6 +79,10 @@ class _Setter:
             self._read_back(wanted)
         saved = self.changed & SAVED_SETTINGS
         changer_for(self.run, self.editor).keep_resuming(saved, bool(request.shape))
+        if self.editor.edits:
+            self.editor.warnings += skipped_if_saved(self.run)
+        for name in sorted(self.changed):
+            self.editor.warnings += logged_copies(self.run, name, self.all_runs)
         names = [name for name in self.step.settings if name not in LENGTH_SETTINGS]
         outcomes = [self._outcome(name, goal) for name in names]
         if request.changes_decay and request.shape != "constant":

@@ -96,7 +96,7 @@ class Loss:
         if stray := self.stray:
             return unknown("this loss is smoothed, and its use cannot be followed", stray.place)
         if unseen := self.unseen:
-            return unknown("the loss is worked out by external code", unseen.place)
+            return unknown("the loss depends on code that cannot be read here", unseen.place)
         return absent("the loss is no cross-entropy")
 
     def precision(self) -> Setting:

@@ -6,12 +6,14 @@ import ast
 import re
 from collections.abc import Iterator
 
-from nbpatch.analysis.numeric import walk
-from nbpatch.analysis.values import Const, Table, Value
+from nbpatch.analysis.numeric import compute, sources, walk
+from nbpatch.analysis.values import UNKNOWN, Call, Const, Table, Value
 from nbpatch.model.problem import Note
 from nbpatch.model.settings import SETTINGS
 from nbpatch.training.run import Run
 
+FILE_CHECKS = ("exists", "isfile", "is_file")
+TRACKER_CALLS = ("init", "init_trackers", "log_params", "log_hyperparams", "add_hparams")
 # Names only suggest what to look at. Whether a value takes effect is traced.
 USUAL_NAMES = {
     name: re.compile(kind.usual_names, re.IGNORECASE)
@@ -25,6 +27,34 @@ def gaps(run: Run) -> Iterator[Note]:
         if kind.if_missing and (setting := run.setting(name)).status == "absent":
             message = ": ".join(filter(None, (kind.if_missing, setting.reason)))
             yield Note(message, setting.place, kind.recipe)
+
+
+def skipped_if_saved(run: Run) -> Iterator[Note]:
+    """A file that keeps the run from starting, such as weights that it saved or downloaded."""
+    for frame in (each for each in run.moment.path if each.kind == "branch"):
+        for check in sources(frame.value, lambda root: isinstance(root, Call)):
+            if getattr(check, "short_name", "") in FILE_CHECKS:
+                outcome = compute(frame.value, {check: True})
+                if outcome is not UNKNOWN and bool(outcome) is not frame.taken:
+                    yield Note(
+                        "this skips training where the file is there, so the patch shows only "
+                        "once that is moved aside.",
+                        frame.moment.place,
+                    )
+
+
+def logged_copies(run: Run, setting: str, runs: list[Run]) -> Iterator[Note]:
+    """Numbers that are written out again for an experiment tracker."""
+    pattern = USUAL_NAMES.get(setting)
+    for call in run.program.calls(*TRACKER_CALLS) if pattern else ():
+        tables = (each.root for each in call.arguments if isinstance(each.root, Table))
+        for name, entry in (pair for table in tables for pair in table.store.items()):
+            if not (pattern and pattern.fullmatch(str(name)) and isinstance(entry, Const)):
+                continue
+            traced = (part for each in runs for part in walk(each.traced_values()))
+            if entry.number is not None and all(part.node is not entry.node for part in traced):
+                message = f"{name} is logged as {entry.text} here, which the run does not read."
+                yield Note(message, entry.place)
 
 
 def idle_settings(runs: list[Run]) -> Iterator[Note]:

@@ -1,10 +1,13 @@
 """A new schedule leaves no dead branch or misleading word behind unreported."""
 
+import nbformat
+import pytest
 from pytest import approx
 
 from nbpatch import api
+from tests.harness.expectations import assert_schedule
 from tests.harness.running import train
-from tests.harness.snippets import apply, patched, read, refused
+from tests.harness.snippets import apply, cells, patched, read, refused
 
 LOOP = "for epoch in range(3):\n    for x, y in loader:\n        UPDATE\n        {}.step()"
 ADAM = "optimizer = optim.Adam(model.parameters(), lr=1e-3)\n"
@@ -110,3 +113,51 @@ def test_an_optimizer_from_an_imported_factory_gets_a_schedule():
     factory = {"zoo.py": "import torch\nmake = lambda net: torch.optim.SGD(net.parameters(), 0.01)"}
     result = patched("cosine-decay", "from zoo import make\noptimizer = make(model)\nEACH_BATCH")
     assert train(result, factory).run.rates[-1] == approx(1e-3, rel=0.05)
+
+
+def test_a_cell_that_last_failed_is_not_counted_into_the_length(tmp_path):
+    notebook = nbformat.v4.new_notebook()
+    notebook.cells = list(
+        map(nbformat.v4.new_code_cell, cells(f"{ADAM}EACH_BATCH\n# %%\nEACH_BATCH"))
+    )
+    error = nbformat.v4.new_output("error", ename="RuntimeError", evalue="", traceback=[])
+    notebook.cells[-1].outputs = [error]
+    nbformat.write(notebook, tmp_path / "tries.ipynb")
+    outcome = api.patch(tmp_path / "tries.ipynb", "cosine-decay")
+    assert outcome.status == "refused" and "last ended in RuntimeError" in outcome.reason
+
+
+@pytest.mark.parametrize(
+    ("test", "is_reported"),
+    [
+        ("not os.path.isfile('net.pt')", True),
+        ("not Path('net.pt').exists() or False", True),
+        ("os.path.isfile('data.csv')", False),
+        ("not os.path.isfile('net.pt') or True", False),
+    ],
+)
+def test_a_saved_file_that_skips_training_is_reported(test, is_reported):
+    code = f"import os\nfrom pathlib import Path\n{ADAM}if {test}:\n    EACH_BATCH"
+    outcome, _ = apply("set-lr", code, lr=2e-3)
+    assert ("skips training" in " ".join(outcome.warnings)) == is_reported
+
+
+def test_a_logged_copy_of_a_setting_is_reported_unless_the_run_reads_it():
+    code = f"import wandb\nwandb.init(config={{'lr': 1e-3}})\n{ADAM}EACH_BATCH"
+    assert "lr is logged as 1e-3" in " ".join(apply("set-lr", code, lr=2e-3)[0].warnings)
+    read_back = "import wandb\nknobs = {'lr': 1e-3}\nwandb.init(config=knobs)\n"
+    read_back += ADAM.replace("1e-3", "knobs['lr']")
+    assert not apply("set-lr", f"{read_back}EACH_BATCH", lr=2e-3)[0].warnings
+
+
+def test_a_scheduler_that_is_commented_out_is_reported():
+    outcome, _ = apply("cosine-decay", f"{ADAM}EACH_BATCH\n    # scheduler.step()")
+    assert "`# scheduler.step()` is out of date" in " ".join(outcome.warnings)
+
+
+def test_a_warmup_that_was_meant_in_steps_stays_when_its_pace_is_mended():
+    code = f"""from transformers import get_cosine_schedule_with_warmup
+{ADAM}scheduler = get_cosine_schedule_with_warmup(optimizer, 6, 30)
+EACH_BATCH
+    scheduler.step()"""
+    assert_schedule(train(patched("fix-stuck-loss", code)).run.rates, 1e-3, 6)

@@ -49,7 +49,7 @@ def test_several_runs_share_one_function_and_one_import():
     result = patched("fix-stuck-loss", code, run="all")
     text = "\n".join(result)
     assert text.count("def lr_factor") == text.count("import math") == 1
-    assert text.count("\nscheduler = optim.lr_scheduler.LambdaLR(optimizer, warmup_cosine(") == 3
+    assert text.count("\nscheduler = cosine_scheduler(optimizer, ") == 3
     for run, epochs in zip(train(result).runs, (2, 3, 4), strict=True):
         assert_schedule(run.rates, 1e-3, epochs)
 
@@ -92,7 +92,7 @@ def test_a_function_that_may_return_before_its_update_steps_the_scheduler_itself
 {ADAM}for epoch in range(3):
     for x, y in loader:
         update(optimizer, x, y)"""
-    assert "scheduler=scheduler" in patched("cosine-decay", code, total_steps=30)[1]
+    assert "update(optimizer, x, y, scheduler)" in patched("cosine-decay", code, total_steps=30)[1]
 
 
 def test_a_new_parameter_is_listed_in_the_docstring():
@@ -111,7 +111,7 @@ def test_a_new_parameter_is_listed_in_the_docstring():
 {ADAM}for epoch in range(3):
     one_epoch(optimizer)'''
     result = patched("cosine-decay", code)
-    assert "such as Adam.\n        scheduler: The scheduler to use, if any.\n\n" in result[1]
+    assert "such as Adam.\n        scheduler: The learning rate scheduler to step" in result[1]
     assert_schedule(train(result).run.rates, 1e-3, 0)
 
 
@@ -219,7 +219,8 @@ def test_a_decay_over_a_nominal_number_of_epochs_is_reported():
     if F.cross_entropy(model(X), Y) < 0.1:
         break"""
     assert "spans 1,000 epochs" in warnings_of("cosine-decay", code.format(1000))
-    assert not warnings_of("cosine-decay", code.format(10))
+    inner = code.format(10).replace("\n    if F", "\n        if F").replace("break", "    break")
+    assert "stop the run" not in warnings_of("cosine-decay", inner, total_steps=30)
 
 
 TRAINER = """TINY_BERT
@@ -286,7 +287,7 @@ def test_a_new_parameter_is_annotated_where_the_others_are():
 {ADAM}for epoch in range(3):
     one_epoch(optimizer)"""
     result = patched("cosine-decay", code)
-    assert "scheduler: optim.lr_scheduler.LambdaLR = None" in result[1]
+    assert "scheduler: optim.lr_scheduler.LambdaLR):" in result[1]
     assert_schedule(train(result).run.rates, 1e-3, 0)
 
 
@@ -329,4 +330,59 @@ def test_runs_that_share_their_loop_need_no_helper():
     fit(optim.Adam(model.parameters(), lr=1e-3))
     fit(optim.Adam(model.parameters(), lr=1e-3))
     """
-    assert "return lr_factor" not in patched("cosine-decay", code, run="all")[1]
+    assert "cosine_scheduler" not in patched("cosine-decay", code, run="all")[1]
+
+
+def test_a_shared_function_goes_where_the_first_run_is_set_up():
+    code = f"{ADAM}# %%\nEACH_BATCH\n# %%\n{ADAM}EACH_BATCH"
+    result = patched("cosine-decay", code, run="all")
+    assert f"{ADAM}\n\ndef cosine_scheduler(" in result[1]
+    for run in train(result).runs:
+        assert_schedule(run.rates, 1e-3, 0)
+
+
+def test_a_shared_function_hides_no_output_and_splits_no_cell():
+    code = f"{ADAM}optimizer\n# %%\nimport os\nseen = 0\nEACH_BATCH\n# %%\n{ADAM}EACH_BATCH"
+    result = patched("cosine-decay", code, run="all")
+    assert result[1].endswith("\noptimizer")
+    assert result[2].index("import os") < result[2].index("def cosine") < result[2].index("seen")
+
+
+def test_a_schedule_is_set_up_above_a_progress_bar():
+    code = f"""from tqdm import tqdm
+{ADAM}with tqdm(total=30) as bar:
+    for epoch in range(3):
+        for x, y in loader:
+            UPDATE"""
+    result = patched("cosine-decay", code)
+    assert result[1].index("LambdaLR") < result[1].index("with tqdm")
+    assert_schedule(train(result).run.rates, 1e-3, 0)
+
+
+def test_the_lengths_of_two_calls_get_names_that_the_schedule_follows():
+    code = f"""def fit(optimizer, epochs):
+    for epoch in range(epochs):
+        for x, y in loader:
+            UPDATE
+{ADAM}fit(optimizer, epochs=1)
+fit(optimizer, epochs=2)"""
+    result = patched("cosine-decay", code)
+    result[1] = result[1].replace("epochs_2 = 2", "epochs_2 = 4")
+    rates = train(result).run.rates
+    assert len(rates) == 50
+    assert_schedule(rates, 1e-3, 0)
+
+
+def test_two_schedulers_are_made_and_stepped_in_one_order():
+    code = """
+    body, head = model
+    opt_a, opt_b = optim.Adam(body.parameters(), 1e-3), optim.Adam(head.parameters(), 1e-3)
+    for epoch in range(3):
+        for x, y in loader:
+            F.cross_entropy(model(x), y).backward()
+            for each in (opt_a, opt_b):
+                each.step()
+    """
+    text = patched("cosine-decay", code)[1]
+    assert "lr_factor)\nscheduler_b = " in text
+    assert text.endswith("scheduler_a.step()\n        scheduler_b.step()")

@@ -11,7 +11,7 @@ from nbpatch.training.sizes import Sizes
 SOUND_SHARES = (0.02, 0.25)  # of the run
 HARMLESS_STEPS = 500  # a fixed warmup that is kept where the run's length is not known
 SIZES_TRIED = (100, 10_000, 1_000_000)  # for data whose size is not in the code
-KEPT = "auto: the notebook's own warmup is sound, and stays"
+KEPT = "auto: the notebook's own warmup stays"
 RULE = f"auto: {LONGEST_AUTO_WARMUP}, or a tenth of the run if that is less"
 
 

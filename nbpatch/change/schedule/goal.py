@@ -14,7 +14,8 @@ from nbpatch.change.schedule.auto_warmup import auto_warmup
 from nbpatch.model.errors import Refusal
 from nbpatch.model.settings import AUTO_WARMUP_SHARE
 from nbpatch.training.loop.counts import Length
-from nbpatch.training.schedule.schedule import UNITS, Schedule
+from nbpatch.training.schedule.schedule import UNITS, Part, Schedule
+from nbpatch.training.sizes import Sizes
 
 
 @dataclass(frozen=True)
@@ -89,8 +90,17 @@ def resolve(request: Request, schedule: Schedule, measure: Callable[[], Length])
 
 def _auto_warmup(schedule: Schedule, length: Length) -> tuple[Value, str]:
     part = schedule.warming
-    present = part.ramp if part and part.pace == "step" else None
+    present = _ramp_in_steps(part, length, schedule.sizes) if part else None
     return auto_warmup(length.steps, schedule.sizes, present, _has_a_number(schedule, length))
+
+
+def _ramp_in_steps(part: Part, length: Length, sizes: Sizes) -> Value | None:
+    """A schedule that is as long as the run has steps means steps, however it is stepped."""
+    own = part.readable.length if part.readable else None
+    total = sizes.number(length.steps)
+    if part.pace == "step" or (own and total and sizes.number(own.value) == total):
+        return part.ramp
+    return None
 
 
 def _has_a_number(schedule: Schedule, length: Length) -> bool:

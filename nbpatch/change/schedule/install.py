@@ -14,11 +14,19 @@ from nbpatch.analysis.moments import Moment
 from nbpatch.analysis.numeric import compute
 from nbpatch.analysis.values import Call, NewLiteral, Returned, Unknown, Value, as_call, as_op
 from nbpatch.change.editor import Editor
-from nbpatch.change.placement import after_update, pass_down, past_calls, remove_call, span_of
+from nbpatch.change.placement import (
+    after_update,
+    pass_down,
+    past_calls,
+    past_schedulers,
+    remove_call,
+    span_of,
+)
 from nbpatch.change.schedule.goal import Goal, Request
 from nbpatch.change.schedule.removal import binding, remove_helpers, target_of
 from nbpatch.change.schedule.reschedule import first_that_works, rewritable_function
 from nbpatch.change.schedule.source import ScheduleCode
+from nbpatch.change.schedule.span import check_span
 from nbpatch.edit.edits import ReplaceStatements
 from nbpatch.model.errors import Refusal
 from nbpatch.training.loop.counts import Length
@@ -28,7 +36,7 @@ from nbpatch.training.loop.training_loop import TrainingLoop
 from nbpatch.training.schedule.schedule import Schedule
 from nbpatch.training.schedule.scheduler import Scheduler
 
-NOMINAL_EPOCHS = 500
+PROGRESS_BARS = ("tqdm", "trange", "Progress")
 KEPT_ATTRIBUTES = {
     *("step", "step_update", "get_last_lr", "get_lr", "state_dict", "load_state_dict"),
     *("optimizer", "last_epoch", "base_lrs", "_last_lr", "_step_count", "__class__"),
@@ -53,12 +61,8 @@ class LoopHost:
             return first_that_works(editor, [partial(self._rewrite_function, goal, editor)])
         old = self._old
         self._check_attributes()
-        starts = {
-            self.use.loops(each.moment)[0].moment.at_depth(0).place for each in self.use.phases
-        }
-        for later in sorted(starts)[1:] if goal.shape else ():
-            editor.warn(later, "the same optimizer trains on here, so the decay spans this too.")
-        self._warn_of_nominal_length(goal, editor)
+        if goal.shape and goal.length:
+            check_span(self.program, self.use, goal.length, editor)
         self._remove_writes(editor)
         bindings = [binding(self.program, each) for each in old if each.call.moment.live]
         point = bindings[-1] if bindings else None
@@ -66,24 +70,9 @@ class LoopHost:
         for literals in (False, True):
             if point and point.time < self.use.start.time:
                 attempts.append(partial(self._in_place, goal, editor, point, literals))
-            attempts.append(partial(self._before_loop, goal, editor, point, literals))
+            for start in dict.fromkeys([_above_with(self.use.start), self.use.start]):
+                attempts.append(partial(self._before_loop, goal, editor, point, start, literals))
         return first_that_works(editor, attempts)
-
-    def _warn_of_nominal_length(self, goal: Goal, editor: Editor) -> None:
-        """`range(1000)` with early stopping says nothing of how long the run will be."""
-        outer, *inner = self.use.loops(self.use.main.moment)
-        length, number = goal.length, self.schedule.sizes.number
-        if not (goal.shape and inner and length and length.per_epoch and length.exact):
-            return
-        factors = as_op(length.steps, "Mult")
-        epochs = number(factors.operands[0]) if factors else None
-        can_break = any(isinstance(node, ast.Break) for node in ast.walk(outer.moment.statement))
-        if epochs and epochs >= NOMINAL_EPOCHS and can_break:
-            editor.warn(
-                outer.moment.place,
-                f"the decay spans {epochs:,.0f} epochs, and this loop can stop early. If it stops "
-                "much sooner, give the real length with --set total_steps=N.",
-            )
 
     def chain_warmup(self, warmup: Value, editor: Editor) -> None:
         def attempt(literals: bool) -> None:
@@ -134,9 +123,8 @@ class LoopHost:
         self._step_after_updates(editor, target_of(point), point)
 
     def _before_loop(
-        self, goal: Goal, editor: Editor, point: Moment | None, literals: bool
+        self, goal: Goal, editor: Editor, point: Moment | None, start: Moment, literals: bool
     ) -> None:
-        start = self.use.start
         source = ScheduleCode(editor, self.schedule, start, literals)
         optimizer = self._optimizer(source)
         old = [
@@ -160,13 +148,26 @@ class LoopHost:
         spent = names[0] if editor.repeats and self._holds_spent_scheduler(names[0]) else ""
         sites = [each.moment for each in self.use.sites]
         on_the_way = [*sites, *(frame.moment for site in sites for frame in site.path)]
+        spent = spent or names[0] * editor.may_shadow(names[0], start, on_the_way)
         target = name or slot or spent or editor.fresh_name(*names, only_at=on_the_way)
-        editor.before(start, f"\n{source.lambda_scheduler(goal, target, optimizer, function)}\n\n")
+        code = source.lambda_scheduler(goal, target, optimizer, function)
+        if "\n" not in code and (sibling := self._scheduler_just_above(start)):
+            editor.after(sibling, code)
+        else:
+            editor.before(start, f"\n{code}\n\n")
         if slot:
             for update, moment in after_update(self.use):
                 pass_down(editor, start, moment, slot, update)
         else:
             self._step_after_updates(editor, target, start if name else None, replaces=True)
+
+    def _scheduler_just_above(self, start: Moment) -> Moment | None:
+        """The statement that makes another optimizer's scheduler."""
+        block = start.unit.block(start.statement)
+        above = block[: block.index(start.statement)][-1:]
+        others = (each for use in self.training.uses for each in schedulers_of(self.program, use))
+        made = (binding(self.program, each) for each in others if each not in self._old)
+        return next((at for at in made if at and at.statement in above), None)
 
     def _names_after(self, optimizer: str) -> list[str]:
         """`opt_g` gets `scheduler_g`; among several, `opts.gen` gets `gen_scheduler`."""
@@ -274,6 +275,7 @@ class LoopHost:
                 assert accelerator and accelerator.receiver
                 tests.append(f"{accelerator.receiver.text}.sync_gradients")
             step = f"{local}.step()"
+            moment = past_schedulers(self.use, moment, self.training.uses)
             editor.after(moment, f"if {' and '.join(tests)}:\n    {step}" if tests else step)
 
     def _ticks_serve(self, ticks: list[Call], held: Value, prepared: bool) -> bool:
@@ -292,6 +294,18 @@ class LoopHost:
         )
         comes_after = all(tick.time > self.use.live[0].call.time for tick in live)
         return are_plain and comes_after and self.use.in_lockstep([tick.moment for tick in live])
+
+
+def _above_with(start: Moment) -> Moment:
+    """A loop that is the first thing under `with tqdm(...)` is set up above that."""
+    while start.path and (frame := start.path[-1]).kind == "with":
+        statement = frame.moment.statement
+        if not (isinstance(statement, ast.With) and statement.body[0] is start.statement):
+            break
+        if getattr(as_call(frame.value), "short_name", "") not in PROGRESS_BARS:
+            break
+        start = frame.moment
+    return start
 
 
 def _effects(tick: Call) -> list[str]:

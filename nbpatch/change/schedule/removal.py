@@ -23,7 +23,7 @@ def remove_helpers(program: Program, old: list[Scheduler], point: Moment, editor
             helpers.append(function.root.moment)
         for helper in helpers:
             name = getattr(helper.statement, "name", "") or target_of(helper)
-            is_private = name and _mentions(program, name) == 2 and helper.scope is point.scope
+            is_private = name and mentions(program, name) == 2 and helper.scope is point.scope
             if is_private and helper.statement is not point.statement:
                 editor.replace_statement(helper)
                 freed = name if function else freed
@@ -73,7 +73,7 @@ def target_of(moment: Moment) -> str:
     return moment.unit.text(targets[0]) if is_simple else ""
 
 
-def _mentions(program: Program, name: str) -> int:
+def mentions(program: Program, name: str) -> int:
     word = re.compile(rf"(?<![\w.]){re.escape(name)}\b")
     units = [unit for unit in program.trace.units if word.search(unit.source)]
     return sum(

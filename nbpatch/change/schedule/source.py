@@ -10,8 +10,8 @@ from dataclasses import dataclass, field, replace
 
 from nbpatch.analysis.moments import Moment
 from nbpatch.analysis.numeric import inputs, same, walk
-from nbpatch.analysis.values import Const, Instance, NewLiteral, Op, Value, signature
-from nbpatch.change.constants import assignment, is_written_above
+from nbpatch.analysis.values import Const, Function, Instance, NewLiteral, Op, Value, signature
+from nbpatch.change.constants import assignment, helper_home, is_written_above
 from nbpatch.change.editor import Editor
 from nbpatch.change.schedule.goal import Goal
 from nbpatch.change.schedule.stale import names_other_shape
@@ -73,11 +73,11 @@ class ScheduleCode:
         for part in walk([value]):
             if isinstance(part, NewLiteral) and part.label and part is not value:
                 self.name(part, part.label)
-            elif (loop := self._loop_with_literal(part)) and part is not value.root:
-                is_outer = not any(frame.kind == "loop" for frame in loop.path)
-                names = ("num_epochs", "n_epochs") if is_outer else ("steps_per_epoch",)
-                self._lift(part, self._fresh(*names))
-        if self._loop_with_literal(value.root):
+            elif (loop := self._bound_ahead(part)) and part is not value.root:
+                lifted = self._lift(part, self._fresh(_name_for_bound(part, loop)))
+                readings = (each for each in walk([value]) if each.root is part)
+                self.writer.new_names |= dict.fromkeys(readings, lifted)
+        if self._bound_ahead(value.root):
             return self._lift(value, self._fresh(label, OTHER_NAMES.get(label, label)))
         name = self.editor.constant(value, self.moment) if isinstance(value, NewLiteral) else None
         if not name:
@@ -92,8 +92,8 @@ class ScheduleCode:
     def _fresh(self, *names: str) -> str:
         return self.editor.fresh_name(*names, only_at=[self.moment])
 
-    def _loop_with_literal(self, value: Value) -> Moment | None:
-        """The `for _ in range(10)` still to come, if `value` is its 10."""
+    def _bound_ahead(self, value: Value) -> Moment | None:
+        """The `for _ in range(10)` or `fit(epochs=10)` still to come, if `value` is its 10."""
         loop, known = value.moment, self.writer.new_names
         if not (loop and isinstance(value, Const) and isinstance(value.node, ast.Constant)):
             return None
@@ -101,7 +101,7 @@ class ScheduleCode:
         here = self.moment
         is_ahead = loop.scope is here.scope and loop.time >= here.time
         comes_through_here = loop.shared_depth(here) == len(here.path)
-        is_bound = header and value.node in ast.walk(header)
+        is_bound = value.node in ast.walk(header) if header else _keyword_of(value, loop)
         return loop if is_bound and is_ahead and comes_through_here and value not in known else None
 
     def _lift(self, bound: Value, name: str) -> str:
@@ -190,20 +190,27 @@ class ScheduleCode:
         """The statements that define the schedule, and the call that makes its scheduler."""
         self._check_groups()
         shared = self.writer.name(goal.function) if goal.function else None
-        shared = shared or self._helper_call(goal)
+        call = None if shared else self._helper_call(goal, optimizer)
         definition = ""
-        if not shared:
-            body = textwrap.indent(self.body(goal), "    ")
+        if not (shared or call):
+            step = "current_step" if self._has_own("step") else "step"
+            body = textwrap.indent(self.body(goal, step), "    ")
             function = "" if names_other_shape(function, goal.shape) else function
             function = function or self._fresh("lr_factor", "lr_multiplier")
-            definition = f"def {function}(step):\n{body}"
-        module = self.writer.module("torch.optim.lr_scheduler")
+            definition = f"def {function}({step}):\n{body}"
+        if not call:
+            module = self.writer.module("torch.optim.lr_scheduler")
+            call = f"{module}.LambdaLR({optimizer}, {shared or function})"
         self.editor.require_imports(self.writer)
-        definitions = self._gap.join(filter(None, ["\n".join(self.preamble), definition]))
-        return definitions, f"{module}.LambdaLR({optimizer}, {shared or function})"
+        return self._gap.join(filter(None, ["\n".join(self.preamble), definition])), call
 
-    def _helper_call(self, goal: Goal) -> str | None:
-        """Where several runs get one schedule, a function makes it for each one's length."""
+    def _has_own(self, name: str) -> bool:
+        """Whether the function that gets the schedule has such a variable by now."""
+        scope = self.moment.scope
+        return scope is not scope.module and scope.get(name, self.moment.time) is not None
+
+    def _helper_call(self, goal: Goal, optimizer: str) -> str | None:
+        """Where several runs get one schedule, a function makes each one's scheduler."""
         if not (self.editor.repeats and goal.shape and goal.length):
             return None
         total = goal.length.steps
@@ -214,19 +221,20 @@ class ScheduleCode:
         inner = ScheduleCode(self.editor, self.schedule, outside, True, is_local=True)
         inner.writer.new_names[total] = "total_steps"
         factor = f"def lr_factor(step):\n{textwrap.indent(inner.body(goal), '    ')}"
-        lines = "\n\n".join(filter(None, ["\n".join(inner.preamble), factor, "return lr_factor"]))
+        made = f"{inner.writer.module('torch.optim.lr_scheduler')}.LambdaLR(optimizer, lr_factor)"
+        lines = "\n\n".join(filter(None, ["\n".join(inner.preamble), factor, f"return {made}"]))
         name = self._function_with_body(lines)
         if not name:
-            top = self.moment.unit.span(self.moment.unit.outermost(self.moment.statement))
-            warms = goal.warmup and goal.warmup.number != 0
-            label = f"warmup_{goal.shape}" if warms else f"{goal.shape}_decay"
+            label = f"{goal.shape}_scheduler"
             if (name := self.editor.fresh_name(label)) != label:
                 return None
-            self.editor.require_imports(inner.writer, top)
-            code = f"\n\ndef {name}(total_steps):\n{textwrap.indent(lines, '    ')}\n\n\n"
-            self.editor.add(self.moment, Insert(top, "before", code, first=True))
-        has_bound = any(map(self._loop_with_literal, walk([total])))
-        return f"{name}({self.name(total, 'total_steps') if has_bound else self.code(total)})"
+            home, side = helper_home(self.moment, self.schedule.optimizer.root.moment)
+            self.editor.require_imports(inner.writer, home)
+            code = f"def {name}(optimizer, total_steps):\n{textwrap.indent(lines, '    ')}"
+            self.editor.add(self.moment, Insert(home, side, f"\n\n{code}\n\n\n", first=True))
+        if any(map(self._bound_ahead, walk([total]))) or self._variable_with_formula(total):
+            return f"{name}({optimizer}, {self.name(total, 'total_steps')})"
+        return f"{name}({optimizer}, {self.code(total)})"
 
     def _function_with_body(self, lines: str) -> str | None:
         wanted = [ast.dump(each) for each in ast.parse(lines).body]
@@ -260,6 +268,20 @@ class ScheduleCode:
         self.editor.require_imports(self.writer)
         arguments = f"{optimizer}, start_factor=1 / {divisor}, total_iters={steps}"
         return "\n".join([*self.preamble, f"{target} = {module}.LinearLR(\n    {arguments}\n)"])
+
+
+def _keyword_of(value: Value, at: Moment) -> str | None:
+    """In a statement that calls a function of the notebook's own."""
+    match getattr(at.statement, "value", None):
+        case ast.Call(ast.Name(name), _, keywords):
+            if (called := at.scope.lookup(name, at.time)) and isinstance(called.root, Function):
+                return next((each.arg for each in keywords if each.value is value.node), None)
+    return None
+
+
+def _name_for_bound(bound: Value, at: Moment) -> str:
+    is_outer = not any(frame.kind == "loop" for frame in at.path)
+    return _keyword_of(bound, at) or ("num_epochs" if is_outer else "steps_per_epoch")
 
 
 def _inputs(formula: Value) -> set[Hashable]:

@@ -10,10 +10,13 @@ from dataclasses import replace
 
 from nbpatch.analysis.moments import Moment
 from nbpatch.analysis.numeric import compute, walk
-from nbpatch.analysis.values import UNKNOWN, Choice, Value
+from nbpatch.analysis.values import UNKNOWN, Choice, Instance, Value
 from nbpatch.change.editor import Editor
 from nbpatch.change.placement import span_of
+from nbpatch.change.schedule.removal import mentions
 from nbpatch.edit.edits import ReplaceStatements
+from nbpatch.model.place import Place
+from nbpatch.model.problem import Note
 from nbpatch.training.schedule.curve import Curve, Knob
 from nbpatch.training.schedule.schedule import Schedule
 
@@ -26,8 +29,10 @@ SHAPE_WORDS = {
     "other": r"noam|sqrt|exponential|exp_|cyclic|polynomial",
     None: r"constant",
 }
-OLD_RULE = re.compile(r"(?i)#.*(reduc|halv|improv|epoch)")
-WISH = re.compile(r"(?i)#.*\b(add|adding|no|without)\b.*schedul")
+NEARBY_LINES = 5  # comments this close are about one thing
+WISH = re.compile(r"(?i)\s*#.*\b(add|adding|no|without)\b.*schedul")
+SWITCHED_OFF = re.compile(r"\s*#.*scheduler\w*( *= |\.step\(| is not None)")
+OLD_RULE = re.compile(r"(?i)#.*(reduc|halv|epoch)")
 
 
 def names_other_shape(text: str, shape: str | None) -> bool:
@@ -47,12 +52,32 @@ def warn_of_old_words(schedule: Schedule, shape: str | None, editor: Editor) -> 
         for line, words in _words_at(moment):
             if names_other_shape(words, shape) or OLD_RULE.search(words):
                 place = replace(moment.place, line=line)
-                editor.warn(place, f"`{words}` describes the old schedule. Reword it.")
+                message = f"`{words}` describes the old schedule. Reword it."
+                editor.warnings.append(Note(message, place, quotes_comment=True))
+    for scheduler in (part.scheduler for part in schedule.parts if part.scheduler):
+        # One that nothing else mentions is reported as unused.
+        is_own = isinstance(scheduler.root, Instance)
+        if is_own and mentions(editor.program, scheduler.name) > 2:
+            message = f"the run no longer uses {scheduler.name}, which cannot give this schedule."
+            editor.warn(scheduler.root.place, message)
+    if not (schedule.parts or schedule.idle):
+        editor.warnings += _talk_of_schedulers(schedule, editor)
+
+
+def _talk_of_schedulers(schedule: Schedule, editor: Editor) -> Iterator[Note]:
+    """In the cells that make or step an optimizer that had none: a wish, or code switched off."""
     made = schedule.optimizer.root.moment
-    for line, words in _words_at(made) if made and not schedule.parts else ():
-        if made and WISH.search(words):
-            place = replace(made.place, line=line)
-            editor.warn(place, f"`{words}` is out of date: the run now has a scheduler.")
+    cells = {edit.span.cell for edit in editor.edits if not edit.span.module}
+    for cell in sorted(cells | ({made.unit.cell} if made and not made.unit.module else set())):
+        lines = editor.program.document.cell(cell).source.split("\n")
+        last = -NEARBY_LINES
+        for number, line in enumerate(lines, 1):
+            if WISH.match(line) or SWITCHED_OFF.match(line):
+                if number - last > NEARBY_LINES:
+                    quoted = textwrap.shorten(line, 70, placeholder="...")
+                    message = f"`{quoted}` is out of date: the run now has a scheduler."
+                    yield Note(message, Place(cell, number), quotes_comment=True)
+                last = number
 
 
 def _words_at(moment: Moment) -> Iterator[tuple[int, str]]:

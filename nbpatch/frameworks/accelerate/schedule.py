@@ -34,7 +34,7 @@ class _CannotStay(Exception):
 
 class _InPlace(LoopHost):
     def _before_loop(
-        self, goal: Goal, editor: Editor, point: Moment | None, literals: bool
+        self, goal: Goal, editor: Editor, point: Moment | None, start: Moment, literals: bool
     ) -> None:
         if literals:  # the last attempt
             raise _CannotStay

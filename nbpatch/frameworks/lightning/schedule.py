@@ -16,11 +16,13 @@ from nbpatch.analysis.values import (
     Value,
     signature,
 )
+from nbpatch.change.callbacks import library_callbacks
 from nbpatch.change.editor import Editor
 from nbpatch.change.schedule.goal import Goal, Request
 from nbpatch.change.schedule.removal import binding, remove_helpers
 from nbpatch.change.schedule.reschedule import first_that_works
 from nbpatch.change.schedule.source import Inexpressible, ScheduleCode
+from nbpatch.change.schedule.span import warn_of_early_stop
 from nbpatch.change.schedule.stale import names_other_shape
 from nbpatch.frameworks.lightning.read import FitRun, returned_entries
 from nbpatch.model.errors import Refusal
@@ -110,6 +112,10 @@ class ModuleHost:
 
     def replace_schedule(self, goal: Goal, editor: Editor) -> None:
         at = self._return()
+        if goal.shape and goal.length and goal.length.exact:
+            for call in library_callbacks(self.run.trainer):
+                if call.short_name == "EarlyStopping":
+                    warn_of_early_stop(call.place, self.run.argument("max_epochs").number, editor)
         attempts = (self._swap_scheduler, self._rewrite_return)
         first_that_works(editor, [partial(each, goal, editor, at) for each in attempts])
 
@@ -126,7 +132,8 @@ class ModuleHost:
             raise Inexpressible(self.schedule.optimizer.root)
         function = remove_helpers(self.run.program, [old], made, editor)
         definitions, call = source.lambda_parts(goal, optimizer, function)
-        editor.before(made, f"\n{definitions}\n\n")
+        if definitions:
+            editor.before(made, f"\n{definitions}\n\n")
         editor.replace(old.call, call)
 
     def _rewrite_return(self, goal: Goal, editor: Editor, at: Moment) -> None:
