@@ -19,6 +19,7 @@ from nbpatch.training.known.versions import LOAD_WEIGHTS_ONLY
 from nbpatch.training.loop.carried import Carried, carried_by
 from nbpatch.training.loop.clipping import clipped_module
 from nbpatch.training.loop.conditions import open_tests
+from nbpatch.training.loop.interruptions import emptied_logs, jumps_of
 from nbpatch.training.loop.optimizer_use import OptimizerUse
 from nbpatch.training.loop.staged import compounded_attributes, staged_changes
 from nbpatch.training.loop.structure import index_of, loops_of
@@ -58,6 +59,7 @@ class Checkpointer:
             why = "each process holds only a part of it"
             advice = "Use torch.distributed.checkpoint."
             raise Refusal("cannot save the run's state", call.place, why, advice)
+        self._warn_of_gaps()
         writer = editor.writer(self.top)
         torch, os = writer.module("torch"), writer.module("os")
         editor.require_imports(writer)
@@ -121,6 +123,20 @@ class Checkpointer:
             save = [_block(f"if {count} % {self.every} == 0:", save)]
         editor.after(insertion_points(self.run, "end-of-turn")[0].anchor, "\n".join(save))
 
+    def _warn_of_gaps(self) -> None:
+        for log in emptied_logs(self.run.program, self.loop):
+            advice = 'Open it with "a" to keep what the finished turns wrote.'
+            self.editor.warn(log.place, f"a resumed run empties this file. {advice}")
+        step = self.run.own_loop().uses[0].main.moment
+        moments = (*(frame.moment for frame in step.path), step)
+        trains = [each for each in moments if each.scope is self.top.scope][-1]
+        for jump in jumps_of(self.top.statement, ast.Continue):
+            # One ahead of the training passes over a turn that has nothing to save.
+            if jump.lineno > trains.statement.lineno:
+                advice = "If most turns end here, put the code below it under an `if`."
+                place = self.top.unit.place(jump)
+                self.editor.warn(place, f"a turn that ends here is not saved. {advice}")
+
     def _start_later(self) -> tuple[str, str, str]:
         """The loop's index, the new variable that it starts from, and that one's first value."""
         statement, index = self.top.statement, index_of(self.loop)
@@ -164,7 +180,7 @@ class Checkpointer:
         restore = f"{cuda}.set_rng_state_all({{}}[: {cuda}.device_count()])"
         self._keep("cuda_rng", f"{cuda}.get_rng_state_all()", restore)
         program, writer = self.run.program, self.editor.writer(self.top)
-        inside = program.between(self.top.time, self.top.end)
+        inside = program.within(self.top)
         for module, (key, getter, setter) in _GENERATORS.items():
             if any(call.name.rpartition(".")[0] == module for call in inside):
                 name = writer.module(module)

@@ -109,7 +109,7 @@ class CheckpointNames:
         return [
             call
             for call in calls
-            if call.moment.shared_depth(self.start) and call.time < self.start.end
+            if call.moment.shared_depth(self.start) and call.time <= self.start.end
         ]
 
     @cached_property

@@ -90,8 +90,10 @@ class Resumer:
         if changed and (why := self._keep_settings(changed, replaces)):
             warn_of_old_settings(self.run, why, self.editor)
             return
-        is_ours = self.is_mended or (replaces and self._are_plain())
-        if is_ours and not self.editor.edits and not self._catch_up(self._ticks_done):
+        if self.editor.edits or not (self.is_mended or (replaces and self._are_plain())):
+            return
+        # Where the load has stayed as it was, a position that cannot be told is reported already.
+        if not self._catch_up(self._ticks_done) and self.is_mended:
             self.editor.warn(self.run.resumes(), _NO_POSITION)
 
     def start_late(self, replaces: bool) -> None:
@@ -158,8 +160,8 @@ class Resumer:
             if not (name and self._can_be_replayed(part) and (done := count(part.pace))):
                 return False
             counted = self.editor.fresh_name("steps_done") if " for " in done else ""
-            count = f"{counted} = {done}\n" if counted else ""
-            self.editor.before(top, f"{count}{catch_up(name, counted or done)}\n\n")
+            counting = f"{counted} = {done}\n" if counted else ""
+            self.editor.before(top, f"{counting}{catch_up(name, counted or done)}\n\n")
             self.editor.warn(top.place, _CATCHES_UP)
         return True
 

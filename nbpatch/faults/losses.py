@@ -62,7 +62,7 @@ def trained_losses(flow: Flow, run: Run) -> list[LossCall]:
     """The losses that a run backpropagates. A trainer's model may work out its own."""
     results: list[Value] = [*run.loop.losses] if run.loop else []
     if not run.loop:
-        during = run.program.between(run.moment.time, run.moment.end + 1)
+        during = run.program.within(run.moment)
         results += (call for call in during if call.moment.live and as_loss(call))
     if not results:
         own = (model.root for model in run.models if function_of(model))

@@ -10,7 +10,7 @@ from operator import attrgetter
 
 from nbpatch.analysis.interpreter import probe_methods
 from nbpatch.analysis.machine import Machine
-from nbpatch.analysis.moments import Unit
+from nbpatch.analysis.moments import Moment, Unit
 from nbpatch.analysis.trace import Trace
 from nbpatch.analysis.uses import Use, Uses
 from nbpatch.analysis.values import Call
@@ -55,6 +55,10 @@ class Program:
     def between(self, start: float, end: float) -> list[Call]:
         calls, time = self.trace.calls, attrgetter("time")
         return calls[bisect_right(calls, start, key=time) : bisect_left(calls, end, key=time)]
+
+    def within(self, moment: Moment) -> list[Call]:
+        """The calls that a statement makes, down to its very last."""
+        return self.between(moment.time, moment.end + 1)
 
     @cached_property
     def environment(self) -> Environment:

@@ -13,6 +13,7 @@ from tests.generated.observing import Observation, observe
 from tests.harness.expectations import assert_clipped, assert_ramp, assert_schedule, warmup_of
 
 PEAK, CLIP, WARMUP, WINDOW, SMOOTHING = 0.004, 0.3, 4, 4, 0.15
+EPOCHS = 5  # of every generated notebook
 
 
 @dataclass
@@ -128,7 +129,10 @@ def accumulates(pair):
         # A step with no gradients moves nothing, and ends no window.
         was, now = ([u.backward_passes for u in run.updates if u.raw_norm] for run in (old, new))
         shown = f"{was} to {now}"
-        assert now[0] == WINDOW * per_turn, f"the first window is off: {shown}"
+        # A trainer ends a window with the epoch, however short that is.
+        is_whole_epochs = not pair.is_own_loop and now == [sum(was) // EPOCHS] * EPOCHS
+        is_short_epoch = is_whole_epochs and now[0] < WINDOW * per_turn
+        assert now[0] == WINDOW * per_turn or is_short_epoch, f"the first window is off: {shown}"
         has_epochs = pair.is_own_loop and pair.habits.get("shape") != "counts steps"
         if pair.habits.get("accumulation") == "flushed after the loop" and has_epochs:
             assert sum(now) == sum(was) and max(now) == now[0], f"the flush is off: {shown}"

@@ -328,3 +328,32 @@ torch.distributed.init_process_group("fake", rank={rank}, world_size=2, store=Fa
     finally:
         torch.distributed.destroy_process_group()
     assert len(list(Path().iterdir())) == files
+
+
+@pytest.mark.parametrize(
+    ("opened", "written", "is_emptied"),
+    [
+        ('log = open("log.txt", "w")', 'log.write("done")', True),
+        ('log = open("log.txt", "w")', 'print("done", file=log)', True),
+        ('import csv\nrows = csv.writer(open("log.csv", "w"))', "rows.writerow([epoch])", True),
+        ('open("log.txt", "w").close()', 'open("log.txt", "a").write("done")', True),
+        ('log = open("log.txt", "a")', 'log.write("done")', False),
+        ('open("notes.txt", "w").write("start")', "pass", False),
+    ],
+)
+def test_a_log_that_resuming_would_empty_is_reported(opened, written, is_emptied):
+    outcome, _ = applied("checkpoint-resume", program(f"{opened}\n{with_lines(end=written)}"))
+    assert any("empties this file" in each for each in outcome.warnings) == is_emptied
+
+
+@pytest.mark.parametrize(("where", "is_reported"), [("end", True), ("start", False)])
+def test_a_continue_that_passes_over_the_save_is_reported(where, is_reported):
+    code = program(with_lines(**{where: "if epoch % 2:\n    continue\nprint(epoch)"}))
+    outcome, _ = applied("checkpoint-resume", code)
+    assert any("is not saved" in each for each in outcome.warnings) == is_reported
+
+
+def test_a_generator_that_only_the_loops_last_call_draws_from_is_saved():
+    loop = with_lines(end="random.shuffle(order)")
+    code = patched("checkpoint-resume", program(f"import random\norder = [1, 2, 3]\n{loop}"))
+    assert "random.setstate(" in code

@@ -10,6 +10,7 @@ from nbpatch.model.errors import Refusal
 from nbpatch.model.place import Place
 from nbpatch.notebook.outputs import saved_outputs
 from nbpatch.training.loop.counts import Length
+from nbpatch.training.loop.interruptions import jumps_of
 from nbpatch.training.loop.optimizer_use import OptimizerUse
 from nbpatch.training.program import Program
 
@@ -24,7 +25,7 @@ def check_span(program: Program, use: OptimizerUse, length: Length, editor: Edit
         _check_none_failed(program, starts)
     outer, *inner = use.loops(use.main.moment)
     factors = as_op(length.steps, "Mult") if inner and length.per_epoch else None
-    if factors and _breaks(outer.moment.statement):
+    if factors and any(jumps_of(outer.moment.statement, ast.Break)):
         warn_of_early_stop(outer.moment.place, program.sizes.number(factors.operands[0]), editor)
 
 
@@ -36,12 +37,6 @@ def warn_of_early_stop(place: Place | None, epochs: float | None, editor: Editor
         f"the decay spans {spanned}, and this can stop the run early. If it stops much sooner, "
         "give the real length with --set total_steps=N.",
     )
-
-
-def _breaks(node: ast.AST) -> bool:
-    """Whether a `break` leaves this loop, and not one inside it."""
-    children = (n for n in ast.iter_child_nodes(node) if not isinstance(n, ast.For | ast.While))
-    return isinstance(node, ast.Break) or any(map(_breaks, children))
 
 
 def _check_none_failed(program: Program, starts: list[Place]) -> None:

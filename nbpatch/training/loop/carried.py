@@ -147,7 +147,7 @@ def _ancestors(parents: dict[ast.AST, ast.AST], node: ast.AST) -> Iterator[ast.s
 
 def _touched_names(program: Program, loop: Frame) -> tuple[set[str], set[str]]:
     """The names and attributes that the loop and its functions change in place, and mention."""
-    moments = [call.moment for call in program.between(loop.moment.time, loop.moment.end)]
+    moments = [call.moment for call in program.within(loop.moment)]
     moments += [moment for moment, _ in program.trace.assignments if loop in moment.path]
     frames = {
         frame for at in moments if loop in at.path for frame in at.path[at.path.index(loop) :]

@@ -32,7 +32,7 @@ def staged_changes(
             continue
         if not (_lasts(program, loop, block, rest, saved) or _changes_mode(program, loop, block)):
             continue
-        calls = program.between(loop.moment.time, loop.moment.end)
+        calls = program.within(loop.moment)
         names = (call.short_name for call in calls if _is_in(call.moment, block))
         own = _names([block], ast.Load) & varying
         jumps = any(isinstance(n, ast.Break | ast.Continue | ast.Return) for n in ast.walk(block))
