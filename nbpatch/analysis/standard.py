@@ -14,6 +14,7 @@ from nbpatch.analysis import (
     copies,
     deferral,
     dynamic,
+    external,
     files,
     hooks,
     loops,
@@ -73,7 +74,10 @@ def call(
             return classes.call_inherited(invocation, this, name)
         handler = _handler(root.name)
         machine.modules.note_call(invocation, root.name)
-        return handler(invocation) if handler else None
+        result = handler(invocation) if handler else None
+        if result and name == "shuffle":  # it also draws from a generator
+            external.record(machine, callee, arguments, node)
+        return result
     method = as_op(root, "attr")
     if not method:
         return None
