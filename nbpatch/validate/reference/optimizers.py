@@ -68,6 +68,10 @@ def _build(model: GPT, parameters: Sequence[nn.Parameter], settings: TrainerSett
         group["peak"] = group["lr"] = group["lr"] * group["scale"]
         if settings.optimizer in _DECAY_FOLLOWS_RATE:
             group["weight_decay"] /= group["scale"]
+        if settings.optimizer == "SGD" and group["momentum"]:
+            # Fused, it leaves these uninitialised if a scaler skips the first step.
+            for parameter in group["params"]:
+                optimizer.state[parameter]["momentum_buffer"] = torch.zeros_like(parameter)
     return optimizer
 
 

@@ -22,14 +22,15 @@ def capture_cuda_graph(action: Action) -> Action:
     # What is made at the first step, such as the optimizer's state, has to exist beforehand.
     stream = torch.cuda.Stream()  # type: ignore[no-untyped-call]
     stream.wait_stream(torch.cuda.current_stream())
+    graph = torch.cuda.CUDAGraph()
+    # This block also restores the stream after a failed capture, which `graph` does not.
     with torch.cuda.stream(stream), warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*capturable=True")  # said of each uncaptured step
         for _ in range(_WARM_UP_STEPS):
             action()
+        with torch.cuda.graph(graph, stream=stream):
+            action()
     torch.cuda.current_stream().wait_stream(stream)
-    graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
-        action()
     return graph.replay
 
 

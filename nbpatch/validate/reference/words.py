@@ -21,17 +21,17 @@ def generate_words(words: int, length: int, device: torch.device) -> Tensor:
     """
     generator = torch.Generator(device).manual_seed(0)
     passages = -(-length // _PASSAGE)
-    zipf = 1 / torch.arange(1, words + 1, device=device)
+    zipf = 1 / torch.arange(1, words + 1)
 
     def draw(weights: Tensor, *shape: int) -> Tensor:
-        bounds = weights.cumsum(0) / weights.sum()
+        bounds = (weights.cumsum(0) / weights.sum()).to(device)  # CUDA's cumsum is not repeatable
         chances = torch.rand(shape, generator=generator, device=device)
         return torch.searchsorted(bounds[:-1], chances)
 
     after_last, after_previous = draw(zipf, 2, words, _SUCCESSORS)
     text = draw(zipf, _PASSAGE, passages)
-    sources = draw(torch.tensor(_SOURCE_SHARES, device=device), _PASSAGE, 1, passages)
-    choices = draw(torch.ones(_SUCCESSORS, device=device), _PASSAGE, passages)
+    sources = draw(torch.tensor(_SOURCE_SHARES), _PASSAGE, 1, passages)
+    choices = draw(torch.ones(_SUCCESSORS), _PASSAGE, passages)
     for position in range(_ECHO_DISTANCE, _PASSAGE):
         candidates = [
             after_last[text[position - 1], choices[position]],

@@ -1,4 +1,5 @@
 import copy
+import math
 from dataclasses import replace
 from itertools import islice
 
@@ -121,3 +122,16 @@ def test_runs_side_by_side_equal_runs_alone():
             train(task, ADAMW, 10, job.seed).losses, rel=1e-4
         )
     assert together[jobs[0]].losses != together[jobs[1]].losses
+
+
+def test_momentum_starts_from_zero_though_the_scaler_skips_the_first_step():
+    learner = Learner(tiny_task(), TrainerSettings(optimizer="SGD", rates=(0.1,), momentum=0.9))
+    (optimizer,) = learner.optimizers
+    scaler = torch.amp.GradScaler("cpu")
+    scaler.scale(sum(weight.sum() for weight in learner.parameters) * math.inf).backward()
+    torch.use_deterministic_algorithms(True)  # fills fresh memory with NaN
+    try:
+        scaler.step(optimizer)
+    finally:
+        torch.use_deterministic_algorithms(False)
+    assert not any(optimizer.state[p]["momentum_buffer"].any() for p in learner.parameters)
