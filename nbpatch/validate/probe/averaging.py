@@ -64,5 +64,4 @@ def _sampled(module: Any, trained: Any) -> torch.Tensor:
     """Weights of `module`, of the last parameters that are trainable in `trained`."""
     pairs = zip(module.parameters(), trained.parameters(), strict=False)
     weights = measurable([own for own, other in pairs if other.requires_grad])
-    samples = [sample(weight).cpu() for weight in weights[-_MEASURED_PARAMETERS:]]
-    return torch.cat([torch.zeros(1), *samples]).double()
+    return sample(weights[-_MEASURED_PARAMETERS:] or [torch.zeros(1)])

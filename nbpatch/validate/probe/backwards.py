@@ -50,11 +50,13 @@ class BackwardWatcher:
         survey = self._survey
         alive, self._stamps = survey.optimizers.alive(), {}
         for watched in alive:
-            gradients = watched.gradients()
-            watched.ledger.before_backward(gradients, survey.is_exact(watched))
+            if watched.is_cleared():
+                watched.ledger.note_cleared()
+            else:
+                watched.note_uncleared(survey.is_exact(watched))
             # The usual case needs no stamp: one optimizer, whose gradients were set to None.
             if len(alive) > 1 or watched.ledger.backwards or not watched.steps:
-                self._stamps[watched] = stamp_of(gradients)
+                self._stamps[watched] = stamp_of(watched.gradients())
         if survey.is_due and len(self.window) < SURVEYED_BACKWARDS:
             graph = survey_graph(losses)
             call.classes = graph.classes
@@ -63,27 +65,30 @@ class BackwardWatcher:
         turn = survey.age % (STEPS_BETWEEN_GUESSES * len(alive) or 1)
         if len(losses) == 1 and (survey.is_due or turn < len(alive)):
             loss = losses[0] if scaled is None else scaled[0]
-            call.guesses = guesses_for(loss).each(fetch)
+            call.guesses = guesses_for(loss)
 
     def finish(self, call: Backward, losses: Sequence[Tensor], scaled: Scaled | None) -> None:
         self._scaling.note_backward(scaled)
         self._survey.backwards += 1
-        losses = losses if scaled is None else [scaled[0]]
-        call.losses = [fetch(loss) for loss in losses if loss.numel() == 1]
+        losses = [loss for loss in (losses if scaled is None else scaled[:1]) if loss.numel() == 1]
+        call.losses = [fetch(loss) for loss in losses]
         call.smoothing = self.smoothing.take()
         self.window.append(call)
         reached, stamps, self._stamps = [], self._stamps, {}
         for watched in self._survey.optimizers.alive():
             ledger = watched.ledger
             ledger.stamp = stamp_of(watched.gradients()) if watched in stamps else None
-            ledger.is_norm_known = False
+            ledger.clipped_stamp, ledger.is_norm_known = None, False
             if ledger.stamp != stamps[watched] if watched in stamps else watched.has_gradient():
                 ledger.backwards.append(call)
                 reached.append(watched.number)
         call.reached = frozenset(reached)
-        is_first_bad = not self._has_bad_call
-        readable = [x for x in losses if x.numel() == 1 and self._survey.may_wait_for(x)]
-        if is_first_bad and not all(math.isfinite(local(loss).item()) for loss in readable):
+        readable = (
+            fetched if isinstance(fetched, float) else local(loss).item()
+            for loss, fetched in zip(losses, call.losses, strict=True)
+            if self._survey.may_wait_for(loss)
+        )
+        if not self._has_bad_call and not all(map(math.isfinite, readable)):
             call.bad_batch, call.bad_place = current_batch(self._code), self._code.here()
             self._has_bad_call = True
 

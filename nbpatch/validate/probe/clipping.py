@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .gradients import ClipCall, Norms, stamp_of
+from .gradients import ClipCall, Norms
 from .hooks import rebind, wrap
 from .log import Log
 from .optimizers import Watched
@@ -87,7 +87,7 @@ class ClipWatcher:
             clipped = self._note(kind, limit, parameters, norm, is_done=False)
         result = clip(parameters)
         for watched in clipped:
-            watched.ledger.stamp = stamp_of(watched.gradients())
+            watched.ledger.stamp, watched.ledger.clipped_stamp = None, watched.quick_stamp()
         return result
 
     def note_those_in_graphs(self) -> None:
@@ -110,8 +110,9 @@ class ClipWatcher:
             if not ledger.clips or ledger.clips[-1].after_backward != after:
                 exact = self._survey.is_exact(watched)
                 # One NaN spreads to every gradient in a clip, so its source is looked for now.
-                if is_whole and norm is not None and (is_done or not exact or norm.isfinite()):
-                    ledger.unclipped = Norms(fetch(norm.reshape(1)), [], scale)
+                given = norm if is_whole else None
+                if given is not None and (is_done or not exact or math.isfinite(given)):
+                    ledger.unclipped = Norms([fetch(given)], [], scale)
                 else:
                     ledger.unclipped = watched.norms(self._survey.parameters, scale, exact)
             ledger.is_norm_known = kind == "norm" and is_whole and not ledger.clips and not is_done

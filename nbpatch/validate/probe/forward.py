@@ -13,11 +13,12 @@ import math
 import statistics
 import time
 from collections.abc import Iterator
+from types import FrameType
 from typing import Any
 
 from .length import run_length
 from .optimizers import Watched, rates_of
-from .replay import CannotReplay, Counter, Replay, read_counters
+from .replay import CannotReplay, Counter, Replay, find_counters, read_counters
 from .schedulers import Followed
 from .source import UserCode
 
@@ -35,8 +36,9 @@ class Forward:
         self._counters: list[dict[Counter, int]] = []
         self._backwards: list[int] = []
 
-    def note_step(self, backwards: int) -> None:
-        self._counters.append(read_counters(self._code))
+    def note_step(self, frames: list[FrameType], backwards: int) -> None:
+        seen = self._counters
+        seen.append(read_counters(frames, seen[0]) if seen else find_counters(frames, self._code))
         self._backwards.append(backwards)
 
     def note_rates(self, rates: list[float]) -> None:

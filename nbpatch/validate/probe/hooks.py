@@ -82,10 +82,13 @@ def observe(owner: Any, name: str, observer: Callable[..., Observation]) -> Any:
     """For a call at which torch.compile breaks its graph anyway. It still compiles the original."""
     eagerly = untraced(_call)
 
+    def begin(args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
+        observation = observer(*args, **kwargs)
+        return observation, *(next(observation) or (args, kwargs))
+
     def around(original: Any, /, *args: Any, **kwargs: Any) -> Any:
-        observation = eagerly(observer, *args, **kwargs)
+        observation, args, kwargs = eagerly(begin, args, kwargs)
         try:
-            args, kwargs = eagerly(next, observation) or (args, kwargs)
             result = original(*args, **kwargs)
         except BaseException:
             eagerly(observation.close)

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +20,7 @@ class Log:
         self._process = os.getpid()
         self._origin: dict[str, int] = {}
         self._written: set[str] = set()
+        self._guard = _Guard(self)
         self.write("start", version=VERSION)
 
     @property
@@ -47,13 +47,24 @@ class Log:
             self._written.add(key)
             self.write(event, **fields)
 
-    @contextmanager
-    def guard(self) -> Iterator[None]:
+    def guard(self) -> _Guard:
         """Keeps a failure of the probe out of the notebook, and puts it on record instead."""
-        try:
-            yield
-        except Exception as error:
-            self.write_once("probe-error", message=f"{type(error).__name__}: {error}")
+        return self._guard
+
+
+class _Guard:
+    """A generator would take several times as long, and each step enters it often."""
+
+    def __init__(self, log: Log) -> None:
+        self._log = log
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
+        if isinstance(error, Exception):
+            self._log.write_once("probe-error", message=f"{type(error).__name__}: {error}")
+        return isinstance(error, Exception)
 
 
 def _appender(path: Path) -> Listener:

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .guessing import UNKNOWN, Guesses
+from .guessing import Pending, unknown
 from .hooks import wrap, wrap_on_import
 from .readback import Fetched
 from .source import Place
@@ -30,7 +30,7 @@ class Backward:
     reached: frozenset[int] = frozenset()
     smoothing: tuple[float, ...] = ()
     classes: int | None = None
-    guesses: Guesses = UNKNOWN
+    guesses: Pending = unknown
     bad_batch: dict[str, Any] | None = None
     bad_place: Place | None = None
 

@@ -8,7 +8,6 @@ from dataclasses import dataclass, field
 from .backwards import BackwardWatcher
 from .clipping import ClipWatcher
 from .epochs import Epochs
-from .gradients import stamp_of
 from .log import Log
 from .optimizers import Watched
 from .readback import fetch
@@ -39,15 +38,17 @@ class StepMeter:
         survey, optimizer, ledger = self._survey, watched.reference(), watched.ledger
         assert optimizer is not None
         self._clips.note_those_in_graphs()
-        survey.count_step(watched)
+        frames = self._code.frames()
+        survey.count_step(watched, frames)
         backwards = self._backwards.feeding(watched)
-        gradients = watched.note_gradients(survey.parameters, survey.is_due)
+        watched.note_gradients(survey.parameters)
         if self._settings.run not in (None, watched.run):
             return []
         exact, norms = survey.is_exact(watched), None
-        if survey.is_due or not ledger.is_norm_known or ledger.stamp != stamp_of(gradients):
+        is_known = ledger.is_norm_known and not (watched.is_due or watched.changes_after_clips)
+        if not is_known or ledger.clipped_stamp != watched.quick_stamp():
             norms = watched.norms(survey.parameters, self._scaling.factor_of(optimizer), exact)
-        survey.note_step(watched, len(self._backwards.window))
+        survey.note_step(watched, frames, len(self._backwards.window))
         rates = [group.get("lr") for group in optimizer.param_groups]  # Adafactor may have none
         step = MeasuredStep(
             self.steps + 1,
@@ -57,14 +58,14 @@ class StepMeter:
             norms,
             [fetch(rate) for rate in rates if rate is not None],
             self._scaling.factor if has_scaler else None,
-            {index: watched.histories[index].name for index in ledger.suspects(gradients)},
+            {i: watched.histories[i].name for i in ledger.suspects(watched.parameters())},
             survey.backwards,
             {
                 "window": backwards[0].number if backwards else survey.backwards,
                 "replayed": is_replayed,
                 "epoch": self._epochs.finished,
                 "batch_size": self._epochs.batch_size,
-                "place": self._code.here(),
+                "place": self._code.place_of(frames[-1]) if frames else None,
             },
         )
         if exact:

@@ -17,8 +17,9 @@ from .tensors import current_batch, finite_total, local, norms
 
 def bad_weights(watched: Watched, known: Parameters) -> list[str]:
     weights = [parameter for parameter in watched.parameters() if parameter.requires_grad]
-    if finite_total(weights) is not None:
-        return []
+    with torch.no_grad():
+        if finite_total(weights) is not None:
+            return []
     bad = [p for p, norm in zip(weights, norms(weights), strict=True) if not math.isfinite(norm)]
     return [history.name for history in known.histories(bad)]
 

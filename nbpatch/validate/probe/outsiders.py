@@ -36,11 +36,12 @@ class OutsiderSearch:
         held = {id(p) for w in alive if w not in idle for p in w.parameters()}
         idle_places = {id(p): w.place for w in idle if not w.is_adopted for p in w.parameters()}
         trained_models = {history.model for w in alive for history in w.histories}
-        for key, (history, reference) in self._reached.items():
+        for key, (history, reference) in list(self._reached.items()):
             parameter = reference()
             if parameter is None:
-                continue
-            if id(parameter) in held or history.got_gradient:
+                if key not in self._outside:  # where the key must stay this history's
+                    del self._reached[key]
+            elif id(parameter) in held or history.got_gradient:
                 self._outside.pop(key, None)
             elif parameter.grad is not None or key in self._outside:
                 self._parameters.note_movement([parameter])

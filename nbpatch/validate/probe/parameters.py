@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import weakref
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -32,15 +33,14 @@ class Parameters:
 
     def __init__(self, code: UserCode) -> None:
         self._code = code
-        # By id, which is several times quicker than torch's weak dictionary. An id may be reused.
-        self._histories: dict[int, ParameterHistory] = {}
-        self._alive: weakref.WeakValueDictionary[int, Tensor] = weakref.WeakValueDictionary()
+        # By id, which is several times quicker than torch's weak dictionary.
+        self._known: dict[int, tuple[ParameterHistory, weakref.ref[Tensor]]] = {}
 
     def histories(self, parameters: Iterable[Tensor]) -> list[ParameterHistory]:
         parameters = list(parameters)
-        if new := [parameter for parameter in parameters if id(parameter) not in self._alive]:
+        if new := [parameter for parameter in parameters if id(parameter) not in self._known]:
             self._begin(new)
-        return [self._histories[id(parameter)] for parameter in parameters]
+        return [self._known[id(parameter)][0] for parameter in parameters]
 
     def _begin(self, new: list[Tensor]) -> None:
         owners = find_owners(self._code.frames(), self._code)
@@ -53,8 +53,8 @@ class Parameters:
                     history.in_eval_model = not owner.modules[0].training
                     library = (id(m) for m in owner.modules if self._from_library(type(m)))
                     history.library_model = next(library, None)
-            self._histories[id(parameter)] = history
-            self._alive[id(parameter)] = parameter
+            forget = functools.partial(self._known.pop, id(parameter))
+            self._known[id(parameter)] = (history, weakref.ref(parameter, forget))
 
     def note_movement(self, parameters: list[Tensor]) -> None:
         """A parameter that changes with no optimizer is being updated by hand."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -19,7 +20,10 @@ def fetch(value: Any) -> Any:
     """Queue a copy of a tensor as it is at this point of the device's work. Others pass through."""
     if not isinstance(value, Tensor):
         return value
-    value = local(value).detach()
+    value = local(value)
+    if value.is_cpu and not value.dim():
+        return value.item()
+    value = value.detach()
     if not value.is_cuda:
         return value.clone()
     _devices.add(value.device)
@@ -30,8 +34,8 @@ def number(value: Fetched) -> float:
     return float(value.item() if isinstance(value, Tensor) else value)
 
 
-def numbers(values: list[float] | Tensor) -> list[float]:
-    return values.tolist() if isinstance(values, Tensor) else values
+def numbers(values: Sequence[Fetched] | Tensor) -> list[float]:
+    return values.tolist() if isinstance(values, Tensor) else [*map(number, values)]
 
 
 class Fence:

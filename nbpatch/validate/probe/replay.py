@@ -11,7 +11,7 @@ import copy
 import dis
 import itertools
 import statistics
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from types import CodeType, FrameType
 from typing import Any
 
@@ -28,22 +28,32 @@ class CannotReplay(Exception):
     """Says why the rates beyond the budget cannot be known."""
 
 
-def read_counters(code: UserCode) -> dict[Counter, int]:
+def find_counters(frames: list[FrameType], code: UserCode) -> dict[Counter, int]:
     found: dict[Counter, int] = {}
-    for depth, frame in enumerate(code.frames()):
+    for depth, frame in enumerate(frames):
         for name, value in list(frame.f_locals.items()):
             if type(value) is int:
                 found[depth, name, ""] = value
-            elif name[:1] != "_" and (fields := _fields(value, code)):
-                found.update({(depth, name, k): v for k, v in fields.items() if type(v) is int})
+            elif name[:1] != "_" and (type(value) is dict or code.defines(type(value))):
+                fields = _fields(value).items()
+                found.update({(depth, name, k): v for k, v in fields if type(v) is int})
     return found
 
 
-def _fields(value: Any, code: UserCode) -> dict[str, Any]:
-    kind = type(value)
-    if kind is not dict:
-        value = getattr(value, "__dict__", None) if code.defines(kind) else None
-    return value if type(value) is dict and len(value) <= MAX_FIELDS else {}
+def read_counters(frames: list[FrameType], counters: Iterable[Counter]) -> dict[Counter, int]:
+    """The values that those which were found at the first step have now."""
+    scopes, found = [frame.f_locals for frame in frames], {}
+    for counter in counters:
+        depth, name, key = counter
+        value = scopes[depth].get(name) if depth < len(scopes) else None
+        if type(value := value if key == "" else _fields(value).get(key)) is int:
+            found[counter] = value
+    return found
+
+
+def _fields(value: Any) -> dict[str, Any]:
+    fields = value if type(value) is dict else getattr(value, "__dict__", None)
+    return fields if type(fields) is dict and len(fields) <= MAX_FIELDS else {}
 
 
 class Replay:
@@ -84,7 +94,7 @@ class Replay:
             return
         for (depth, name, key), (first, stride) in self._counters.items():
             scope = self._scopes[depth]
-            holder = _fields(scope.get(name), self._code) if key != "" else scope
+            holder = _fields(scope.get(name)) if key != "" else scope
             holder[key if key != "" else name] = first + stride * index
         for statements, scope in parts:
             exec(statements, scope)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import linecache
 import os
+import re
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -14,6 +15,9 @@ from typing import Any
 Place = dict[str, Any]
 Loop = ast.For | ast.While
 MISSING = object()
+
+_LIBRARY_FOLDERS = (f"{Path(__file__).parents[2]}{os.sep}", f"{Path(ast.__file__).parent}{os.sep}")
+_INSTALLED = re.compile(r"[/\\](site|dist)-packages[/\\]")
 
 
 class UserCode:
@@ -37,21 +41,31 @@ class UserCode:
 
     def _module(self, filename: str) -> str:
         if filename not in self._modules:
-            path = Path(filename)
+            path = filename
             if filename.endswith(".py"):  # a launcher may name a script by a relative path
-                path = Path(os.path.normpath(path.absolute()))
-                if str(path) in self._cells:
-                    self._cells.setdefault(filename, self._cells[str(path)])
-            installed = {"site-packages", "dist-packages"} & set(path.parts)
-            ours = path.is_relative_to(Path(__file__).parents[2])
-            standard = path.is_relative_to(Path(ast.__file__).parent)
-            inside = (path.relative_to(f) for f in self._folders if path.is_relative_to(f))
-            self._modules[filename] = "" if installed or ours or standard else str(next(inside, ""))
+                path = os.path.abspath(filename)  # noqa: PTH100
+                if path in self._cells:
+                    self._cells.setdefault(filename, self._cells[path])
+            self._modules[filename] = ""
+            if not (path.startswith(_LIBRARY_FOLDERS) or _INSTALLED.search(path)):
+                file = Path(path)
+                inside = (file.relative_to(f) for f in self._folders if file.is_relative_to(f))
+                self._modules[filename] = str(next(inside, ""))
         return self._modules[filename]
 
     def frames(self) -> list[FrameType]:
         """The user's frames on the stack, outermost first."""
-        return [frame for frame in stack() if self.owns(frame.f_code.co_filename)][::-1]
+        return [*self._own_frames()][::-1]
+
+    def _own_frames(self) -> Iterator[FrameType]:
+        modules, cells = self._modules, self._cells
+        frame: FrameType | None = sys._getframe(1)
+        while frame is not None:
+            filename = frame.f_code.co_filename
+            # This runs in each step, and most frames are known to be a library's.
+            if (modules.get(filename) != "" or filename in cells) and self.owns(filename):
+                yield frame
+            frame = frame.f_back
 
     def place(self, filename: str, line: int) -> Place:
         if self.owns(filename) and filename in self._cells:
@@ -59,11 +73,11 @@ class UserCode:
             return {"cell": cell, "line": line + offset}
         return {"cell": self.cell, "line": line, "module": self._module(filename)}
 
+    def place_of(self, frame: FrameType) -> Place:
+        return self.place(frame.f_code.co_filename, frame.f_lineno)
+
     def here(self) -> Place | None:
-        for frame in stack():
-            if self.owns(frame.f_code.co_filename):
-                return self.place(frame.f_code.co_filename, frame.f_lineno)
-        return None
+        return next(map(self.place_of, self._own_frames()), None)
 
     def tree(self, filename: str) -> ast.Module:
         if filename not in self._trees:

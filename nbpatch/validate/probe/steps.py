@@ -12,6 +12,7 @@ from .optimizers import Watched
 from .readback import Fence, Fetched, number, numbers
 
 EPSILON = 1e-6  # that torch adds to the norm that it divides by
+ROUNDING = 0.01  # of a norm in bfloat16
 
 
 @dataclass
@@ -41,29 +42,31 @@ class MeasuredStep:
         first = self.ledger.unclipped if clips else self.norms
         assert first is not None
         before, self.bad_gradients = _total(first)
-        if self.norms is None:
-            limit = clips[0].limit / _factor(first.scale)
+        final = before
+        if self.ledger.is_norm_known:
+            limit = clips[0].limit / (_factor(first.scale) or 1.0)
             final = before * min(1.0, limit / (before + EPSILON))
-        else:
-            final, bad = _total(self.norms)
+        if clips and self.norms is not None:
+            expected, (final, bad) = final, _total(self.norms)
             self.bad_gradients = self.bad_gradients or bad
+            if self.ledger.is_norm_known and abs(final - expected) > ROUNDING * expected:
+                self.watched.changes_after_clips = True
         overflowed = not math.isfinite(final)
         skipped = overflowed and self.scaler_factor is not None
         loss = _sum([loss for call in self.backwards for loss in call.losses])
         # A scaler's overflow ends when its factor is small enough, so at the latest below 1.
         mendable = skipped and _factor(self.scaler_factor) >= 1
         self.is_finite = math.isfinite(loss or 0.0) and (mendable or not overflowed)
-        factors = [call.guesses.factor for call in self.backwards]
+        guesses = [call.guesses() for call in self.backwards]
         self.entry = {
             "step": self.number,
             "optimizer": self.watched.number,
             "loss": loss,
             "backwards": len(self.backwards),
             "classes": next((call.classes for call in self.backwards if call.classes), None),
-            "uniform_guess": _sum([call.guesses.uniform for call in self.backwards]),
-            "constant_guess": _sum([call.guesses.constant for call in self.backwards]),
-            "never_negative": bool(factors)
-            and all(f is not None and number(f) > 0 for f in factors),
+            "uniform_guess": _sum([guess.uniform for guess in guesses]),
+            "constant_guess": _sum([guess.constant for guess in guesses]),
+            "never_negative": bool(guesses) and all((g.factor or 0) > 0 for g in guesses),
             "smoothing": sorted({amount for call in self.backwards for amount in call.smoothing}),
             "rates": [*map(number, self.rates)],
             "grad_norm": before,

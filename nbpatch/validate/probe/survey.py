@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from types import FrameType
 from typing import Any
 
 import torch
@@ -16,7 +17,7 @@ from .hooks import wrap, wrap_on_import
 from .log import Log
 from .movement import fingerprint
 from .non_finite import bad_weights, describe_non_finite
-from .optimizers import OptimizerRegistry, Watched
+from .optimizers import LONGEST_GAP, OptimizerRegistry, Watched
 from .outsiders import OutsiderSearch
 from .parameters import Parameters
 from .schedulers import Schedulers
@@ -27,7 +28,6 @@ from .torch_warnings import TorchWarnings
 from .usage import Usage
 
 GROUP_SETTINGS = ("initial_lr", "max_lr", "weight_decay", "momentum", "betas")
-LONGEST_GAP = 256  # steps between two surveys
 USAGE_STEPS = 8
 FIRST_MOVEMENT = 4
 
@@ -89,14 +89,14 @@ class Survey:
         self._formats |= graph.formats
         self._outsiders.note_reached(graph.parameters)
 
-    def count_step(self, watched: Watched) -> None:
-        self.optimizers.count_step(watched)
+    def count_step(self, watched: Watched, frames: list[FrameType]) -> None:
+        self.optimizers.count_step(watched, frames)
         if self._settings.run not in (None, watched.run):
             self.age = LONGEST_GAP - 1  # not due
         elif watched.steps == 1:
             self.age = 1
 
-    def note_step(self, watched: Watched, backwards: int) -> None:
+    def note_step(self, watched: Watched, frames: list[FrameType], backwards: int) -> None:
         self._averaging.note_step()
         self.schedulers.note_step(watched, for_replay=self._will_fast_forward)
         if watched not in self._forwards:
@@ -106,7 +106,7 @@ class Survey:
         if self.has_replicas and self.is_due:
             self._write_fingerprint(watched)
         if self._will_fast_forward:
-            self._forwards[watched].note_step(backwards)
+            self._forwards[watched].note_step(frames, backwards)
 
     def _write_fingerprint(self, watched: Watched) -> None:
         if sums := fingerprint(watched.parameters(), [h.name for h in watched.histories]):
@@ -129,10 +129,11 @@ class Survey:
         self.age += 1
         if watched.steps >= FIRST_MOVEMENT and watched.steps.bit_count() == 1:
             watched.movement.note(watched.parameters(), watched.steps)
+        reads_weights = (watched.is_due or is_last) and not self.saw_non_finite
+        if reads_weights and bad_weights(watched, self.parameters):
+            self._note_non_finite(step.number + 1, watched, None, is_late=False)
         if not (is_due or is_last):
             return
-        if not self.saw_non_finite and bad_weights(watched, self.parameters):
-            self._note_non_finite(step.number + 1, watched, None, is_late=False)
         self._watch_usage()
         self.schedulers.look_for_turns()
         self._outsiders.look()

@@ -24,11 +24,12 @@ FRAMEWORK_BATCH_NAMES = {
     "lightning": "batch",
     "pytorch_lightning": "batch",
 }
+_PLAIN_KINDS = {Tensor, nn.Parameter}
 
 
 def local(tensor: Tensor) -> Tensor:
     """The values that this process holds: a sharded tensor's shard, a sparse one's entries."""
-    if type(tensor) is not Tensor:
+    if type(tensor) not in _PLAIN_KINDS:
         tensor = getattr(tensor, "_local_tensor", tensor)
     return tensor.detach().coalesce().values() if tensor.is_sparse else tensor
 
@@ -62,19 +63,27 @@ def norms(tensors: Sequence[Tensor]) -> list[float]:
 
 def finite_total(tensors: Sequence[Tensor]) -> float | None:
     """The 2-norm of all together, in a few calls. None where only `norms` can tell."""
-    if not all(type(t) in (Tensor, nn.Parameter) and _is_plain(t) for t in tensors):
+    if not set(map(type, tensors)) <= _PLAIN_KINDS or not all(map(_suits_dot, tensors[:1])):
         return None
-    with torch.no_grad():
-        flat = [tensor.view(-1) for tensor in tensors if tensor.numel() > LARGE]
-        if small := [tensor for tensor in tensors if tensor.numel() <= LARGE]:
+    sizes = [*map(Tensor.numel, tensors)]
+    try:
+        flat = [t.view(-1) for t, size in zip(tensors, sizes, strict=True) if size > LARGE]
+        if small := [t for t, size in zip(tensors, sizes, strict=True) if size <= LARGE]:
             flat.append(torch._C._nn.flatten_dense_tensors(small))
-        total = math.sqrt(sum(torch.dot(values, values).item() for values in flat))
+    except RuntimeError:  # some are sparse, transposed or on another device
+        return None
+    if not all(map(_suits_dot, flat)):
+        return None
+    total = math.sqrt(sum([values.dot(values).item() for values in flat]))
     return total if math.isfinite(total) else None
 
 
+def _suits_dot(tensor: Tensor) -> bool:
+    return tensor.is_cpu and tensor.dtype is torch.float32
+
+
 def _is_plain(tensor: Tensor) -> bool:
-    is_dense = tensor.layout is torch.strided and tensor.is_contiguous()
-    return is_dense and tensor.is_cpu and tensor.dtype is torch.float32
+    return _suits_dot(tensor) and tensor.layout is torch.strided and tensor.is_contiguous()
 
 
 @dataclass
@@ -107,11 +116,16 @@ def find_owners(frames: Sequence[FrameType], code: UserCode) -> dict[int, Owner]
         if depth < SEARCH_DEPTH:
             queue.extend((f"{name}.{key}", item, depth + 1) for key, item in _parts(value, code))
     owners: dict[int, Owner] = {}
+    named: set[int] = set()
     for name, model in sorted(models, key=lambda found: -len(list(found[1].modules()))):
-        modules = dict(model.named_modules())
+        if id(model) in named:
+            continue
+        chains: dict[str, tuple[nn.Module, ...]] = {}
+        for path, module in model.named_modules():
+            named.add(id(module))
+            chains[path] = (*chains.get(path.rpartition(".")[0], ()), module)
         for path, parameter in model.named_parameters():
-            parts = path.split(".")
-            chain = tuple(modules[".".join(parts[:i])] for i in range(len(parts)))
+            chain = chains[path.rpartition(".")[0]]
             owners.setdefault(id(parameter), Owner(f"{name}.{path}".removeprefix("self."), chain))
     return {**loose, **owners}
 

@@ -205,7 +205,7 @@ class Recorder:
             measure()
         finally:
             self._stepping, self._is_measured = None, False
-        watched.ledger = Ledger.after_step(watched.gradients())
+        watched.after_step()
         for step in measured:
             self._finish_step(step)
 

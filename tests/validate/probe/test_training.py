@@ -73,6 +73,49 @@ def test_the_budget_is_spent_on_the_chosen_run():
     assert found.outsiders == []
 
 
+DEEP = """
+    model = nn.Sequential(*(nn.Linear(8, 8) for _ in range(20)), nn.Linear(8, 4))
+    opt = torch.optim.SGD(model.parameters(), 0.01)
+"""
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        "if step == 21: [p.grad.mul_(3) for p in model.parameters()]",
+        "if step == 21: opt.zero_grad()",
+        "model[7].weight.grad.add_(1)",
+        "model[7].weight.grad.data.add_(1)",
+    ],
+    ids=["all, once", "cleared, once", "one, always", "one, with no new version"],
+)
+def test_a_change_after_the_clip_is_in_the_final_norm(change):
+    cell = f"""
+        for step in range(25):
+            opt.zero_grad()
+            batch_loss().backward()
+            nn.utils.clip_grad_norm_(model.parameters(), 0.01)
+            {change}
+            gradients = [p.grad for p in model.parameters() if p.grad is not None]
+            opt.param_groups[0]["lr"] = 1e-6 * nn.utils.get_total_norm(gradients).item()
+            opt.step()
+    """
+    steps = record(SETUP, DEEP, cell).steps
+    assert len(steps) == 25
+    assert [s.final_norm for s in steps] == pytest.approx([s.rate * 1e6 for s in steps], rel=1e-3)
+
+
+def test_gradients_that_are_carried_only_between_surveys_are_seen():
+    cell = """
+        for step in range(1, 30):
+            if step not in (21, 24): opt.zero_grad()
+            batch_loss().backward()
+            opt.step()
+    """
+    carried = {step.step: len(step.carried) for step in record(SETUP, DEEP, cell).steps}
+    assert {step: count for step, count in carried.items() if count} == {21: 42, 24: 42}
+
+
 def test_the_probe_imports_nothing_of_nbpatch():
     root = Path(nbpatch.validate.probe.__file__).parent
     for file in root.rglob("*.py"):
