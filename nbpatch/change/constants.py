@@ -14,8 +14,8 @@ from nbpatch.model.place import SCRIPT_CELL
 from nbpatch.notebook.span import Span
 
 
-def assignment(name: str, number: NewLiteral) -> str:
-    return f"{name} = {number.text}" + (f"  # {number.remark}" if number.remark else "")
+def assignment(name: str, number: NewLiteral, equals: str = " = ") -> str:
+    return f"{name}{equals}{number.text}" + (f"  # {number.remark}" if number.remark else "")
 
 
 def settings_line(value: Value | None) -> Moment | None:

@@ -162,7 +162,8 @@ class Editor:
             labels = (number.label, f"train_{number.label}")
             name = self.fresh_name(*(each.upper() if target.isupper() else each for each in labels))
             self._new_names[number] = name
-            self.after(anchor, assignment(name.ljust(aligned_width(anchor)), number))
+            equals = "=" if anchor.unit.text(anchor.statement).startswith(f"{target}=") else " = "
+            self.after(anchor, assignment(name.ljust(aligned_width(anchor)), number, equals))
         return self._new_names[number]
 
     def set(

@@ -5,10 +5,11 @@ from __future__ import annotations
 import math
 from abc import abstractmethod
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TypeVar
 
-from nbpatch.analysis.numeric import same
-from nbpatch.analysis.values import NewLiteral
+from nbpatch.analysis.numeric import same, walk
+from nbpatch.analysis.values import Alias, NewLiteral
 from nbpatch.change.changer import Changer, Setters
 from nbpatch.change.schedule.goal import Goal, Request
 from nbpatch.change.schedule.peak import set_peak
@@ -16,7 +17,7 @@ from nbpatch.change.schedule.reschedule import Host, reschedule
 from nbpatch.change.smoothing import set_smoothing
 from nbpatch.model.errors import Refusal
 from nbpatch.model.settings import LABEL_SMOOTHING, LR, SETTINGS, WARMUP_STEPS
-from nbpatch.training.notes import idle_settings
+from nbpatch.training.notes import idle_settings, unread_warmup
 from nbpatch.training.own_optimizer_run import OwnOptimizerRun
 from nbpatch.training.schedule.schedule import Peak, Schedule
 
@@ -58,12 +59,18 @@ class OwnOptimizerChanger(Changer[OwnRun]):
         return reschedule(host, request, self.editor, done)
 
     def reschedule(self, request: Request) -> Goal:
-        goals = []
+        goals, name = [], ""
+        if request.warmup == "auto" and (found := unread_warmup(self.run)):
+            name, value = found
+            request = replace(request, meant_warmup=Alias(value, None, value.moment))
         for index, host in enumerate(self.hosts()):
             goals.append(self.reschedule_one(host, request, self.run.schedules[:index]))
             if self.editor.edits:
                 break  # the next optimizer's turn comes once this one's code is in
-        if self.editor.edits and request.warmup and not self.run.setting(WARMUP_STEPS).values:
+        is_used = request.meant_warmup in walk(filter(None, [goals[0].warmup]))
+        is_read = is_used and any(name in getattr(edit, "code", "") for edit in self.editor.edits)
+        is_new = request.warmup and not self.run.setting(WARMUP_STEPS).values
+        if self.editor.edits and is_new and not is_read:
             idle = (
                 note
                 for note in idle_settings([self.run])

@@ -7,11 +7,13 @@ import re
 from collections.abc import Iterator
 
 from nbpatch.analysis.numeric import compute, sources, walk
-from nbpatch.analysis.values import UNKNOWN, Call, Const, Table, Value
+from nbpatch.analysis.operators import terms, truth
+from nbpatch.analysis.values import UNKNOWN, Call, Const, Table, Value, as_op
 from nbpatch.model.problem import Note
 from nbpatch.model.settings import SETTINGS
 from nbpatch.training.run import Run
 
+WARMUP_IN_STEPS = re.compile(r"(?i)(num_|lr_)?warm_?up_?steps")
 FILE_CHECKS = ("exists", "isfile", "is_file")
 TRACKER_CALLS = ("init", "init_trackers", "log_params", "log_hyperparams", "add_hparams")
 # Names only suggest what to look at. Whether a value takes effect is traced.
@@ -32,15 +34,36 @@ def gaps(run: Run) -> Iterator[Note]:
 def skipped_if_saved(run: Run) -> Iterator[Note]:
     """A file that keeps the run from starting, such as weights that it saved or downloaded."""
     for frame in (each for each in run.moment.path if each.kind == "branch"):
-        for check in sources(frame.value, lambda root: isinstance(root, Call)):
-            if getattr(check, "short_name", "") in FILE_CHECKS:
-                outcome = compute(frame.value, {check: True})
-                if outcome is not UNKNOWN and bool(outcome) is not frame.taken:
-                    yield Note(
-                        "this skips training where the file is there, so the patch shows only "
-                        "once that is moved aside.",
-                        frame.moment.place,
-                    )
+        negated = as_op(frame.value, "Not")
+        test, trains = (
+            (negated.operands[0], not frame.taken) if negated else (frame.value, frame.taken)
+        )
+        reasons = terms(test, "or" if trains else "and")  # each is enough to train
+        if any(truth(reason) is trains for reason in reasons):
+            continue
+        if any(_outcome_without_file(reason) is trains for reason in reasons):
+            yield Note(
+                "this skips training where the file is there, so the patch shows only once that "
+                "is moved aside.",
+                frame.moment.place,
+            )
+
+
+def _outcome_without_file(test: Value) -> bool | None:
+    calls = sources(test, lambda root: isinstance(root, Call))
+    checks = [each for each in calls if getattr(each, "short_name", "") in FILE_CHECKS]
+    outcome = compute(test, dict.fromkeys(checks, False)) if checks else UNKNOWN
+    return None if outcome is UNKNOWN else bool(outcome)
+
+
+def unread_warmup(run: Run) -> tuple[str, Value] | None:
+    """A number of steps that the author meant for a warmup, and that nothing at all reads."""
+    for name, value in _named_numbers(run):
+        if WARMUP_IN_STEPS.fullmatch(name) and isinstance(value.number, int):
+            words = (re.findall(rf"\b{name}\b", unit.source) for unit in run.program.trace.units)
+            if sum(map(len, words)) == 1:
+                return name, value
+    return None
 
 
 def logged_copies(run: Run, setting: str, runs: list[Run]) -> Iterator[Note]:

@@ -132,6 +132,7 @@ def test_a_cell_that_last_failed_is_not_counted_into_the_length(tmp_path):
     [
         ("not os.path.isfile('net.pt')", True),
         ("not Path('net.pt').exists() or False", True),
+        ("not (os.environ.get('FILE') is not None and os.path.isfile('net.pt'))", True),
         ("os.path.isfile('data.csv')", False),
         ("not os.path.isfile('net.pt') or True", False),
     ],
@@ -161,3 +162,28 @@ def test_a_warmup_that_was_meant_in_steps_stays_when_its_pace_is_mended():
 EACH_BATCH
     scheduler.step()"""
     assert_schedule(train(patched("fix-stuck-loss", code)).run.rates, 1e-3, 6)
+
+
+def test_a_saved_file_that_returns_before_the_training_is_reported():
+    code = f"""import os
+def fit(path):
+    if path is not None and os.path.isfile(path):
+        return
+    {ADAM}    EACH_BATCH
+fit(os.environ.get("SAVED"))"""
+    assert "skips training" in " ".join(apply("set-lr", code, lr=2e-3)[0].warnings)
+
+
+@pytest.mark.parametrize(
+    ("setting", "warmup"),
+    [
+        ("knobs = {'warmup_steps': 6}", 6),
+        ("knobs = {'warmup_steps': 20}", 3),
+        ("knobs = {'warmup_epochs': 6}", 3),
+        ("warmup_steps = 6\nkl_weight = 1 / warmup_steps", 3),
+    ],
+)
+def test_a_warmup_setting_that_nothing_read_comes_to_life_if_it_is_sound(setting, warmup):
+    outcome, result = apply("fix-stuck-loss", f"{setting}\n{ADAM}EACH_BATCH")
+    assert_schedule(train(result).run.rates, 1e-3, warmup)
+    assert ("never takes effect" in " ".join(outcome.warnings)) == (warmup == 3)

@@ -3,7 +3,9 @@
 A check's message up to its first colon is the kind of the fault.
 """
 
+import math
 from dataclasses import dataclass
+from itertools import takewhile
 
 import torch
 from pytest import approx
@@ -147,6 +149,17 @@ def accumulates(pair):
             assert new.rates[-1] < 0.4 * max(new.rates), f"the decay does not end: {_shown(new)}"
 
 
+def guards(pair):
+    """A run that diverges by itself is meant to train otherwise from there on."""
+    same_length(pair)
+    for old, new in pair.runs:
+        sound = list(takewhile(lambda each: math.isfinite(each.raw_norm), old.updates))
+        last = len(sound) - 1
+        assert _same_weights(old.updates[last], new.updates[last]), "it trains to other weights"
+        if len(sound) < len(old.updates):
+            assert new.updates[-1].weights.isfinite().all(), "the weights are not kept finite"
+
+
 def is_averaged(pair):
     same_training(pair)
     steps = [len(loop[0].updates) for loop in pair.loops]
@@ -226,7 +239,7 @@ CLAIMS = {
     "checkpoint-resume": ({"every": 5}, resumes),
     "early-stopping": ({"patience": 2}, stops_early),
     "ema": ({}, is_averaged),
-    "guard-non-finite": ({}, same_training),
+    "guard-non-finite": ({}, guards),
     "log-metrics": ({}, is_logged),
     "mixed-precision": ({}, runs_in_bf16),
     "no-decay-groups": ({}, spares_vectors),

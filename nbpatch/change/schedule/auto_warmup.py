@@ -49,3 +49,14 @@ def auto_warmup(
     if steps is None and present and HARMLESS_STEPS < (present.number or 0) < LONGEST_AUTO_WARMUP:
         longest, reason = present, "auto: the notebook's own, or a tenth of the run if that is less"
     return operate("min", longest, operate("FloorDiv", total, Const(AUTO_WARMUP_SHARE))), reason
+
+
+def meant_warmup(meant: Value, total: Value, sizes: Sizes) -> tuple[Value, str] | None:
+    """Where the notebook has a setting for it that nothing read. It is never more than is sound."""
+    reason = "auto: the notebook's own setting, which nothing read"
+    if sizes.number(total) is not None:
+        return (meant, reason) if is_sound(meant, total, sizes) else None
+    if not 1 < (meant.number or 0) <= LONGEST_AUTO_WARMUP:
+        return None
+    tenth = operate("FloorDiv", total, Const(AUTO_WARMUP_SHARE))
+    return operate("min", meant, tenth), f"{reason}, or a tenth of the run if that is less"

@@ -10,7 +10,7 @@ from nbpatch.analysis.codegen import spell
 from nbpatch.analysis.operators import operate
 from nbpatch.analysis.overrides import is_overridable
 from nbpatch.analysis.values import Const, NewLiteral, Value
-from nbpatch.change.schedule.auto_warmup import auto_warmup
+from nbpatch.change.schedule.auto_warmup import auto_warmup, meant_warmup
 from nbpatch.model.errors import Refusal
 from nbpatch.model.settings import AUTO_WARMUP_SHARE
 from nbpatch.training.loop.counts import Length
@@ -36,6 +36,7 @@ class Request:
     total: NewLiteral | None = None
     tokens: NewLiteral | None = None
     seq_len: NewLiteral | None = None
+    meant_warmup: Value | None = None  # what `auto` starts from, where the run has none
     sets_peak: bool = False  # a new peak follows, so the old one need not be kept
     # For a scheduler that takes several steps at each update: restates a goal in those.
     restate: Callable[[Goal], None] | None = None
@@ -71,7 +72,7 @@ def resolve(request: Request, schedule: Schedule, measure: Callable[[], Length])
     total = schedule.sizes.number(length.steps) if length else None
     if request.warmup == "auto":
         assert length
-        goal.warmup, goal.details["warmup_steps"] = _auto_warmup(schedule, length)
+        goal.warmup, goal.details["warmup_steps"] = _auto_warmup(request, schedule, length)
     elif isinstance(request.warmup, Share):
         assert length
         share = request.warmup
@@ -88,8 +89,10 @@ def resolve(request: Request, schedule: Schedule, measure: Callable[[], Length])
     return goal
 
 
-def _auto_warmup(schedule: Schedule, length: Length) -> tuple[Value, str]:
-    part = schedule.warming
+def _auto_warmup(request: Request, schedule: Schedule, length: Length) -> tuple[Value, str]:
+    part, meant = schedule.warming, request.meant_warmup
+    if meant and not part and (found := meant_warmup(meant, length.steps, schedule.sizes)):
+        return found
     present = _ramp_in_steps(part, length, schedule.sizes) if part else None
     return auto_warmup(length.steps, schedule.sizes, present, _has_a_number(schedule, length))
 

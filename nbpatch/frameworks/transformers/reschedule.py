@@ -119,7 +119,10 @@ class Rescheduler:
                 assert isinstance(number, NewLiteral)
                 warmup = number
             else:
-                goal.details[WARMUP_STEPS] = "auto: a tenth of the run"
+                goal.details[WARMUP_STEPS] = (
+                    "auto: a tenth of the run, however long; the Trainer rounds it up, and takes "
+                    "its first step at a rate of 0"
+                )
                 warmup = Share(1 / AUTO_WARMUP_SHARE, "10%")
         if isinstance(warmup, Share):
             return self._set_share(NewLiteral(warmup.fraction, spell(warmup.fraction)))
