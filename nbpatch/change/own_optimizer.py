@@ -67,7 +67,7 @@ class OwnOptimizerChanger(Changer[OwnRun]):
             goals.append(self.reschedule_one(host, request, self.run.schedules[:index]))
             if self.editor.edits:
                 break  # the next optimizer's turn comes once this one's code is in
-        is_used = request.meant_warmup in walk(filter(None, [goals[0].warmup]))
+        is_used = request.meant_warmup in set(walk(filter(None, [goals[0].warmup])))
         is_read = is_used and any(name in getattr(edit, "code", "") for edit in self.editor.edits)
         is_new = request.warmup and not self.run.setting(WARMUP_STEPS).values
         if self.editor.edits and is_new and not is_read:
