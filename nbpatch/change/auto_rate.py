@@ -37,7 +37,7 @@ def auto_rate(run: Run) -> tuple[float | None, str]:
         return _kept("nothing in the code shows it to be wrong")
     if not is_fresh:
         weights = run.pretrained
-        loaded = f"`{weights.callee.text}` loads trained weights" if weights else ""
+        loaded = f"`{weights.callee.text}` loads saved weights" if weights else ""
         return _kept(loaded or "nothing shows that the model starts from scratch")
     if run.loop and takes_turns(run.loop):
         return _kept("optimizers that take turns depend on the balance of their rates")

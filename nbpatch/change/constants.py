@@ -7,6 +7,8 @@ from typing import Literal
 
 from nbpatch.analysis.moments import Moment
 from nbpatch.analysis.values import (
+    Class,
+    Function,
     NewLiteral,
     Value,
 )
@@ -49,7 +51,7 @@ def aligned_width(anchor: Moment) -> int:
 
 
 def helper_home(use: Moment, set_up: Moment | None) -> tuple[Span, Literal["before", "after"]]:
-    """Not in the middle of a cell that trains: in the cell that sets that up, or else on top."""
+    """Not in the middle of a cell that trains: in its set-up, after a definition, or on top."""
     unit, holder = use.unit, use.unit.outermost(use.statement)
     if unit.cell == SCRIPT_CELL or isinstance(holder, ast.FunctionDef | ast.ClassDef):
         return unit.span(holder), "before"
@@ -58,6 +60,19 @@ def helper_home(use: Moment, set_up: Moment | None) -> tuple[Span, Literal["befo
         # The value of a last expression is what the cell shows.
         if isinstance(last, ast.Assign) and not set_up.unit.module:
             return set_up.unit.span(last), "after"
+    defined = (
+        held.root.moment
+        for _, held in use.scope.items(use.time)
+        if isinstance(held.root, Function | Class)
+    )
+    last_lines = [
+        at
+        for at in defined
+        if at and at.scope is use.scope and not at.unit.module and at.unit.cell < unit.cell
+        if at.statement is at.unit.tree.body[-1]
+    ]
+    if last_lines:
+        return max(last_lines, key=lambda at: at.time).span, "after"
     leading = ast.Import | ast.ImportFrom | ast.Pass
     first = next(each for each in unit.tree.body if not isinstance(each, leading))
     return unit.span(first), "before"

@@ -19,6 +19,7 @@ from nbpatch.notebook.document import Document
 # Importing a module of the project's own may do more than bind a name, so that stays.
 LIBRARIES = ("torch.", "transformers.", "timm.")
 OWN_READ = re.compile(r"\bself(?:\.\w+)+\b(?![.(]| *=[^=])")
+COMMENTED_OUT = re.compile(r"(?m)^[ \t]*#.*")
 FROM_IMPORT = re.compile(r"\bfrom \S+ import (\([^)]*|.*)")
 
 
@@ -43,8 +44,8 @@ def without_dead_imports(original: Document, patched: Document) -> Document:
 def _used_less(changes: Iterable[CellChange]) -> list[str]:
     lost: Counter[str] = Counter()
     for change in changes:
-        lost.update(WORD.findall(change.before))
-        lost.subtract(WORD.findall(change.after))
+        lost.update(WORD.findall(COMMENTED_OUT.sub("", change.before)))
+        lost.subtract(WORD.findall(COMMENTED_OUT.sub("", change.after)))
     return [name for name, count in lost.items() if count > 0]
 
 
@@ -84,7 +85,8 @@ def _unread_attributes(patched: Document, changes: Sequence[CellChange]) -> Iter
             is_read = any(read in OWN_READ.findall(cell.source) for cell in patched.cells)
             if not is_read and (line := next(declared, None)):
                 yield Note(
-                    f"{read} is no longer read, so {name} has no effect.", Place(change.cell, line)
+                    f"{read} is no longer read, so this parameter has no effect.",
+                    Place(change.cell, line),
                 )
 
 

@@ -72,8 +72,8 @@ class Context:
         }
         rates = run.setting("lr").values if len(chosen) == 1 else ()
         nearby = [each for each in chosen if each.moment.scope.module is run.moment.scope.module]
-        starts = {each.moment.statement for each in nearby}
-        made = {optimizer.root.node for each in nearby for optimizer in each.optimizers[:1]}
+        starts = {each.place for each in nearby}
+        made = {optimizer.root.place for each in nearby for optimizer in each.optimizers[:1]}
         repeats = min(len(starts), len(made)) > 1
         return Editor(run.program, foreign, rates[0] if rates else None, repeats)
 

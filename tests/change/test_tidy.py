@@ -367,7 +367,7 @@ def test_the_lengths_of_two_calls_get_names_that_the_schedule_follows():
 {ADAM}fit(optimizer, epochs=1)
 fit(optimizer, epochs=2)"""
     result = patched("cosine-decay", code)
-    result[1] = result[1].replace("epochs_2 = 2", "epochs_2 = 4")
+    result[1] = result[1].replace("more_epochs = 2", "more_epochs = 4")
     rates = train(result).run.rates
     assert len(rates) == 50
     assert_schedule(rates, 1e-3, 0)
@@ -386,3 +386,24 @@ def test_two_schedulers_are_made_and_stepped_in_one_order():
     text = patched("cosine-decay", code)[1]
     assert "lr_factor)\nscheduler_b = " in text
     assert text.endswith("scheduler_a.step()\n        scheduler_b.step()")
+
+
+def test_a_shared_function_joins_the_notebooks_own_definitions():
+    code = f"def helper():\n    pass\n# %%\n{ADAM}EACH_BATCH\n# %%\n{ADAM}EACH_BATCH"
+    result = patched("cosine-decay", code, run="all")
+    assert "    pass\n\n\ndef cosine_scheduler(" in result[1]
+    for run in train(result).runs:
+        assert_schedule(run.rates, 1e-3, 0)
+
+
+def test_the_comments_of_an_old_scheduler_stay_with_its_code():
+    old = [
+        "scheduler = optim.lr_scheduler.StepLR(",
+        "    optimizer, 1,  # each epoch",
+        ")  # tenths",
+    ]
+    code = "\n".join([ADAM, *old, "EACH_BATCH", "    scheduler.step()"])
+    result = patched("cosine-decay", code)
+    assert "".join(f"# {line}\n" for line in old) in result[1]
+    assert result[1].count("# each epoch") == result[1].count("# tenths") == 1
+    assert_schedule(train(result).run.rates, 1e-3, 0)

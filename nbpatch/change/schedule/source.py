@@ -74,7 +74,10 @@ class ScheduleCode:
             if isinstance(part, NewLiteral) and part.label and part is not value:
                 self.name(part, part.label)
             elif (loop := self._bound_ahead(part)) and part is not value.root:
-                lifted = self._lift(part, self._fresh(_name_for_bound(part, loop)))
+                wanted = _name_for_bound(part, loop)
+                is_second = wanted in self.writer.new_names.values()
+                other = f"more_{wanted.removeprefix('num_')}" if is_second else f"train_{wanted}"
+                lifted = self._lift(part, self._fresh(wanted, other.replace("train_num_", "n_")))
                 readings = (each for each in walk([value]) if each.root is part)
                 self.writer.new_names |= dict.fromkeys(readings, lifted)
         if self._bound_ahead(value.root):

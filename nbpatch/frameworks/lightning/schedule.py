@@ -19,7 +19,7 @@ from nbpatch.analysis.values import (
 from nbpatch.change.callbacks import library_callbacks
 from nbpatch.change.editor import Editor
 from nbpatch.change.schedule.goal import Goal, Request
-from nbpatch.change.schedule.removal import binding, remove_helpers
+from nbpatch.change.schedule.removal import binding, remove_helpers, retire
 from nbpatch.change.schedule.reschedule import first_that_works
 from nbpatch.change.schedule.source import Inexpressible, ScheduleCode
 from nbpatch.change.schedule.span import warn_of_early_stop
@@ -163,7 +163,7 @@ class ModuleHost:
                 statements.append(moment)
         for point in statements:
             if point.scope is at.scope:
-                editor.replace_statement(point)
+                retire(editor, point)
         return remove_helpers(program, old, at, editor)
 
     def chain_warmup(self, warmup: Value, editor: Editor) -> None:

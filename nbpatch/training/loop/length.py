@@ -9,7 +9,7 @@ from functools import reduce
 from nbpatch.analysis.moments import Frame
 from nbpatch.analysis.numeric import counters, same
 from nbpatch.analysis.operators import operate
-from nbpatch.analysis.values import Counter, Value
+from nbpatch.analysis.values import Counter, Value, as_op
 from nbpatch.training.loop.conditions import open_tests
 from nbpatch.training.loop.counts import (
     Length,
@@ -35,7 +35,7 @@ class Budget:
 class StepCounter(TurnCounter):
     def length(self) -> Length:
         phases = [self._phase(update) for update in self.use.phases]
-        steps = reduce(lambda a, b: operate("Add", a, b), (phase.steps for phase in phases))
+        steps = reduce(_sum, (phase.steps for phase in phases))
         remarks = dict.fromkeys(phase.source for phase in phases if phase.source)
         source = "; ".join(["the loop's own bounds", *remarks])
         return Length(steps, source, all(phase.exact for phase in phases), phases[0].per_epoch)
@@ -177,3 +177,13 @@ def _passing(turns: Value, threshold: Threshold) -> Value:
     if threshold.is_cap:
         return operate("min", turns, threshold.count)
     return operate("Sub", turns, threshold.count) if threshold.count.number != 0 else turns
+
+
+def _sum(first: Value, second: Value) -> Value:
+    """Epochs over the same data are added up first."""
+    left, right = as_op(first, "Mult"), as_op(second, "Mult")
+    lengths = [as_op(each.operands[1], "len") if each else None for each in (left, right)]
+    if left and right and all(lengths) and len({x.operands[0].root for x in lengths if x}) == 1:
+        epochs = operate("Add", left.operands[0], right.operands[0])
+        return operate("Mult", epochs, left.operands[1])
+    return operate("Add", first, second)
