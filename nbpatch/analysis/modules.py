@@ -23,14 +23,15 @@ from nbpatch.notebook.limits import MAX_FILE_BYTES
 
 LARGEST_MODULE = 2_000_000  # bytes
 # What follows a name that is counted up or scaled: `+=`, or `= self.step + 1`.
-CHANGES = re.compile(r"[-+*/]=|= ?[\w.\[\]'\"]+ ?\+ ?1\b")
+CHANGES = re.compile(r"=(?:(?<=[-+*/]=)| ?[\w.\[\]'\"]++ ?\+ ?1\b)")
 WORDS = re.compile(r"\w+")
 DECLARED = re.compile(r"(?:global|nonlocal) ([\w ,]+)")
 
 
 @lru_cache(maxsize=4096)
 def _declared_and_counted(source: str) -> tuple[frozenset[str], frozenset[str]]:
-    declared = (name.strip() for names in DECLARED.findall(source) for name in names.split(","))
+    lists = DECLARED.findall(source) if "global" in source or "nonlocal" in source else ()
+    declared = (name.strip() for names in lists for name in names.split(","))
     before = (source[max(0, each.start() - 80) : each.start()] for each in CHANGES.finditer(source))
     counted = (word[0][::-1] for text in before if (word := WORDS.search(text[::-1])))
     return frozenset(declared), frozenset(counted)

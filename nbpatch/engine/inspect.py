@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from nbpatch.engine.review import refusing_deep_formulas
 from nbpatch.faults.fault import Fault
 from nbpatch.faults.find import faults_shown
-from nbpatch.frameworks.discovery import analyse, may_train
+from nbpatch.frameworks.discovery import analyse, has_backward, may_train
 from nbpatch.frameworks.unread import unread_training
 from nbpatch.model.errors import Refusal
 from nbpatch.model.outcomes import Inspection, RunSummary
@@ -23,7 +23,7 @@ CURVE_POINTS = 257
 
 def inspect_document(document: Document, curves: bool = False) -> Inspection:
     """With `curves`, each run's whole schedule is worked out too."""
-    if not may_train(document):
+    if not (may_train(document) or has_backward(document)):
         return Inspection(document.path, warnings=_why_no_run(document))
     try:
         with refusing_deep_formulas():

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Sequence
-from dataclasses import replace
+from copy import copy
 
 from nbpatch.analysis.literals import Respelled, is_float
 from nbpatch.analysis.moments import Unit
@@ -34,7 +34,7 @@ def plan_without_tracing(
         return None
 
     def plan_again() -> Plan:
-        context = replace(before)
+        context = copy(before)
         context.analysis = program, find_runs(program)
         return plan_step(step, context) if context.runs else Plan([*edits])
 

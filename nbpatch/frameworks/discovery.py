@@ -9,6 +9,7 @@ from nbpatch.frameworks.registry import frameworks
 from nbpatch.frameworks.unread import unread_training
 from nbpatch.model.errors import NbpatchError, NoMatch, Refusal
 from nbpatch.model.place import SCRIPT_CELL, Place
+from nbpatch.notebook.code import parse_cell
 from nbpatch.notebook.document import Document
 from nbpatch.notebook.other_files import project_root
 from nbpatch.training.library import TorchLibrary
@@ -18,6 +19,8 @@ from nbpatch.training.run import Run
 RUNS_OTHER_FILES = re.compile(
     r"%run|%cd|\.py\b| -m (?!pip)|sys\.path|hydra|LightningCLI|deepspeed\.init"
 )
+# Comments, but for the magics that a script keeps as such, and addresses on the web.
+NOT_RUN = re.compile(r"\n[ \t]*#(?! ?[%!]).*|://[\w./-]+")
 IMPORTED = re.compile(r"(?m)^[ \t]*(?:from|import)[ \t]+(\w+)")
 TRAINS = re.compile(
     r"\.step\(|\.backward\(|clip_grad|param_groups|optim\.\w+\(|Arguments\(|Trainer\("
@@ -26,13 +29,18 @@ TRAINS = re.compile(
 
 def may_train(document: Document) -> bool:
     """A quick look, which spares most other notebooks being parsed."""
-    code = "\n".join(cell.source for cell in document.cells)
+    code = NOT_RUN.sub("", "".join(f"\n{cell.source}" for cell in document.cells))
     if RUNS_OTHER_FILES.search(code) or any(each.may_train(code) for each in frameworks()):
         return True
     root = project_root(document)
     folders = (document.path.parent, root, root / "src")
     own = {name.removesuffix(".py") for each in folders for name in document.disk.listing(each)}
     return not own.isdisjoint(IMPORTED.findall(code))
+
+
+def has_backward(document: Document) -> bool:
+    """With no optimizer that is no run, but it may still hold a fault."""
+    return any("backward" in cell.source for cell in document.cells)
 
 
 def analyse(document: Document) -> tuple[Program, list[Run]]:
@@ -54,13 +62,14 @@ def analyse(document: Document) -> tuple[Program, list[Run]]:
 
 def why_no_run(document: Document, program: Program | None) -> Refusal | NbpatchError:
     headline = "found no PyTorch training run"
-    for cell in program.trace.unreadable if program else ():
-        if TRAINS.search(cell.source):
-            kind = NbpatchError if cell.cell == SCRIPT_CELL else Refusal
+    cells = document.cells if program or has_backward(document) else ()
+    for cell in cells:
+        if TRAINS.search(cell.source) and (code := parse_cell(cell.source)).tree is None:
+            kind = NbpatchError if cell.number == SCRIPT_CELL else Refusal
             return kind(
                 "the training code cannot be read",
-                Place(cell.cell, cell.line),
-                cell.error,
+                Place(cell.number, code.error_line or 1),
+                code.error,
                 "Mend it, and try again.",
             )
     if unread := unread_training(document):
@@ -68,12 +77,12 @@ def why_no_run(document: Document, program: Program | None) -> Refusal | Nbpatch
         return NoMatch(unread.message, unread.place, advice=advice)
     for note in program.library.problems if program else ():
         return NoMatch(headline, note.place, note.message, "Check the config, and its path.")
-    for unit in program.trace.units if program else ():
-        for number, line in enumerate(unit.lines if not unit.module else (), 1):
+    for cell in cells:
+        for number, line in enumerate(cell.source.split("\n"), 1):
             if ".backward(" in line.partition("#")[0]:
                 return NoMatch(
                     headline,
-                    Place(unit.cell, number),
+                    Place(cell.number, number),
                     "this backward pass is never run in a loop with a torch optimizer",
                     "Check that the loop is called, and not switched off.",
                 )

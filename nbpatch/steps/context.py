@@ -30,13 +30,20 @@ class Context:
 
     @cached_property
     def analysis(self) -> tuple[Program | None, list[Run]]:
-        from nbpatch.frameworks.discovery import analyse, may_train
+        from nbpatch.frameworks.discovery import analyse, has_backward
 
-        return analyse(self.document) if may_train(self.document) else (None, [])
+        is_worth_it = self._may_train or has_backward(self.document)
+        return analyse(self.document) if is_worth_it else (None, [])
+
+    @cached_property
+    def _may_train(self) -> bool:
+        from nbpatch.frameworks.discovery import may_train
+
+        return may_train(self.document)
 
     @property
     def all_runs(self) -> list[Run]:
-        return self.analysis[1]
+        return self.analysis[1] if self._may_train else []
 
     @property
     def chosen(self) -> list[Run]:
@@ -44,7 +51,7 @@ class Context:
         if not runs:
             from nbpatch.frameworks.discovery import why_no_run
 
-            raise why_no_run(self.document, self.analysis[0])
+            raise why_no_run(self.document, self.analysis[0] if self._may_train else None)
         if not isinstance(self.run, int):
             return runs
         if not 1 <= self.run <= len(runs):

@@ -2,6 +2,8 @@
 
 import pytest
 
+from nbpatch.frameworks.discovery import may_train
+from nbpatch.notebook.files import document_from_sources
 from tests.harness.patching import settings, unchanged
 
 
@@ -23,6 +25,26 @@ def test_training_through_another_library_is_named(name, code):
 def test_a_library_that_is_only_imported_is_not_named():
     outcome = unchanged("set-lr", "import keras\n# model.fit(x, y)", lr=0.1)
     assert "no PyTorch training run" in outcome.reason
+
+
+def test_descent_by_hand_is_explained_at_its_backward_pass():
+    outcome = unchanged("set-lr", "for x in data:\n    (w * x).backward()\n    w -= w.grad", lr=0.1)
+    assert "never run in a loop with a torch optimizer" in outcome.reason
+    assert outcome.place.line == 2
+
+
+@pytest.mark.parametrize(
+    "code, may",
+    [
+        ("# see train.py\n!wget https://example.org/train.py", False),
+        ("!wget https://example.org/train.py;python train.py", True),
+        ("# %run train", True),
+        ("loss.backward()\n# optimizer.step()", False),
+        ("loss.backward()\nrule.step()", True),
+    ],
+)
+def test_comments_and_addresses_are_no_sign_of_training(code, may, tmp_path):
+    assert may_train(document_from_sources([code], tmp_path / "a.ipynb")) == may
 
 
 @pytest.mark.parametrize(
