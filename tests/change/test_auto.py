@@ -103,3 +103,17 @@ def test_a_new_warmup_follows_a_run_that_is_made_shorter():
     )
     shorter = [cell.replace("900", "4") for cell in patched("fix-stuck-loss", code)]
     assert warmup_of(train(shorter).run) == pytest.approx(4, abs=1)
+
+
+@pytest.mark.parametrize(("decay", "warmup"), [("1 - step / 20_000", 300), ("1.0", 2000)])
+def test_a_short_warmup_stays_only_where_it_was_fitted_to_the_runs_length(decay, warmup):
+    code = f"""optimizer = optim.Adam(model.parameters(), lr=1e-3)
+RAMP = 300
+scheduler = optim.lr_scheduler.LambdaLR(
+    optimizer, lambda step: (step + 1) / RAMP if step < RAMP else {decay}
+)
+x, y = X, Y
+for step in range(20_000):
+    UPDATE
+    scheduler.step()"""
+    assert read(patched("fix-stuck-loss", code), "warmup_steps") == warmup

@@ -8,16 +8,17 @@ from nbpatch.analysis.values import Const, NewLiteral, Ref, Value, signature
 from nbpatch.model.settings import AUTO_WARMUP_SHARE, LONGEST_AUTO_WARMUP, WARMUP_STEPS
 from nbpatch.training.sizes import Sizes
 
-SOUND_SHARES = (0.02, 0.25)  # of the run
+SOUND_SHARES = (0.01, 0.25)  # of the run
+LEAST_BLIND_SHARE = 0.02  # for a warmup that was chosen with no length in view
 HARMLESS_STEPS = 500  # a fixed warmup that is kept where the run's length is not known
 SIZES_TRIED = (100, 10_000, 1_000_000)  # for data whose size is not in the code
 KEPT = "auto: the notebook's own warmup stays"
 RULE = f"auto: {LONGEST_AUTO_WARMUP}, or a tenth of the run if that is less"
 
 
-def is_sound(warmup: Value, total: Value | None, sizes: Sizes) -> bool:
+def is_sound(warmup: Value, total: Value | None, sizes: Sizes, is_blind: bool = False) -> bool:
     steps, length = sizes.number(warmup), sizes.number(total)
-    least, most = SOUND_SHARES
+    least, most = LEAST_BLIND_SHARE if is_blind else SOUND_SHARES[0], SOUND_SHARES[1]
     if steps is not None:
         if length is None:
             return 1 < steps <= HARMLESS_STEPS
@@ -35,10 +36,14 @@ def is_sound(warmup: Value, total: Value | None, sizes: Sizes) -> bool:
 
 
 def auto_warmup(
-    total: Value, sizes: Sizes, present: Value | None = None, as_number: bool = True
+    total: Value,
+    sizes: Sizes,
+    present: Value | None = None,
+    as_number: bool = True,
+    is_blind: bool = False,
 ) -> tuple[Value, str]:
     """The warmup, and the reason for it. A formula stays right when the run is made shorter."""
-    if present and is_sound(present, total, sizes):
+    if present and is_sound(present, total, sizes, is_blind):
         return present, KEPT
     steps = sizes.number(total)
     reason = RULE if steps is None else f"{RULE}; the run has {int(steps):,} steps"

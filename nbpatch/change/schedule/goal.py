@@ -94,7 +94,9 @@ def _auto_warmup(request: Request, schedule: Schedule, length: Length) -> tuple[
     if meant and not part and (found := meant_warmup(meant, length.steps, schedule.sizes)):
         return found
     present = _ramp_in_steps(part, length, schedule.sizes) if part else None
-    return auto_warmup(length.steps, schedule.sizes, present, _has_a_number(schedule, length))
+    is_blind = not any(each.readable and each.readable.length for each in schedule.parts)
+    as_number = _has_a_number(schedule, length)
+    return auto_warmup(length.steps, schedule.sizes, present, as_number, is_blind)
 
 
 def _ramp_in_steps(part: Part, length: Length, sizes: Sizes) -> Value | None:
