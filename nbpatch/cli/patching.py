@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 
 from nbpatch.cli import exits
@@ -10,6 +11,7 @@ from nbpatch.cli.terminal import Progress, say, show
 from nbpatch.engine.batch import patch_files
 from nbpatch.engine.job import Draft, Job, draft_patch, write_draft
 from nbpatch.model.outcomes import FileResult, Status
+from nbpatch.notebook.schema import NBFORMAT
 from nbpatch.project import journal
 from nbpatch.project.processes import deferred_interrupt
 from nbpatch.report.formats import FORMATS, text
@@ -68,8 +70,10 @@ def run_jobs(
         )
         results = ((result, None) for result in batch)
     progress = Progress(len(jobs), bar=not gates)
+    writes_one = not view.dry_run and [job.path.suffix for job in jobs] == [".ipynb"]
     # Shown only when all is done, so that a closed pipe cannot stop a batch half way.
-    done = list(judged(progress.over(results)))
+    with NBFORMAT.started() if writes_one and not gates else nullcontext():
+        done = list(judged(progress.over(results)))
     report = render(done, view)
     show(report, for_terminal=format_name == "text", results=[view, *done])
     if progress.interrupted:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
@@ -27,13 +26,6 @@ from nbpatch.project.processes import (
 Drafter = Callable[..., Draft]
 
 _MANY = 100  # files, for which workers retire and others start
-_FOR_EDITING = (
-    "nbpatch.engine.patch",
-    "nbpatch.steps.set",
-    "nbpatch.edit.cell",
-    "pyflakes.checker",
-)
-_FOR_INSPECTING = ("nbpatch.engine.inspect",)
 _CRASHED = NbpatchError(
     "the process that read it died, perhaps for lack of memory", advice="Try this file alone."
 )
@@ -63,7 +55,7 @@ def patch_files(
             lambda job: failure(job.path, _CRASHED),
             processes,
             key if use_cache else None,
-            _FOR_EDITING,
+            _import_for_editing,
         )
         if follows:
             yield from _in_turn(draft, write, zip(jobs, results, strict=True))
@@ -81,7 +73,8 @@ def inspect_files(
         return Inspection(path, error=str(_CRASHED))
 
     work = partial(_inspect_file, use_cache)
-    results = _map(work, paths, crashed, processes, repr if use_cache else None, _FOR_INSPECTING)
+    key = repr if use_cache else None
+    results = _map(work, paths, crashed, processes, key, _import_for_inspecting)
     return (inspection for inspection, _ in results)
 
 
@@ -91,7 +84,7 @@ def _map(
     crashed: Callable[[Item], Result],
     processes: int | None,
     key: Callable[[Item], str | None] | None,
-    modules: Sequence[str],
+    import_rest: Callable[[], None],
 ) -> Iterator[tuple[Result, Answers]]:
     """The work's results in order. Those of items with a `key` may come from the cache."""
     cache = Cache()
@@ -99,7 +92,9 @@ def _map(
     known = [cache.get(each) if each else None for each in keys]
     missing = [item for item, found in zip(items, known, strict=True) if not found]
     if len(missing) >= 2 * ITEMS_PER_PROCESS:
-        _import_for_workers(modules if len(missing) >= _MANY else ())
+        _import_frameworks()
+    if len(missing) >= _MANY:
+        import_rest()
     fresh = map_in_order(work, missing, lambda item: (crashed(item), {}), processes)
     for each, found in zip(keys, known, strict=True):
         result, answers = found or next(fresh)
@@ -110,13 +105,22 @@ def _map(
     cache.prune()
 
 
-def _import_for_workers(modules: Sequence[str]) -> None:
-    """Before they are forked, so that each need not do it again."""
+def _import_frameworks() -> None:
+    """Before the workers are forked, so that each need not do it again."""
     from nbpatch.frameworks.registry import frameworks
 
     frameworks()
-    for module in modules:
-        importlib.import_module(module)
+
+
+def _import_for_editing() -> None:
+    import pyflakes.checker  # type: ignore[import-untyped]  # noqa: F401
+
+    import nbpatch.edit.cell
+    import nbpatch.engine.patch  # noqa: F401
+
+
+def _import_for_inspecting() -> None:
+    import nbpatch.engine.inspect  # noqa: F401
 
 
 def _in_turn(

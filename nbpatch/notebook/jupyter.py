@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import re
-from collections import Counter
 from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
@@ -14,6 +13,7 @@ from nbpatch.notebook.document import Cell
 from nbpatch.notebook.encoding import MARK, decode, json_encoding, reject_conflict
 from nbpatch.notebook.json_source import Escapes, StoredSource, find_sources
 from nbpatch.notebook.limits import MAX_CELLS
+from nbpatch.notebook.schema import opinion_of
 from nbpatch.notebook.text import with_newlines
 
 # VS Code writes "plaintext" or "unknown" until a kernel has been chosen.
@@ -160,41 +160,11 @@ def _mapping(value: Any) -> Mapping[str, Any]:
 
 
 def _find_fault(before: Any, after: Any, sources: Mapping[int, str]) -> str | None:
-    from nbformat import from_dict
-    from nbformat.v4.rwbase import rejoin_lines
-
-    old, new = _excerpt(before, sources), _excerpt(after, sources)
-    read_back = rejoin_lines(from_dict(new)).cells  # type: ignore[no-untyped-call]
-    if [with_newlines(cell.source) for cell in read_back] != [*sources.values()]:
+    opinion = opinion_of(before, after, sources)
+    if [*map(with_newlines, opinion.sources)] != [*sources.values()]:
         return "would not read back as intended"
     for number in sources:
         after["cells"][number - 1]["source"] = before["cells"][number - 1]["source"]
     if after != before:
         return "would differ outside the edited cells"
-    if (errors := _schema_errors(new)) and errors - _schema_errors(old):
-        return "would break nbformat's schema"
-    return None
-
-
-def _excerpt(content: Any, sources: Mapping[int, str]) -> dict[str, Any]:
-    """The edited cells alone, less what can be large or deep: the schema is slow to check."""
-    minor = content.get("nbformat_minor")
-    cells: list[dict[str, Any]] = [
-        {key: value for key, value in content["cells"][number - 1].items() if key != "attachments"}
-        | {"outputs": [], "metadata": {}}
-        for number in sources
-    ]
-    known_minor = int(minor) if minor in range(6) else 5
-    return {"nbformat": 4, "nbformat_minor": known_minor, "metadata": {}, "cells": cells}
-
-
-def _schema_errors(content: dict[str, Any]) -> Counter[tuple[Any, ...]]:
-    from nbformat.validator import get_validator, iter_validate
-
-    minor = content["nbformat_minor"]
-    # nbformat's default validator takes longer to compile than this one takes to check.
-    validator = get_validator(4, minor, name="jsonschema")  # type: ignore[no-untyped-call]
-    if not list(validator.iter_errors(content)):
-        return Counter()
-    errors = iter_validate(content, version=4, version_minor=minor)  # type: ignore[no-untyped-call]
-    return Counter((error.validator, *error.absolute_path) for error in errors)
+    return "would break nbformat's schema" if opinion.has_new_errors else None
