@@ -2,6 +2,8 @@
 
 import compileall
 import gc
+import os
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -18,6 +20,8 @@ def pytest_configure(config):
     if not hasattr(config, "workerinput"):
         compileall.compile_dir(Path(nbpatch.__file__).parent, quiet=2)
     gc.set_threshold(50_000)
+    # The models are tiny, and each worker has one core: more threads would only wait for it.
+    os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 
 @pytest.fixture(autouse=True, scope="module")
@@ -43,14 +47,15 @@ def redirect_user_folders(monkeypatch, home):
 def shared_user_folders(tmp_path_factory):
     """Covers the fixtures that outlive one test."""
     with pytest.MonkeyPatch.context() as monkeypatch:
-        redirect_user_folders(monkeypatch, tmp_path_factory.mktemp("home"))
-        yield
+        home = tmp_path_factory.mktemp("home")
+        redirect_user_folders(monkeypatch, home)
+        yield home
 
 
 @pytest.fixture(autouse=True)
-def state_folder(tmp_path_factory, monkeypatch):
+def state_folder(shared_user_folders, monkeypatch):
     """An undo journal of the test's own, outside its `tmp_path`."""
-    state = tmp_path_factory.mktemp("state")
+    state = Path(tempfile.mkdtemp(dir=shared_user_folders))  # pytest's way lists all earlier ones
     monkeypatch.setenv("XDG_STATE_HOME", str(state))
     return state
 

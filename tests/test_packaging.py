@@ -36,7 +36,7 @@ def installed(tmp_path_factory):
         copy(ROOT / name, source / name)
     python("-m", "build", "--no-isolation", source)
     (wheel,) = (source / "dist").glob("*.whl")
-    python("-m", "pip", "install", "--no-deps", "--no-index", "--target", site, wheel)
+    python("-m", "pip", "install", "--no-deps", "--no-index", "--no-compile", "-t", site, wheel)
     return site
 
 

@@ -20,7 +20,7 @@ CHANCE = {
     "pretrain": math.log(28),
     "stuck": math.log(27),
 }
-QUICK = ("main_with_defaults", "stuck")  # one that learns, and one that does not
+QUICK = ("stuck",)
 
 
 def read_sample(name):

@@ -30,7 +30,12 @@ def test_interactive_writes_what_was_agreed_to(typed, patched):
     [
         (TRAINING, 0, "a.ipynb: changed"),
         (TRAINING.replace("    optimizer.zero_grad()\n", ""), 1, "gradients-not-cleared"),
-        (f"import a_package_that_is_missing\n{TRAINING}", 3, "inconclusive"),
+        pytest.param(
+            f"import a_package_that_is_missing\n{TRAINING}",
+            3,
+            "inconclusive",
+            marks=pytest.mark.matrix,
+        ),
     ],
     ids=["pass", "fail", "inconclusive"],
 )

@@ -12,7 +12,7 @@ import psutil
 import pytest
 import torch
 
-from tests.cli.project import COMMAND, SETTINGS, TRAINING, nbpatch, notebook, write
+from tests.cli.project import COMMAND, SETTINGS, TRAINING, invoke, nbpatch, notebook, write
 
 SAMPLE = Path(__file__).parents[2] / "sample_notebooks" / "pretrain.ipynb"
 # Trains a little, starts a process that leaves the kernel's group, reports both, and hangs.
@@ -39,6 +39,7 @@ def validate(*arguments):
     return done.returncode, report
 
 
+@pytest.mark.matrix
 def test_the_sample_passes_with_every_claim_confirmed():
     code, report = validate(SAMPLE, "--recipe=fix-stuck-loss", "--steps=30")
     assert (code, report["verdict"], report["steps"]) == (0, "pass", 30)
@@ -73,7 +74,11 @@ def test_a_script_runs_as_main_with_its_overrides_and_is_left_alone():
 
 @pytest.mark.skipif(sys.platform == "win32", reason="forks, and sends a signal")
 @pytest.mark.parametrize(
-    ("ending", "code", "said"), [("interrupt", 130, "Interrupted"), ("death", 3, "kernel died")]
+    ("ending", "code", "said"),
+    [
+        ("interrupt", 130, "Interrupted"),
+        pytest.param("death", 3, "kernel died", marks=pytest.mark.matrix),
+    ],
 )
 def test_a_run_that_is_cut_short_keeps_its_record_and_leaves_nothing(
     tmp_path, monkeypatch, ending, code, said
@@ -132,6 +137,6 @@ def test_a_refused_recipe_runs_nothing():
 )
 def test_bad_usage_is_explained(arguments, said):
     notebook("a.ipynb")
-    done = nbpatch("validate", *arguments)
+    done = invoke("validate", *arguments)
     assert done.returncode == 2
     assert said in done.stdout + done.stderr

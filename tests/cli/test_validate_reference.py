@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.cli.project import SETTINGS, TRAINING, nbpatch, notebook, write
+from tests.cli.project import SETTINGS, TRAINING, invoke, nbpatch, notebook, write
 
 SAMPLES = Path(__file__).parents[2] / "sample_notebooks"
 QUICK = ("--reference", "--size=tiny", "--steps=30", "--seeds=2", "--device=cpu")
@@ -19,7 +19,7 @@ def in_a_folder(tmp_path, monkeypatch):
 
 def test_a_recipe_gives_both_losses_curves_and_a_page():
     shutil.copy(SAMPLES / "pretrain.ipynb", ".")
-    done = nbpatch("validate", ".", "--recipe=fix-stuck-loss", "--report=report.html", *QUICK)
+    done = invoke("validate", ".", "--recipe=fix-stuck-loss", "--report=report.html", *QUICK)
 
     assert done.returncode == 0
     assert "judged on another model" in done.stdout.splitlines()[0]
@@ -68,6 +68,6 @@ def test_a_folder_gives_every_files_result_in_order(where):
 )
 def test_bad_usage_is_caught_before_anything_runs(arguments, message):
     write("long.txt", "some text " * 2000)
-    done = nbpatch("validate", notebook("a.ipynb"), *arguments)
+    done = invoke("validate", notebook("a.ipynb"), *arguments)
     assert (done.returncode, done.stdout) == (2, "")
     assert message in done.stderr

@@ -1,7 +1,7 @@
 """Patches that reach into modules and config files."""
 
 import json
-import subprocess
+import runpy
 import sys
 import tomllib
 from pathlib import Path
@@ -65,10 +65,16 @@ def test_both_files_are_patched_once_and_undone_together(pair):
     assert (invoke("undo", "a.ipynb").returncode, read(pair)) == (0, before)
 
 
-def test_a_schedule_with_its_import_lands_in_the_module_and_runs(pair):
+def test_a_schedule_with_its_import_lands_in_the_module_and_runs(pair, monkeypatch, capsys):
     write("run.py", CALLER)
     assert invoke("apply", "cosine-decay", "run.py", "--follow").returncode == 0
-    rates = [*map(float, subprocess.check_output([sys.executable, "run.py"]).split())]
+    monkeypatch.syspath_prepend(Path.cwd())
+    try:
+        runpy.run_path("run.py")
+    finally:
+        for name in ("pkg", "pkg.loops"):
+            sys.modules.pop(name, None)
+    rates = [*map(float, capsys.readouterr().out.split())]
     assert max(rates) == pytest.approx(0.01, rel=0.01) and rates[-1] < 0.0015
 
 

@@ -1,6 +1,7 @@
 """Run cells under the real probe in a forked IPython shell, which spares a kernel's start-up."""
 
 import functools
+import gc
 import multiprocessing
 import os
 import sys
@@ -38,7 +39,8 @@ def train_step():
     opt.step()
 """
 PRELOADED = [
-    *("torch", "torch._dynamo", "IPython.core.completerlib", "IPython.core.magics", "psutil"),
+    *("torch", "torch._dynamo", "psutil", "pytest"),
+    *(f"IPython.core.{name}" for name in ("application", "completerlib", "magics", "oinspect")),
     *(f"nbpatch.validate.{name}" for name in ("probe.session", "judge.verdict", "kernel")),
 ]
 SECONDS = 180
@@ -50,6 +52,7 @@ def _run(cells, settings, protection):
 
     from nbpatch.validate.probe.session import Session
 
+    gc.freeze()  # or a collection would copy each of the server's pages
     os.environ["NBPATCH_PROTECTION"] = protection
     os.environ["IPYTHONDIR"] = str(Path(settings.scratch, "ipython"))
     sys.path.insert(0, "")  # as a kernel does

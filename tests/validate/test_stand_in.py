@@ -8,7 +8,7 @@ import pytest
 
 from nbpatch.notebook.files import document_from_sources
 from nbpatch.validate import stand_in
-from tests.cli.project import nbpatch, notebook
+from tests.cli.project import invoke, nbpatch, notebook
 from tests.validate.forked import record
 
 TRAIN = """\
@@ -65,11 +65,11 @@ def with_stand_in(tmp_path, *cells):
 def test_a_failed_download_suggests_it_and_the_report_disowns_the_data(address, tmp_path):
     fetch = f"import urllib.request\ntext = urllib.request.urlopen('{address}/plays.txt').read()"
     path = notebook("a.ipynb", (f"{fetch}.decode()", TRAIN))
-    failed = nbpatch("validate", path)
+    failed = invoke("validate", path)
     assert failed.returncode == 3 and "--stand-in" in failed.stdout
 
     (tmp_path / "sample.txt").write_text("To be, or not to be.\n" * 1000)
-    done = nbpatch("validate", path, "--stand-in", "--data=sample.txt", "--format=json")
+    done = invoke("validate", path, "--stand-in", "--data=sample.txt", "--format=json")
     (result,) = json.loads(done.stdout)["files"]
     assert (result["verdict"], result["steps"]) == ("pass", 60)
     assert "not the notebook's: the text of sample.txt stood in for plays.txt" in done.stdout

@@ -1,5 +1,7 @@
 """The notebook reads the user's files and sees its own writes, and the user's files stay put."""
 
+from itertools import product
+
 import pytest
 
 from nbpatch.validate.probe.protection.mirror import PREPARED_ENTRIES, SMALL_FILE_BYTES
@@ -183,10 +185,20 @@ def run_in(project, cell, protection, **changes):
     return found
 
 
+def is_quick(name, protection):
+    """The mirror diverts each function by itself. To the system's overlay, they are all alike."""
+    if protection == "overlay":
+        return name in ("read and import", "overwrite", "delete and rename", "workers")
+    return protection == "mirror" and name not in ("Arrow", "exported program")
+
+
 @pytest.mark.parametrize(
-    "protection", ["overlay", pytest.param("landlock", marks=pytest.mark.matrix), "mirror"]
+    ("name", "protection"),
+    [
+        pytest.param(*pair, marks=[pytest.mark.matrix] * (not is_quick(*pair)))
+        for pair in product(CELLS, ("overlay", "landlock", "mirror"))
+    ],
 )
-@pytest.mark.parametrize("name", CELLS)
 def test_files_are_left_alone(project, name, protection):
     run_in(project, CELLS[name], protection)
 

@@ -1,12 +1,11 @@
 """What the probe records is true, and recording it changes nothing."""
 
 import ast
-import subprocess
-import sys
 import textwrap
 from pathlib import Path
 
 import pytest
+import torch
 
 import nbpatch.validate.probe
 from tests.validate.forked import SETUP, record
@@ -27,15 +26,14 @@ SCALED = """
             scaler.step(opt)
             scaler.update()
             seen.append((loss.item(), norm if math.isfinite(norm) else None))
-    print(seen)
 """
 
 
 @pytest.mark.parametrize("fused", [False, True])
 def test_the_record_is_that_of_a_run_without_the_probe(fused):
-    script = f"import torch; torch.manual_seed(0)\n{SETUP}{textwrap.dedent(SCALED % fused)}"
-    alone = subprocess.run([sys.executable, "-c", script], capture_output=True, check=True)
-    losses, norms = zip(*ast.literal_eval(alone.stdout.decode()), strict=True)
+    torch.manual_seed(0)
+    exec(SETUP + textwrap.dedent(SCALED % fused), alone := {})
+    losses, norms = zip(*alone["seen"], strict=True)
     steps = record(SETUP, SCALED % fused).steps
     assert tuple(step.loss for step in steps) == losses
     assert [step.skipped for step in steps] == [norm is None for norm in norms]

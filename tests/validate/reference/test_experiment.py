@@ -17,6 +17,7 @@ def test_a_recipe_that_does_harm_fails_though_the_model_still_learns():
     assert [finding.code for finding in result.findings] == ["heldout-worse"]
 
 
+@pytest.mark.matrix
 def test_a_loss_to_a_stand_in_is_no_failure():
     after = summary(lr=1e-3, schedule="linear", total_steps=1000)
     result = experiment(after, before=summary(lr=1e-3, schedule="plateau"))
@@ -32,6 +33,7 @@ def test_a_change_that_has_no_effect_shows_no_difference():
     assert result.reference.comparison.difference == pytest.approx(0, abs=1e-3)
 
 
+@pytest.mark.matrix
 def test_the_fall_in_training_loss_from_removing_smoothing_is_shown_apart():
     reference = experiment(summary(lr=3e-3), summary(lr=3e-3, label_smoothing=0.1)).reference
     comparison = reference.comparison
@@ -40,7 +42,7 @@ def test_the_fall_in_training_loss_from_removing_smoothing_is_shown_apart():
     assert abs(comparison.difference) < 0.3 * abs(comparison.training_change)
 
 
-@pytest.mark.parametrize("task", ["recall", "mixed"])
+@pytest.mark.parametrize("task", [pytest.param("recall", marks=pytest.mark.matrix), "mixed"])
 def test_recall_tells_a_sound_rate_from_a_dead_one(task):
     result = experiment(summary(lr=3e-3), summary(lr=1e-7), task=task, seeds=2)
     assert (result.before.verdict, result.verdict) == ("fail", "pass")

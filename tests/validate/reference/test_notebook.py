@@ -41,6 +41,7 @@ def test_a_bad_rate_fails_and_is_clearly_better_after_the_fix(tmp_path, rate, fa
     assert path.read_text() == text
 
 
+@pytest.mark.matrix
 def test_a_recipe_that_changes_nothing_shows_no_difference():
     result = validate(SAMPLES / "pretrain.ipynb", "set-lr", {"lr": "2e-4"})
     assert (result.verdict, result.patch.status) == ("pass", "unchanged")
@@ -59,7 +60,7 @@ def test_the_stuck_sample_is_mended():
 
 def test_none_of_the_notebook_runs(tmp_path):
     first = f"open({str(tmp_path / 'ran')!r}, 'w')\nimport no_such_package"
-    result = validate(notebook(tmp_path / "a.ipynb", (first, SETTINGS, TRAINING)))
+    result = validate(notebook(tmp_path / "a.ipynb", (first, SETTINGS, TRAINING)), length=30)
     assert result.verdict == "pass"
     assert not (tmp_path / "ran").exists()
 
@@ -72,14 +73,14 @@ def test_a_fine_tune_gets_no_pass_and_no_better(tmp_path):
 
 
 def test_an_override_reaches_the_settings(tmp_path):
-    result = validate(notebook(tmp_path / "a.ipynb"), overrides=(("LR", "0"),))
+    result = validate(notebook(tmp_path / "a.ipynb"), length=25, overrides=(("LR", "0"),))
     assert [finding.code for finding in result.findings] == ["lr-zero"]
 
 
 def test_one_of_several_runs_has_to_be_chosen(tmp_path):
     path = notebook(tmp_path / "a.ipynb", TWO_RUNS)
     assert "--run N" in validate(path).reason
-    assert used(validate(path, run=2).reference.after)["lr"] == "0.05"
+    assert used(validate(path, length=3, run=2).reference.after)["lr"] == "0.05"
     assert "no run 3" in validate(path, run=3).reason
 
 

@@ -52,7 +52,12 @@ def capture_operations(action):
 
 @pytest.mark.parametrize(
     ("optimizer", "precision"),
-    [("AdamW", "fp32"), ("Adam", "fp32"), ("SGD", "fp32"), ("AdamW", "fp16")],
+    [
+        ("AdamW", "fp32"),
+        pytest.param("Adam", "fp32", marks=pytest.mark.matrix),
+        ("SGD", "fp32"),
+        ("AdamW", "fp16"),
+    ],
 )
 def test_replays_train_as_the_plain_path_does_for_seed_after_seed(optimizer, precision):
     task, settings = tiny_task(0.2), replace(SETTINGS, optimizer=optimizer, precision=precision)

@@ -37,6 +37,7 @@ def test_a_changed_loss_function_is_judged_by_accuracy(lab, folder):
     assert compare(lab, *sides).yardstick.name == "training accuracy"
 
 
+@pytest.mark.matrix
 def test_smoothing_is_judged_by_accuracy(lab, folder):
     smoothed = ("y[rows])", "y[rows], label_smoothing=0.1)")
     found = compare(lab, *(document(folder, *change, evaluation="") for change in ((), smoothed)))
