@@ -58,7 +58,7 @@ def call(machine: Machine, callee: Value, arguments: Arguments, node: ast.AST | 
         files.note_write(machine, made)
     if result := machine.library.call(machine, made):
         return result if result is made else Alias(result, node, machine.moment)
-    passed = made.arguments
+    passed = [*arguments.args, *arguments.keywords.values()]
     given = aliases.aliased(machine, [made.receiver or callee, *passed])
     has_state = made.package in machine.retained or made.package == "sys"
     if not (given or has_state or machine.external.current):

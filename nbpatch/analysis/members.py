@@ -36,7 +36,7 @@ BUILTIN_NAMES = frozenset(dir(builtins)) | {"display", "get_ipython", "__file__"
 
 
 def variable(machine: Machine, name: str, node: ast.AST | None) -> Value:
-    scope = machine.scope.holder(name)
+    scope = machine.scope if name in machine.scope.current else machine.scope.holder(name)
     if scope and (value := stores.read(machine, scope, name)):
         return Alias(value, node, machine.moment)
     if name not in BUILTIN_NAMES:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from difflib import SequenceMatcher
@@ -19,6 +20,12 @@ def cell_changes(original: Document, patched: Document) -> Iterator[CellChange]:
         for old, new in zip(before.cells if before else (), document.cells, strict=True):
             if old.source != new.source:
                 yield CellChange(old.number, old.source, new.source, module)
+
+
+def differing_lines(change: CellChange) -> tuple[str, str]:
+    """The lines that a cell has lost, and those that it has gained."""
+    old, new = Counter(change.before.split("\n")), Counter(change.after.split("\n"))
+    return "\n".join((old - new).elements()), "\n".join((new - old).elements())
 
 
 def move_place(place: Place | None, source: Document, target: Document) -> Place | None:

@@ -8,6 +8,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from nbpatch.engine.places import differing_lines
 from nbpatch.model.errors import Refusal
 from nbpatch.model.outcomes import CellChange
 from nbpatch.model.place import Place
@@ -37,7 +38,7 @@ def check_requirements(step: Step, plan: Plan, context: Context) -> list[Note]:
 
 def check_builtins(patched: Document, changes: Sequence[CellChange]) -> None:
     for change in changes:
-        old, new = (Counter(_CALLED.findall(code)) for code in (change.before, change.after))
+        old, new = (Counter(_CALLED.findall(code)) for code in differing_lines(change))
         added = {name for name in new - old if hasattr(builtins, name)} - _OFTEN_REDEFINED
         holder = patched.others.get(change.module, patched)
         for name in sorted(added):

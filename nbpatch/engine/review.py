@@ -10,6 +10,7 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 
+from nbpatch.engine.places import differing_lines
 from nbpatch.frameworks.discovery import TRAINS
 from nbpatch.model.errors import Refusal
 from nbpatch.model.outcomes import CellChange
@@ -66,7 +67,7 @@ def check_result(original: Document, patched: Document, changes: Sequence[CellCh
             if code.tree is None and parse_cell(change.before).tree is not None:
                 at = Place(change.cell, code.error_line, module)
                 raise _fault(f"this would not parse: {code.error}", at)
-            old, new = (Counter(WORD.findall(source)) for source in (change.before, change.after))
+            old, new = (Counter(WORD.findall(source)) for source in differing_lines(change))
             touched |= {word for word in old | new if old[word] != new[word]}
         if missing := _undefined(after, touched - {*dir(builtins), *keyword.kwlist}):
             before = other_document(original, module) if module else original

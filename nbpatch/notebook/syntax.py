@@ -15,6 +15,7 @@ TOO_DEEP = f"the code is nested more than {MAX_CODE_DEPTH} levels deep"
 # JSON can hold half of a surrogate pair, which the parser cannot take. U+FFFD is as wide.
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _WITHOUT_WORDS = str.maketrans("", "", string.ascii_letters + string.digits + "_")
+_INDENT = re.compile(r"\n +")
 _FREE_LEVELS = 3  # such as the module, the statement and a name's context
 
 
@@ -35,7 +36,7 @@ def try_parse(code: str, mode: str = "exec") -> ast.AST | SyntaxError:
 
 def _is_too_deep(tree: ast.AST, code: str) -> bool:
     # Each level takes a space or a sign at least, so code with few of them needs no visit.
-    code = code.translate(_WITHOUT_WORDS)
+    code = _INDENT.sub("\n", code).translate(_WITHOUT_WORDS)
     if len(code) < MAX_CODE_DEPTH - _FREE_LEVELS:
         return False
     starts = line_starts(code + "\n")
@@ -44,7 +45,7 @@ def _is_too_deep(tree: ast.AST, code: str) -> bool:
         node, depth = pending.pop()
         if depth > MAX_CODE_DEPTH:
             return True
-        if isinstance(node, ast.stmt | ast.expr) and not hasattr(node, "decorator_list"):
+        if isinstance(node, (ast.stmt, ast.expr)) and not getattr(node, "decorator_list", None):
             last = min(node.end_lineno or node.lineno, len(starts) - 1)
             if (
                 depth + starts[last] - starts[min(node.lineno, last) - 1]

@@ -9,6 +9,7 @@ from nbpatch.analysis.machine import Machine
 from nbpatch.analysis.values import (
     Arguments,
     Call,
+    Choice,
     Const,
     Function,
     Instance,
@@ -60,7 +61,9 @@ class TorchLibrary(ConfigLibrary):
         return groups, {**self.schedulers}, {**self.prepared}
 
     def optimizers_in(self, value: Value | None) -> list[Optimizer]:
-        roots = dict.fromkeys((value.root, *value.alternatives)) if value else ()
+        if not value or not self.optimizers:
+            return []
+        roots = (value.root, *value.root.leaves) if type(value.root) is Choice else (value.root,)
         return [found for root in roots if (found := self.optimizers.get(signature(root)))]
 
     def group_owners(self, group: Value) -> list[Optimizer]:
@@ -161,9 +164,10 @@ class TorchLibrary(ConfigLibrary):
                 instance.store.put(name, method, machine.time)
 
     def member(self, machine: Machine, owner: Value, key: Hashable) -> Value | None:
-        if type(owner.root) is Ref or as_op(owner, "attr"):
+        root = owner.root
+        if type(root) is Ref or (type(root) is Op and root.name == "attr"):
             return None
-        if isinstance(key, str) and (optimizers := self.group_owners(owner)):
+        if type(root) is Op and isinstance(key, str) and (optimizers := self.group_owners(owner)):
             own = [group.store.get(key) for group in optimizers[0].groups if group]
             is_rate = key in ("lr", "initial_lr")
             return largest(optimizers[0].option("lr") if is_rate else [*filter(None, own)])

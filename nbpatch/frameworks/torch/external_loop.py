@@ -79,12 +79,13 @@ def find_leftover_runs(program: Program, others: Sequence[Run]) -> list[Run]:
     }
     runs: list[Run] = []
     for call in program.trace.calls if set(library.optimizers) - claimed else ():
+        if not call.moment.live or call.name.startswith("torch."):
+            continue
         held = [each for value in call.arguments for each in library.optimizers_in(value)]
         held = [each for each in held if each.kind and each.root not in claimed]
-        is_known = any(
-            call is each.call for each in library.schedulers.values()
-        ) or call.name.startswith("torch.")
-        if not held or is_known or not call.moment.live or only_reports(call):
+        if not held or any(call is each.call for each in library.schedulers.values()):
+            continue
+        if only_reports(call):
             continue
         if not call.short_name.endswith(NOT_TRAINING) and not call.short_name.startswith("prepare"):
             claimed.update(each.root for each in held)
