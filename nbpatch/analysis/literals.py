@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from typing import TypeGuard, TypeVar
 
-from nbpatch.analysis.moments import Moment, Unit
+from nbpatch.analysis.moments import Moment
 from nbpatch.analysis.values import Const
 
 Result = TypeVar("Result")
-Respelled = Mapping[tuple[Unit, ast.AST], str]
+# The new text of each float, by the nodes that lead from its cell's tree down to it.
+Respelled = Mapping[tuple[ast.AST, ...], str]
 
 
 class Literals:
@@ -28,11 +29,11 @@ class Literals:
 
     def supposing(self, respelled: Respelled, study: Callable[[], Result]) -> Result | None:
         """What `study` finds in the trace, were these floats spelled so. None if it cannot tell."""
-        holders = {holder for unit, node in respelled for holder in _holders(unit, node)}
+        holders = {holder for path in respelled for holder in path}
         if not holders.isdisjoint(self._steering):
             return None
         self.quoted.clear()
-        self.supposed = {node: text for (_, node), text in respelled.items()}
+        self.supposed = {path[-1]: text for path, text in respelled.items()}
         try:
             result = study()
         finally:
@@ -62,9 +63,3 @@ class Float(Const):
 
 def is_float(node: ast.AST) -> TypeGuard[ast.Constant]:
     return type(node) is ast.Constant and type(node.value) is float and bool(node.value)
-
-
-def _holders(unit: Unit, node: ast.AST) -> Iterator[ast.AST]:
-    while node is not unit.tree:
-        yield node
-        node = unit.parents[node]

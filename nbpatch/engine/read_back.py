@@ -5,10 +5,11 @@ from __future__ import annotations
 import ast
 from collections.abc import Sequence
 from copy import copy
+from math import inf
 
 from nbpatch.analysis.literals import Respelled, is_float
 from nbpatch.analysis.moments import Unit
-from nbpatch.edit.edits import Edit, Replace
+from nbpatch.edit.edits import Edit, Replace, Span
 from nbpatch.frameworks.discovery import find_runs
 from nbpatch.model.errors import NbpatchError, Refusal
 from nbpatch.notebook.code import parse_cell
@@ -48,16 +49,15 @@ def plan_without_tracing(
 def _respelled(units: list[Unit], edits: Sequence[Edit], patched: Document) -> Respelled | None:
     """The new text of each float, if that is all by which the document has changed."""
     cells = {unit.cell: unit for unit in units if not unit.module}
-    respelled: dict[tuple[Unit, ast.AST], str] = {}
+    respelled: dict[tuple[ast.AST, ...], str] = {}
     lines: dict[Unit, list[bytes]] = {}
     for edit in sorted(set(edits), key=lambda edit: edit.span, reverse=True):
         span, unit = edit.span, cells.get(edit.span.cell)
         if not (unit and isinstance(edit, Replace) and _spells_float(edit.code)):
             return None
-        floats = (node for node in unit.parents if is_float(node))
-        if not (node := next((each for each in floats if unit.span(each) == span), None)):
+        if span.module or not (path := _path_to_float(unit.tree, span)):
             return None
-        respelled[unit, node] = edit.code
+        respelled[path] = edit.code
         own = lines.setdefault(unit, unit.source.encode(errors="replace").split(b"\n"))
         line = own[span.line - 1]
         own[span.line - 1] = line[: span.column] + edit.code.encode() + line[span.end_column :]
@@ -72,6 +72,16 @@ def _respelled(units: list[Unit], edits: Sequence[Edit], patched: Document) -> R
         if parse_cell(unit.source).written_file:
             return None
     return respelled
+
+
+def _path_to_float(node: ast.AST, span: Span) -> tuple[ast.AST, ...]:
+    if is_float(node):
+        return (node,) if Span.of(span.cell, node) == span else ()
+    for child in ast.iter_child_nodes(node):
+        may_hold = getattr(child, "lineno", 0) <= span.line <= getattr(child, "end_lineno", inf)
+        if may_hold and (path := _path_to_float(child, span)):
+            return (node, *path)
+    return ()
 
 
 def _spells_float(code: str) -> bool:

@@ -33,9 +33,9 @@ def may_train(document: Document) -> bool:
     if RUNS_OTHER_FILES.search(code) or any(each.may_train(code) for each in frameworks()):
         return True
     root = project_root(document)
-    folders = (document.path.parent, root, root / "src")
-    own = {name.removesuffix(".py") for each in folders for name in document.disk.listing(each)}
-    return not own.isdisjoint(IMPORTED.findall(code))
+    folders = {document.disk.real(document.path.parent), root, root / "src"}
+    imported = {name + suffix for name in IMPORTED.findall(code) for suffix in ("", ".py")}
+    return any(not imported.isdisjoint(document.disk.listing(each)) for each in folders)
 
 
 def has_backward(document: Document) -> bool:
