@@ -9,6 +9,7 @@ from typing import Any
 
 from nbpatch.analysis.moments import Frame, Moment, Unit
 from nbpatch.analysis.values import Call, Instance, Value
+from nbpatch.model.frozen import frozen
 
 
 @dataclass(eq=False)
@@ -29,7 +30,7 @@ class Exit:
     moment: Moment
 
 
-@dataclass(frozen=True)
+@frozen
 class Unreadable:
     cell: int
     line: int

@@ -5,7 +5,6 @@ from __future__ import annotations
 import ast
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence, Set
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Generic, NoReturn, TypeVar
 
 from nbpatch.analysis.operators import plain
@@ -14,6 +13,7 @@ from nbpatch.change.editor import Editor
 from nbpatch.change.resuming import keep_resuming
 from nbpatch.change.schedule.goal import Goal, Request
 from nbpatch.model.errors import Refusal
+from nbpatch.model.frozen import frozen
 from nbpatch.model.settings import SETTINGS, WEIGHT_DECAY
 from nbpatch.training.run import Run
 
@@ -24,7 +24,7 @@ ChangedRun = TypeVar("ChangedRun", bound=Run, covariant=True)
 Setters = Mapping[str, Callable[[NewLiteral], None]]
 
 
-@dataclass(frozen=True)
+@frozen
 class Trainer:
     """A framework's trainer: the call that makes it, and the one that starts it."""
 

@@ -11,6 +11,7 @@ from functools import cached_property
 from nbpatch.edit.edits import Span
 from nbpatch.edit.style import Style
 from nbpatch.model.errors import Refusal
+from nbpatch.model.frozen import frozen
 from nbpatch.model.place import Place
 from nbpatch.notebook.code import parse_cell
 from nbpatch.notebook.text import byte_length, line_starts
@@ -28,7 +29,7 @@ class Block:
     statements: list[ast.stmt]
 
 
-@dataclass(frozen=True)
+@frozen
 class Stretch:
     """Neighbouring statements of one block, by the index of the first and the last."""
 

@@ -7,13 +7,13 @@ comment: one that loses its code is kept on a line of its own.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Literal
 
+from nbpatch.model.frozen import frozen
 from nbpatch.notebook.span import Span as Span
 
 
-@dataclass(frozen=True)
+@frozen
 class Replace:
     """Replace an expression, in brackets where precedence needs them."""
 
@@ -21,7 +21,7 @@ class Replace:
     code: str
 
 
-@dataclass(frozen=True)
+@frozen
 class Surround:
     """Put code around an expression, which keeps its bytes, with brackets where they are needed."""
 
@@ -30,7 +30,7 @@ class Surround:
     after: str
 
 
-@dataclass(frozen=True)
+@frozen
 class ReplaceWord:
     """Replace text that is not Python, such as a flag's value on a shell line."""
 
@@ -38,7 +38,7 @@ class ReplaceWord:
     text: str
 
 
-@dataclass(frozen=True)
+@frozen
 class AddArgument:
     """Append `name=code` to a call. With no name, put `code` in front of all its arguments."""
 
@@ -47,14 +47,14 @@ class AddArgument:
     code: str
 
 
-@dataclass(frozen=True)
+@frozen
 class RemoveArgument:
     """Remove the argument, dict entry or element whose value is at `span`."""
 
     span: Span
 
 
-@dataclass(frozen=True)
+@frozen
 class AddItem:
     """Add a positional argument, or an element, beside the one at `span`."""
 
@@ -63,7 +63,7 @@ class AddItem:
     code: str
 
 
-@dataclass(frozen=True)
+@frozen
 class AddEntry:
     """Append `"key": code` to a dict display."""
 
@@ -72,7 +72,7 @@ class AddEntry:
     code: str
 
 
-@dataclass(frozen=True)
+@frozen
 class AddParameter:
     """Give the function defined at `span` a parameter that callers pass by keyword."""
 
@@ -82,7 +82,7 @@ class AddParameter:
     annotation: str = ""
 
 
-@dataclass(frozen=True)
+@frozen
 class RequireParameter:
     """Take a parameter's default away, and put it after the others that have none."""
 
@@ -90,7 +90,7 @@ class RequireParameter:
     name: str
 
 
-@dataclass(frozen=True)
+@frozen
 class Insert:
     """Insert statements beside the statement at `span`, in its block.
 
@@ -105,7 +105,7 @@ class Insert:
     first: bool = False
 
 
-@dataclass(frozen=True)
+@frozen
 class ReplaceStatements:
     """Replace the statements of one block that `span` covers; with no code, remove them.
 
@@ -116,7 +116,7 @@ class ReplaceStatements:
     code: str = ""
 
 
-@dataclass(frozen=True)
+@frozen
 class Wrap:
     """Indent the statements that `span` covers under a new header, such as `with x:`."""
 
@@ -124,7 +124,7 @@ class Wrap:
     header: str
 
 
-@dataclass(frozen=True)
+@frozen
 class Move:
     """Move the statements that `span` covers, with their comments, beside another of the cell."""
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import libcst as cst
@@ -15,11 +15,12 @@ from nbpatch.edit.brackets import (
     line_break,
     with_inner_space,
 )
+from nbpatch.model.frozen import frozen
 
 _OPERATIONS = cst.BinaryOperation | cst.BooleanOperation
 
 
-@dataclass(frozen=True)
+@frozen
 class Room:
     """The space for an expression. It starts at `column`, and `tail` characters follow it."""
 

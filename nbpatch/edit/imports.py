@@ -6,11 +6,11 @@ import ast
 import sys
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from nbpatch.edit.draft import child_blocks
 from nbpatch.edit.edits import Edit, Insert, ReplaceWord, Span
 from nbpatch.model.errors import Refusal
+from nbpatch.model.frozen import frozen
 from nbpatch.model.place import Place
 from nbpatch.notebook.code import parse_cell
 from nbpatch.notebook.document import Document
@@ -23,7 +23,7 @@ _Function = ast.FunctionDef | ast.AsyncFunctionDef
 _OWN_SCOPE = _Function | ast.ClassDef | ast.Lambda | ast.comprehension
 
 
-@dataclass(frozen=True)
+@frozen
 class _Earlier:
     """A statement that has run by the time of the use."""
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-from dataclasses import dataclass
 from typing import Any
 
 from nbpatch.edit.draft import Draft
@@ -17,6 +16,7 @@ from nbpatch.edit.edits import (
     RequireParameter,
     Surround,
 )
+from nbpatch.model.frozen import frozen
 
 ValueEdit = Replace | Surround
 Addition = AddArgument | AddEntry | AddParameter | AddItem
@@ -35,7 +35,7 @@ _NODES: dict[type, tuple[type, ...]] = {
 }
 
 
-@dataclass(frozen=True)
+@frozen
 class Target:
     edit: ExpressionEdit
     path: list[Any]  # from the statement down to the node that changes

@@ -3,20 +3,20 @@
 from __future__ import annotations
 
 import ast
-from dataclasses import dataclass
 from difflib import unified_diff
 
 from nbpatch.edit.comments import comments_in
 from nbpatch.edit.style import SHORTEST_WIDTH
 from nbpatch.engine.patch import patch_document
 from nbpatch.model.errors import NbpatchError
+from nbpatch.model.frozen import frozen
 from nbpatch.notebook.code import parse_cell
 from nbpatch.notebook.files import document_from_sources
 from nbpatch.recipe.bind import bind
 from nbpatch.recipe.definition import Example, Recipe
 
 
-@dataclass(frozen=True)
+@frozen
 class ExampleResult:
     """`failure` is empty if the example holds."""
 

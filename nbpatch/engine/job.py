@@ -5,10 +5,11 @@ from __future__ import annotations
 import os
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from nbpatch.model.errors import NbpatchError
+from nbpatch.model.frozen import frozen
 from nbpatch.model.outcomes import FileOutcome, FileResult, RunChoice
 from nbpatch.model.place import Place
 from nbpatch.notebook.disk import Disk
@@ -20,7 +21,7 @@ from nbpatch.project.failures import failure
 from nbpatch.recipe.model import Step
 
 
-@dataclass(frozen=True)
+@frozen
 class Job:
     """The steps for one file. With `skip`, it is not read, and that is the reason.
 
@@ -38,7 +39,7 @@ class Job:
     exemptions: bool = False
 
 
-@dataclass(frozen=True)
+@frozen
 class Draft:
     """A patch that is worked out and not written. `document` is None if there is none to write."""
 

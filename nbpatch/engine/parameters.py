@@ -8,7 +8,6 @@ from __future__ import annotations
 import ast
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from nbpatch.edit.apply import apply_edits
 from nbpatch.edit.edits import (
@@ -22,6 +21,7 @@ from nbpatch.edit.edits import (
     Surround,
 )
 from nbpatch.edit.imports import ensure_import
+from nbpatch.model.frozen import frozen
 from nbpatch.model.place import SCRIPT_CELL
 from nbpatch.notebook.bindings import name_bound_by
 from nbpatch.notebook.code import parse_cell
@@ -30,7 +30,7 @@ from nbpatch.notebook.document import Document
 _EXPORTED = re.compile(r"(?m)^#\s*\|?\s*export")
 
 
-@dataclass(frozen=True)
+@frozen
 class _Added:
     """A new parameter that is None by default."""
 

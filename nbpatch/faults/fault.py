@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from nbpatch.faults.fragment import Fragment
+from nbpatch.model.frozen import frozen
 from nbpatch.model.place import Place
 from nbpatch.model.problem import Note
 
 OUTDATED = "this output may be older than the code"
 
 
-@dataclass(frozen=True)
+@frozen
 class Fault:
     """`code` names the cause, and `message` says it in one clause. A mend edits at `sites`.
 

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from nbpatch.analysis.moments import Moment, Unit
 from nbpatch.analysis.values import Value
+from nbpatch.model.frozen import frozen
 from nbpatch.model.place import Place
 from nbpatch.model.site import Site
 from nbpatch.notebook.span import Span
@@ -17,7 +17,7 @@ LOOPS = (ast.For, ast.AsyncFor, ast.While)
 _ATOMS = (ast.Name, ast.Attribute, ast.Call, ast.Subscript)
 
 
-@dataclass(frozen=True)
+@frozen
 class Fragment:
     unit: Unit
     node: ast.expr | ast.stmt

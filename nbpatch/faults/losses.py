@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from nbpatch.analysis.numeric import sources
 from nbpatch.analysis.values import Call, Instance, Value, as_call
 from nbpatch.faults.code import function_of
 from nbpatch.faults.flow import Flow, canonical
 from nbpatch.faults.fragment import Fragment
+from nbpatch.model.frozen import frozen
 from nbpatch.training.run import Run
 
 # What each loss expects, by the canonical name of its function and of its class.
@@ -21,7 +20,7 @@ EXPECTS = {
 }
 
 
-@dataclass(frozen=True)
+@frozen
 class LossCall:
     """`name` is as torch spells it, and `made` is the construction of a loss that is a module."""
 

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 from nbpatch.change.changer import Changer
+from nbpatch.model.frozen import frozen
 from nbpatch.training.library import Hook
 from nbpatch.training.program import Program
 from nbpatch.training.run import Run
 
 
-@dataclass(frozen=True)
+@frozen
 class Framework:
     """How to find one framework's runs, and which `Changer` edits each class of them.
 

@@ -8,13 +8,13 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterable
-from dataclasses import dataclass
 
 from nbpatch.faults.code import parameter_for
 from nbpatch.faults.flow import COPIES, RESHAPES, Flow, canonical
 from nbpatch.faults.fragment import Fragment
 from nbpatch.faults.losses import EXPECTS, as_loss
 from nbpatch.mend.containers import callers_of, containers_of, is_last
+from nbpatch.model.frozen import frozen
 
 _MOVES = frozenset({"detach", "cpu", "cuda", "data", "numpy", "tolist", "half", "double"})
 _SAME_NUMBERS = COPIES - {"long"} | _MOVES | {"dropout"}
@@ -29,7 +29,7 @@ _NEEDS_LOGITS = ("class logits", "binary logits", "log-probabilities")
 Key = int | str | None  # the output's place within a tuple or dict that is being followed
 
 
-@dataclass(frozen=True)
+@frozen
 class Reading:
     """An expression whose reader wants probabilities. `reshaped` if its axes have moved."""
 
@@ -37,7 +37,7 @@ class Reading:
     reshaped: bool = False
 
 
-@dataclass(frozen=True)
+@frozen
 class Audience:
     """`raw` are the expressions that go to a loss, or to something else that wants logits."""
 

@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 
 from nbpatch.faults.code import Code
 from nbpatch.faults.fragment import Fragment
+from nbpatch.model.frozen import frozen
 from nbpatch.model.site import Location
 
 Option = int | float | str | tuple[Location, ...]
 
 
-@dataclass(frozen=True)
+@frozen
 class Options:
     """One that the recipe left at `auto` is not among `given`."""
 

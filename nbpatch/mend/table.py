@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 
 from nbpatch.faults.flow import Flow, canonical
 from nbpatch.faults.fragment import Fragment
@@ -27,12 +26,13 @@ from nbpatch.mend import (
 )
 from nbpatch.mend.options import Options
 from nbpatch.mend.patch import Patch
+from nbpatch.model.frozen import frozen
 
 Test = Callable[[Flow, Fragment], bool]
 Apply = Callable[[Patch, list[Fragment], Options], None]
 
 
-@dataclass(frozen=True)
+@frozen
 class Mend:
     """`goal` completes "cannot ...". `fits` narrows a line down, where no fault shows on it.
 

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
 from typing import Final, Literal
+
+from nbpatch.model.frozen import frozen
 
 LR: Final = "lr"
 MAX_GRAD_NORM: Final = "max_grad_norm"
@@ -32,7 +33,7 @@ LONGEST_AUTO_WARMUP = 2000
 AUTO_WARMUP_SHARE = 10  # one step in ten
 
 
-@dataclass(frozen=True)
+@frozen
 class ValueRange:
     """What `set` accepts. `min` and `max` are in the range; `above` and `below` are outside it."""
 
@@ -46,7 +47,7 @@ class ValueRange:
     takes_share: bool = False  # of the run, as in 3%
 
 
-@dataclass(frozen=True)
+@frozen
 class SettingKind:
     """One row of the table.
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 import ast
 import re
 from bisect import bisect_right
-from dataclasses import dataclass
 from functools import lru_cache
 
+from nbpatch.model.frozen import frozen
 from nbpatch.notebook.limits import MAX_CELL_CHARACTERS
 from nbpatch.notebook.magics import Magic, Masking, mask
 from nbpatch.notebook.syntax import try_parse
@@ -21,7 +21,7 @@ _NEWER_SYNTAX = re.compile(
 )
 
 
-@dataclass(frozen=True)
+@frozen
 class CellCode:
     """`tree` is shared between callers, so leave it as it is. It is None if there is an `error`.
 

@@ -4,19 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Protocol
 
 from nbpatch.model.errors import NbpatchError
+from nbpatch.model.frozen import frozen
 from nbpatch.model.place import SCRIPT_CELL
 from nbpatch.notebook.disk import Disk
 from nbpatch.notebook.ignore import IGNORE_TAG, commented_lines, tagged_lines
 from nbpatch.notebook.text import with_newlines
 
 
-@dataclass(frozen=True)
+@frozen
 class Cell:
     """A code cell. `number` counts all cells from 1, and `source` ends its lines with "\\n"."""
 
@@ -40,7 +41,7 @@ class StoredForm(Protocol):
     def file_line(self, cell: int, line: int) -> int: ...
 
 
-@dataclass(frozen=True)
+@frozen
 class Document:
     """With `follow`, edits may land in files that it reads; `others` are those edited so far."""
 

@@ -7,10 +7,10 @@ import re
 from array import array
 from codecs import BOM_UTF8
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate, pairwise
 
+from nbpatch.model.frozen import frozen
 from nbpatch.notebook.text import Splice, line_starts, splice, splices_between
 
 # Values are only skipped, and an integer may be too long to convert.
@@ -99,7 +99,7 @@ class Escapes:
         return json.dumps(character)[1:-1]
 
 
-@dataclass(frozen=True)
+@frozen
 class StoredSource:
     """One `source` value as it is written: a string, or a list of strings that are mostly lines."""
 

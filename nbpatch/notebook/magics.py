@@ -8,6 +8,7 @@ import shlex
 from bisect import bisect_right
 from dataclasses import dataclass, field
 
+from nbpatch.model.frozen import frozen
 from nbpatch.notebook.lexer import Token, tokens
 from nbpatch.notebook.syntax import try_parse
 from nbpatch.notebook.text import Splice, byte_length, line_starts, splice
@@ -49,7 +50,7 @@ STATEMENT_MAGIC = re.compile(
 _HELP_TARGET = re.compile(r"[\w*\]]\?\??")
 
 
-@dataclass(frozen=True)
+@frozen
 class Magic:
     """A magic, shell ("!") or help ("?") command. Columns count UTF-8 bytes.
 

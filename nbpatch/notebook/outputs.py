@@ -6,9 +6,9 @@ import html
 import json
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from typing import Any
 
+from nbpatch.model.frozen import frozen
 from nbpatch.notebook.document import Document
 
 MOST_CHARACTERS = 400_000  # of one cell's output; past it, the middle is left out
@@ -16,7 +16,7 @@ _ESCAPES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 _FAILING_LINE = re.compile(r"(?m)^-*> *(\d+) ?(.*)$")
 
 
-@dataclass(frozen=True)
+@frozen
 class SavedError:
     """`line` is the cell's line that raised, and `quoted` that line as it was then."""
 
@@ -26,7 +26,7 @@ class SavedError:
     quoted: str
 
 
-@dataclass(frozen=True)
+@frozen
 class CellOutput:
     """`count` is its execution count. A table's rows are lines of `text`, with tabs."""
 

@@ -9,11 +9,12 @@ import codecs
 import os
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 from typing import Any, NoReturn
 
 from nbpatch.model.errors import NbpatchError
+from nbpatch.model.frozen import frozen
 from nbpatch.model.outcomes import RunChoice
 from nbpatch.model.wording import unknown
 from nbpatch.project.patterns import Patterns, absolute
@@ -24,7 +25,7 @@ _POLICY_KEYS = ("recipes", "set", "run", "follow")
 _TOP_KEYS = (*_POLICY_KEYS, "recipe-paths", "exclude", "overrides", "version")
 
 
-@dataclass(frozen=True)
+@frozen
 class Policy:
     """What applies to one file. None means that the config does not say."""
 
@@ -42,7 +43,7 @@ class Policy:
         )
 
 
-@dataclass(frozen=True)
+@frozen
 class Config:
     """`path` is the file that it was read from, or None where a project has none."""
 
@@ -134,7 +135,7 @@ def _read_table(path: Path) -> object:
     return document
 
 
-@dataclass(frozen=True)
+@frozen
 class _Float:
     """Keeps a number's spelling, so that `3e-4` is not written into a notebook as `0.0003`."""
 

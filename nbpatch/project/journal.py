@@ -13,11 +13,11 @@ import os
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
 from nbpatch.model.errors import NbpatchError
+from nbpatch.model.frozen import frozen
 from nbpatch.model.problem import Note
 from nbpatch.project import delta
 from nbpatch.project.private import keep_within, make_private, user_folder, write_private
@@ -33,7 +33,7 @@ class Write(NamedTuple):
     after: bytes
 
 
-@dataclass(frozen=True)
+@frozen
 class JournalEntry:
     """One write of `path`. `before` and `after` are digests; no `before` means a new file."""
 

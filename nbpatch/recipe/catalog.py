@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 
 from nbpatch.model.errors import NbpatchError
+from nbpatch.model.frozen import frozen
 from nbpatch.recipe.definition import Recipe
 from nbpatch.recipe.find import find_recipe
 from nbpatch.recipe.nodes import read_yaml
 from nbpatch.recipe.sources import RecipeFolder, SearchPaths, name_of
 
 
-@dataclass(frozen=True)
+@frozen
 class Listing:
     """`recipe` is None where the file has an `error`. `shadows` names the sources it hides."""
 

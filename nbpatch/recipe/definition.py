@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 
+from nbpatch.model.frozen import frozen
 from nbpatch.recipe.nodes import Node
 from nbpatch.recipe.values import ValueType
 
 
-@dataclass(frozen=True)
+@frozen
 class Param:
     """`default` is the text of the default as the file spells it, or None if there is none."""
 
@@ -19,7 +19,7 @@ class Param:
     node: Node
 
 
-@dataclass(frozen=True)
+@frozen
 class StepEntry:
     """One item of `steps`. For `use`, `body` is its `with` and `used` the other recipe."""
 
@@ -31,7 +31,7 @@ class StepEntry:
     requires: Node | None = None
 
 
-@dataclass(frozen=True)
+@frozen
 class Example:
     """The cells before and after; or, in `refused`, words that the refusal must hold."""
 
@@ -43,7 +43,7 @@ class Example:
     refused: str | None
 
 
-@dataclass(frozen=True)
+@frozen
 class Recipe:
     name: str
     description: str

@@ -5,13 +5,13 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path, PurePosixPath
 
 import platformdirs
 
 from nbpatch.model.errors import NbpatchError
+from nbpatch.model.frozen import frozen
 from nbpatch.project.git import run_git
 from nbpatch.recipe.nodes import MAX_BYTES
 
@@ -21,7 +21,7 @@ _REFERENCE = re.compile(r"git\+(?P<url>[^-#][^#]*)@(?P<revision>\w[\w./+-]*)(?:#
 _COMMIT = re.compile(r"[0-9a-f]{7,64}")
 
 
-@dataclass(frozen=True)
+@frozen
 class GitReference:
     """`git+URL@REVISION#INSIDE`, where INSIDE is a folder, a file or a recipe's name."""
 

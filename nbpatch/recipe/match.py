@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from nbpatch.model.errors import Refusal
+from nbpatch.model.frozen import frozen
 from nbpatch.recipe.model import ROLES
 from nbpatch.recipe.pattern import (
     ANYTHING,
@@ -29,7 +30,7 @@ MAX_TRIES = 200_000  # ways of dividing a block among holes, for a match that st
 Captured = ast.AST | list[Any] | str
 
 
-@dataclass(frozen=True)
+@frozen
 class Match:
     """`found` gives the node that each node of the pattern met, by the pattern node's id.
 

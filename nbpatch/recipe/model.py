@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 
+from nbpatch.model.frozen import frozen
 from nbpatch.model.site import Location
 
 ROLES = ("model", "optimizer", "scheduler", "scaler", "loss", "loader")
@@ -17,7 +18,7 @@ HABITS = ("resumes", "stops-early", "averages", "uses-tf32")
 PRECONDITIONS = ("copyable-model", "scalar-loss", "fixed-groups", "tf32-not-overridden")
 
 
-@dataclass(frozen=True)
+@frozen
 class Number:
     """A number, and the Python literal nearest to how the user spelled it."""
 
@@ -25,12 +26,12 @@ class Number:
     text: str
 
 
-@dataclass(frozen=True)
+@frozen
 class Auto:
     """Leaves the value to the setting's own code."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Percent:
     """A share of the run, such as 3%."""
 
@@ -38,12 +39,12 @@ class Percent:
     text: str
 
 
-@dataclass(frozen=True)
+@frozen
 class Names:
     names: tuple[str, ...]
 
 
-@dataclass(frozen=True)
+@frozen
 class Requirement:
     """What a step needs before it may edit: a kind, which is a key of `requires`, and a value."""
 
@@ -51,7 +52,7 @@ class Requirement:
     value: str
 
 
-@dataclass(frozen=True)
+@frozen
 class Bound:
     """A policy that leaves a value alone if it is in range, and else sets it to `otherwise`."""
 
@@ -63,7 +64,7 @@ class Bound:
 SettingValue = Number | Auto | Bound | Percent | Names | str | tuple[Number, ...]
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Step:
     """`when` gives, for each fact about a run, the values for which the step applies."""
 
@@ -73,20 +74,20 @@ class Step:
     requires: tuple[Requirement, ...] = ()
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class SetStep(Step):
     settings: Mapping[str, SettingValue]
     recipes: Mapping[str, str] = field(default_factory=dict)  # by setting, once steps are joined
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class AssignStep(Step):
     """Sets each variable, by its plain or dotted name, to a Python expression."""
 
     values: Mapping[str, str]
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class RewriteStep(Step):
     """Replaces what matches `find`. `refuse` and `warn` are what to say of a match."""
 
@@ -99,7 +100,7 @@ class RewriteStep(Step):
     warn: str = ""
 
 
-@dataclass(frozen=True)
+@frozen
 class Insertion:
     """Code for one of PLACES. Roles still stand as `$name`; in `shape`, so do the parameters."""
 
@@ -108,7 +109,7 @@ class Insertion:
     shape: str
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class InsertStep(Step):
     """`new` are the code's own names, `kept` the global ones, and `given` overrides roles."""
 
@@ -121,12 +122,12 @@ class InsertStep(Step):
     once: bool = False
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class RefuseStep(Step):
     words: str
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class OptionStep(Step):
     """Python for a framework's `options`, and for the arguments of the call that `start`s it.
 
@@ -146,7 +147,7 @@ class OptionStep(Step):
     once: bool = False
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class GroupStep(Step):
     """Gives the `vectors` or the `head` their own value of an optimizer's option."""
 
@@ -156,23 +157,23 @@ class GroupStep(Step):
     module: str = ""
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class AutocastStep(Step):
     precision: str
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class AccumulateStep(Step):
     batches: Number
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class SeedStep(Step):
     seed: Number
     keeps_any: bool = False  # a run that has a seed is left alone
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class CheckpointStep(Step):
     """An empty `path` is a file named after the notebook."""
 
@@ -180,7 +181,7 @@ class CheckpointStep(Step):
     every: Number
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class PlacedStep(Step):
     """Acts `at` some places. With none, where the code shows one of `causes`, or else on all `of`.
 
@@ -192,12 +193,12 @@ class PlacedStep(Step):
     of: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class UnwrapStep(PlacedStep):
     """Takes a call, or a layer of a `Sequential`, out of a tensor's way."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class WrapStep(PlacedStep):
     """Puts `code` around a call, as its `$value`; or `layer` after a layer of a `Sequential`."""
 
@@ -205,19 +206,19 @@ class WrapStep(PlacedStep):
     layer: str = ""
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class ArgumentStep(PlacedStep):
     arguments: Mapping[str, str]
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class MoveStep(PlacedStep):
     """Moves a call's statement to a place of the run."""
 
     to: str
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class MendStep(PlacedStep):
     """One of the mends that take several edits. An option that is left at `auto` is not given."""
 
@@ -225,7 +226,7 @@ class MendStep(PlacedStep):
     options: Mapping[str, int | float | str | tuple[Location, ...]] = field(default_factory=dict)
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class CautionStep(Step):
     """Warns of each cause of a stuck loss that the code shows, but for those that are `mended`."""
 

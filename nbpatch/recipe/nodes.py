@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import codecs
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import yaml
 
 from nbpatch.model.errors import NbpatchError
+from nbpatch.model.frozen import frozen
 from nbpatch.model.place import SCRIPT_CELL, Place
 from nbpatch.model.wording import quoted, unknown
 from nbpatch.recipe.shapes import Shape
@@ -23,7 +23,7 @@ _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _NULLS = ("", "~", "null", "Null", "NULL")
 
 
-@dataclass(frozen=True)
+@frozen
 class Node:
     """A scalar, a list or a mapping. `key_line` is the line of the key that holds it."""
 

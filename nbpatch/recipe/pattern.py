@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterable
-from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from textwrap import dedent
 
+from nbpatch.model.frozen import frozen
 from nbpatch.recipe.template import Placeholder, substitute
 from nbpatch.recipe.values import parse_python
 
@@ -16,7 +16,7 @@ MARK = "\N{LATIN LETTER ALVEOLAR CLICK}"
 ANYTHING = "_"
 
 
-@dataclass(frozen=True)
+@frozen
 class Pattern:
     """`python` is the text that `body` was parsed from."""
 

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from functools import lru_cache
 
 from nbpatch.model.errors import Refusal
+from nbpatch.model.frozen import frozen
 from nbpatch.model.wording import quoted
 from nbpatch.recipe.match import Match, Matcher
 from nbpatch.recipe.model import ROLES, RewriteStep
@@ -38,7 +38,7 @@ class RuleError(ValueError):
         self.key = key
 
 
-@dataclass(frozen=True)
+@frozen
 class Import:
     """What a name in the patterns means, and the statement that makes it so."""
 
@@ -46,7 +46,7 @@ class Import:
     statement: str
 
 
-@dataclass(frozen=True)
+@frozen
 class Rule:
     """`keeps_match` says that the replacement still holds a match, as when it adds an argument."""
 

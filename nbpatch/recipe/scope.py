@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 
 from nbpatch.model.errors import NbpatchError
+from nbpatch.model.frozen import frozen
 from nbpatch.model.wording import unknown
 from nbpatch.recipe.model import ROLES
 from nbpatch.recipe.nodes import Node
@@ -17,7 +17,7 @@ _YAML_WORDS = {"true": "True", "false": "False", "null": "None"}
 _REFERENCE = re.compile(r"\$([A-Za-z_]\w*)|\$\{([a-z_]\w*)\}")
 
 
-@dataclass(frozen=True)
+@frozen
 class Argument:
     """Text as it was typed, and how to blame where it came from.
 
@@ -34,7 +34,7 @@ class Argument:
             raise self.error(str(error)) from None
 
 
-@dataclass(frozen=True)
+@frozen
 class ParameterValues:
     types: Mapping[str, ValueType]
     arguments: Mapping[str, Argument]

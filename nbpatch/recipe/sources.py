@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import importlib.util
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 import platformdirs
 
 from nbpatch.model.errors import NbpatchError
+from nbpatch.model.frozen import frozen
 from nbpatch.recipe.git import GitReference
 from nbpatch.recipe.nodes import read_yaml
 
@@ -20,7 +20,7 @@ BUILT_IN = "built in"
 SearchPaths = Sequence[Path | str]
 
 
-@dataclass(frozen=True)
+@frozen
 class RecipeFolder:
     label: str
     folder: Path

@@ -5,9 +5,9 @@ from __future__ import annotations
 import ast
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from typing import Literal
 
+from nbpatch.model.frozen import frozen
 from nbpatch.model.wording import quoted
 from nbpatch.recipe.model import Auto, Number, Percent
 from nbpatch.recipe.values import Code, Value, parse_expression
@@ -19,7 +19,7 @@ _STRING_START = re.compile(r"""(?:(?<!\w)([rRbBuUfF]{1,2}))?('''|\"\"\"|'|")""")
 _ATOMS = (ast.Name, ast.Attribute, ast.Call, ast.Subscript, ast.List, ast.Dict, ast.Set)
 
 
-@dataclass(frozen=True)
+@frozen
 class _Frame:
     """Where the scanner is. A field of an f-string is code that keeps its string's quote."""
 
@@ -28,7 +28,7 @@ class _Frame:
     prefix: str = ""
 
 
-@dataclass(frozen=True)
+@frozen
 class Placeholder:
     start: int
     end: int

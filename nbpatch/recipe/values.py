@@ -5,8 +5,8 @@ from __future__ import annotations
 import ast
 import keyword
 import warnings
-from dataclasses import dataclass
 
+from nbpatch.model.frozen import frozen
 from nbpatch.model.settings import ValueRange
 from nbpatch.model.site import parse_locations
 from nbpatch.model.wording import quoted, unknown
@@ -28,7 +28,7 @@ _TRUTH = {"true": True, "yes": True, "on": True, "1": True}
 _TRUTH |= {"false": False, "no": False, "off": False, "0": False}
 
 
-@dataclass(frozen=True)
+@frozen
 class Code:
     """A Python expression. Only a parameter of type `code` or `name` gives one."""
 
@@ -38,7 +38,7 @@ class Code:
 Value = Number | Auto | Percent | Code | bool | str
 
 
-@dataclass(frozen=True)
+@frozen
 class ValueType(ValueRange):
     """A parameter's or a setting's range, and how to read typed text as a value in it."""
 

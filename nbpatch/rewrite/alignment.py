@@ -8,7 +8,6 @@ from __future__ import annotations
 import ast
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from difflib import SequenceMatcher
 from typing import Any
 
@@ -22,6 +21,7 @@ from nbpatch.edit.edits import (
     ReplaceWord,
     Span,
 )
+from nbpatch.model.frozen import frozen
 from nbpatch.recipe.pattern import fields, hole_in, many_hole, named, same, single_hole
 from nbpatch.rewrite.excerpts import comments_in, with_comments
 from nbpatch.rewrite.replacement import Replacement
@@ -29,7 +29,7 @@ from nbpatch.rewrite.replacement import Replacement
 Edits = list[Edit] | None  # None where the difference cannot be made at this level
 
 
-@dataclass(frozen=True)
+@frozen
 class Alignment:
     """Compares the two patterns part by part: `old` is from `find`, and `new` from `replace`."""
 

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import count
 
+from nbpatch.model.frozen import frozen
 from nbpatch.notebook.bindings import name_bound_by
 from nbpatch.notebook.code import parse_cell
 from nbpatch.notebook.document import Document
@@ -48,7 +49,7 @@ class Namespace:
         return self.parent.top if self.parent else self
 
 
-@dataclass(frozen=True)
+@frozen
 class ProgramPoint:
     """A point in the program. `branches` are the blocks that must be entered to reach it."""
 

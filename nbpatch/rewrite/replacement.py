@@ -5,10 +5,10 @@ from __future__ import annotations
 import ast
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from nbpatch.edit.draft import Draft
+from nbpatch.model.frozen import frozen
 from nbpatch.notebook.bindings import bound_names
 from nbpatch.notebook.syntax import try_parse
 from nbpatch.notebook.text import Splice, splice
@@ -20,7 +20,7 @@ from nbpatch.rewrite.spelling import free_names
 _HOLE = re.compile(rf"(\*{MARK})?{MARK}(\w+)")
 
 
-@dataclass(frozen=True)
+@frozen
 class Replacement:
     """Writes the new code. `spell` gives a dotted name's text, and `role` an unmatched role's."""
 

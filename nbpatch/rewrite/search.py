@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from itertools import islice
 
 from nbpatch.edit.edits import Span
+from nbpatch.model.frozen import frozen
 from nbpatch.model.place import Place
 from nbpatch.notebook.code import parse_cell
 from nbpatch.notebook.document import Cell, Document
@@ -18,7 +19,7 @@ from nbpatch.recipe.rule import Rule, candidates
 from nbpatch.rewrite.names import key_of, names_of
 
 
-@dataclass(frozen=True)
+@frozen
 class Hit:
     span: Span
     match: Match
@@ -28,7 +29,7 @@ class Hit:
         return Place(self.span.cell, self.span.line)
 
 
-@dataclass(frozen=True)
+@frozen
 class Search:
     document: Document
     rule: Rule

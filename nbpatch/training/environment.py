@@ -9,11 +9,11 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import cached_property
 from os.path import relpath
 
 from nbpatch.model.errors import NbpatchError, Refusal
+from nbpatch.model.frozen import frozen
 from nbpatch.model.place import SCRIPT_CELL, Place
 from nbpatch.notebook.document import Document
 from nbpatch.notebook.other_files import other_document, project_root
@@ -32,7 +32,7 @@ REQUIREMENT = re.compile(
 GIT_TAG = re.compile(r"/([\w-]+?)(?:\.git)?@v?(\d+(?:\.\d+)+)")
 
 
-@dataclass(frozen=True)
+@frozen
 class Pin:
     package: str
     specifier: str

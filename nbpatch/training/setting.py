@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import Literal
 
 from nbpatch.analysis.numeric import read_failure, unknown_leaves
@@ -18,11 +17,12 @@ from nbpatch.analysis.values import (
     Unknown,
     Value,
 )
+from nbpatch.model.frozen import frozen
 from nbpatch.model.outcomes import Plain, Reading
 from nbpatch.model.place import Place
 
 
-@dataclass(frozen=True)
+@frozen
 class Setting:
     status: Literal["found", "absent", "unknown"]
     value: Plain = None

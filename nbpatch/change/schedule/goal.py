@@ -12,13 +12,14 @@ from nbpatch.analysis.overrides import is_overridable
 from nbpatch.analysis.values import Const, NewLiteral, Value
 from nbpatch.change.schedule.auto_warmup import auto_warmup, meant_warmup
 from nbpatch.model.errors import Refusal
+from nbpatch.model.frozen import frozen
 from nbpatch.model.settings import AUTO_WARMUP_SHARE
 from nbpatch.training.loop.counts import Length
 from nbpatch.training.schedule.schedule import UNITS, Part, Schedule
 from nbpatch.training.sizes import Sizes
 
 
-@dataclass(frozen=True)
+@frozen
 class Share:
     """A warmup as a share of the run, such as 3%."""
 
@@ -26,7 +27,7 @@ class Share:
     text: str
 
 
-@dataclass(frozen=True)
+@frozen
 class Request:
     """None leaves a thing as it is. `shape` is cosine, linear or constant."""
 

@@ -8,7 +8,6 @@ from __future__ import annotations
 import ast
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
 from itertools import islice, product
 
 from nbpatch.analysis.codegen import CodeWriter, spell
@@ -19,6 +18,7 @@ from nbpatch.change.editor import Editor
 from nbpatch.change.schedule.goal import Goal
 from nbpatch.change.schedule.stale import clear_fallbacks
 from nbpatch.edit.edits import Replace
+from nbpatch.model.frozen import frozen
 from nbpatch.training.schedule.curve import Curve, Knob, is_near
 from nbpatch.training.schedule.schedule import Part, Schedule
 from nbpatch.training.schedule.scheduler import LIBRARY
@@ -28,7 +28,7 @@ TOLERANCE = 0.004  # of the peak
 Change = tuple[Knob, Value]
 
 
-@dataclass(frozen=True)
+@frozen
 class Target:
     """The wanted factor, in numbers."""
 

@@ -13,6 +13,7 @@ from nbpatch.analysis.moments import Frame, Moment
 from nbpatch.analysis.numeric import walk
 from nbpatch.analysis.operators import terms, truth
 from nbpatch.analysis.values import UNKNOWN, Counter, Value, as_op
+from nbpatch.model.frozen import frozen
 from nbpatch.model.place import Place
 from nbpatch.model.problem import Note
 from nbpatch.training.loop.conditions import (
@@ -30,7 +31,7 @@ from nbpatch.training.program import Program
 SOME_TURNS_ONLY = "the optimizer is stepped on some turns only"
 
 
-@dataclass(frozen=True)
+@frozen
 class Threshold:
     """A counter's first `count` turns take no step or, if it `is_cap`, only those do."""
 

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import reduce
 
 from nbpatch.analysis.moments import Frame
 from nbpatch.analysis.numeric import counters, same
 from nbpatch.analysis.operators import operate
 from nbpatch.analysis.values import Counter, Value, as_op
+from nbpatch.model.frozen import frozen
 from nbpatch.training.loop.conditions import open_tests
 from nbpatch.training.loop.counts import (
     Length,
@@ -22,7 +23,7 @@ from nbpatch.training.loop.optimizer_use import StepCall, increments
 from nbpatch.training.loop.turns import TurnCounter
 
 
-@dataclass(frozen=True)
+@frozen
 class Budget:
     """A bound on a counter that runs through the whole of training."""
 
