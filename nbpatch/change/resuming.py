@@ -90,7 +90,7 @@ class Resumer:
         if changed and (why := self._keep_settings(changed, replaces)):
             warn_of_old_settings(self.run, why, self.editor)
             return
-        if self.editor.edits or not (self.is_mended or (replaces and self._are_plain())):
+        if self.editor.edits or not (self.is_mended or (replaces and self._is_plain_run())):
             return
         # Where the load has stayed as it was, a position that cannot be told is reported already.
         if not self._catch_up(self._ticks_done) and self.is_mended:
@@ -104,6 +104,9 @@ class Resumer:
         if not (replaces and self._are_plain() and done and self._catch_up(lambda _: done)):
             self.editor.warn(self.loops[0].moment.place, _LATE_START)
 
+    def _is_plain_run(self) -> bool:
+        return self._are_plain() and not self.use.phases[1:]
+
     def _are_plain(self) -> bool:
         """Only a rate that is a function of the step comes out the same, whatever is loaded."""
         schedulers = [part.scheduler for part in self.schedule.parts if part.scheduler]
@@ -115,6 +118,8 @@ class Resumer:
         reshapes = not changed.isdisjoint(CURVE_SETTINGS)
         if not self.loads or (self._assigns_rate(reshapes) and changed <= {LR, *CURVE_SETTINGS}):
             return ""
+        if replaces and changed <= {*CURVE_SETTINGS} and self._saves_its_peak():
+            return "" if self._ticks_done("step") else _NO_COUNT
         made, parts = self.use.optimizer.call, self.schedule.parts
         if not (made and made.name.startswith("torch.optim.")):
             return "the optimizer may keep what it has learned beside its rate"
@@ -135,9 +140,8 @@ class Resumer:
                 return _NO_COUNT
         if gets_new and not (parts and counted == parts) and not self._ticks_done("step"):
             return _NO_COUNT
-        if not (replaces and changed <= {*CURVE_SETTINGS} and self._saves_its_peak()):
-            for load in self.loads:
-                self._load_moments_only(load)
+        for load in self.loads:
+            self._load_moments_only(load)
         for part in parts:
             self._unload(part, part in counted, reshapes)
         return ""
@@ -146,7 +150,8 @@ class Resumer:
         """A rate that was constant is still the peak, for a scheduler made after it is loaded."""
         come_first = all(load.time < self.use.start.time for load in self.loads)
         are_own = all(load.short_name == "load_state_dict" for load in self.loads)
-        return come_first and are_own and not (self.schedule.parts or self.schedule.idle)
+        is_constant = not (self.schedule.parts or self.schedule.idle)
+        return come_first and are_own and is_constant and self._is_plain_run()
 
     def _catch_up(self, count: Callable[[str], str | None]) -> bool:
         """Once the settings are in place. False if a scheduler would start again."""
@@ -160,8 +165,9 @@ class Resumer:
             if not (name and self._can_be_replayed(part) and (done := count(part.pace))):
                 return False
             counted = self.editor.fresh_name("steps_done") if " for " in done else ""
-            counting = f"{counted} = {done}\n" if counted else ""
-            self.editor.before(top, f"{counting}{catch_up(name, counted or done)}\n\n")
+            comment, loop = catch_up(name, counted or done).split("\n", 1)
+            lines = [comment, *[f"{counted} = {done}"] * bool(counted), loop, "\n"]
+            self.editor.before(top, "\n".join(lines))
             self.editor.warn(top.place, _CATCHES_UP)
         return True
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 from collections import defaultdict
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import dataclass, field
 
 from nbpatch.edit import render
@@ -67,7 +68,16 @@ class BlockEdits:
             return []
         indent = self.draft.indent(self.draft.start(stretch.statements[0]))
         code = "\n".join(rows[filled[0] :])
-        lines = render.statements(code, self.draft.style, indent, replaces)
+        style, owner = self.draft.style, stretch.block.owner
+        outer = (
+            self.draft.indent(self.draft.start(owner))
+            if isinstance(owner, ast.FunctionDef)
+            else None
+        )
+        if outer is not None and (step := indent.removeprefix(outer)) not in ("", style.indent):
+            style = copy(style)
+            style.indent = step  # a function may be indented unlike the rest of its cell
+        lines = render.statements(code, style, indent, replaces)
         return [filled[0], *lines, len(rows) - 1 - filled[-1]]
 
     def _replace(self, stretch: Stretch, code: str) -> None:

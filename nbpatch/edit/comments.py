@@ -30,10 +30,7 @@ def comments_in(code: str) -> list[str]:
 
 
 def lost_comments(old: str, new: str) -> list[str]:
-    """A comment lives on at the end of a line that is commented out, too."""
-    kept = comments_in(new)
-    kept += [inner for comment in kept for inner in comments_in(comment[1:])]
-    return list((Counter(comments_in(old)) - Counter(kept)).elements())
+    return list((Counter(comments_in(old)) - Counter(comments_in(new))).elements())
 
 
 def stale_comments(changes: Iterable[CellChange]) -> Iterator[Note]:

@@ -19,7 +19,6 @@ from nbpatch.notebook.document import Document
 # Importing a module of the project's own may do more than bind a name, so that stays.
 LIBRARIES = ("torch.", "transformers.", "timm.")
 OWN_READ = re.compile(r"\bself(?:\.\w+)+\b(?![.(]| *=[^=])")
-COMMENTED_OUT = re.compile(r"(?m)^[ \t]*#.*")
 FROM_IMPORT = re.compile(r"\bfrom \S+ import (\([^)]*|.*)")
 
 
@@ -44,8 +43,8 @@ def without_dead_imports(original: Document, patched: Document) -> Document:
 def _used_less(changes: Iterable[CellChange]) -> list[str]:
     lost: Counter[str] = Counter()
     for change in changes:
-        lost.update(WORD.findall(COMMENTED_OUT.sub("", change.before)))
-        lost.subtract(WORD.findall(COMMENTED_OUT.sub("", change.after)))
+        lost.update(WORD.findall(change.before))
+        lost.subtract(WORD.findall(change.after))
     return [name for name, count in lost.items() if count > 0]
 
 

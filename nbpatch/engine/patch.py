@@ -11,6 +11,7 @@ from nbpatch.engine.leftovers import leftovers, without_dead_imports
 from nbpatch.engine.parameters import with_required_parameters
 from nbpatch.engine.places import cell_changes, move_place
 from nbpatch.engine.preconditions import check_builtins, check_requirements
+from nbpatch.engine.prose import outdated_prose
 from nbpatch.engine.read_back import plan_without_tracing
 from nbpatch.engine.review import (
     check_readable,
@@ -118,6 +119,8 @@ class _Patch:
             self.notes += (note.moved(self.as_read) for note in leftovers(patched, changes))
             told = {note.place for note in self.notes if note.quotes_comment}
             self.notes += (note for note in stale_comments(changes) if note.place not in told)
+            edited = {change.cell for change in changes if not change.module}
+            self.notes += outdated_prose(original, self.outcomes, edited)
         # Runs that were not chosen may share such a float.
         is_alike = self.context is self.traced_alike and not isinstance(self.context.run, int)
         if changes and any(map(uses_runs, done)) and not is_alike:

@@ -31,6 +31,7 @@ class StoredForm(Protocol):
 
     data: bytes
     cells: tuple[Cell, ...]
+    prose: tuple[Cell, ...]  # its Markdown cells
 
     def render(self, sources: Mapping[int, str]) -> bytes:
         """The file's bytes, with these cells changed and all else as it was."""

@@ -30,6 +30,11 @@ class Notebook:
         _check_format(content)
         _check_language(_mapping(content.get("metadata")))
         self.cells = _code_cells(content["cells"])
+        self.prose = tuple(
+            Cell(number, "".join(map(str, source)) if isinstance(source, list) else str(source))
+            for number, cell in enumerate(content["cells"], 1)
+            if cell["cell_type"] == "markdown" and (source := cell.get("source"))
+        )
 
     def render(self, sources: Mapping[int, str]) -> bytes:
         data, escapes = memoryview(self._utf8), Escapes(self._utf8)

@@ -32,6 +32,7 @@ class TextFile:
             self._text = data.decode("utf-8-sig")
         except UnicodeDecodeError:
             raise NbpatchError("not UTF-8 text", advice="Save it as UTF-8.", file=path) from None
+        self.prose: tuple[Cell, ...] = ()
         self.cells: tuple[Cell, ...] = (Cell(SCRIPT_CELL, with_newlines(self._text)),)
 
     def render(self, sources: Mapping[int, str]) -> bytes:

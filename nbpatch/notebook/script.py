@@ -31,6 +31,7 @@ class Script:
         source = with_newlines(self._text)
         if "<<<<<<<" in source and parse_cell(source).error:
             reject_conflict(source)
+        self.prose: tuple[Cell, ...] = ()
         self.cells: tuple[Cell, ...] = (Cell(SCRIPT_CELL, source),)
 
     def render(self, sources: Mapping[int, str]) -> bytes:

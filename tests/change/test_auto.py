@@ -117,3 +117,18 @@ for step in range(20_000):
     UPDATE
     scheduler.step()"""
     assert read(patched("fix-stuck-loss", code), "warmup_steps") == warmup
+
+
+def test_a_sound_warmup_in_epochs_keeps_its_share_of_the_run():
+    code = """import transformers
+optimizer = optim.Adam(model.parameters(), lr=1e-3)
+EPOCHS = 20
+RAMP = 3
+scheduler = transformers.get_linear_schedule_with_warmup(optimizer, RAMP, EPOCHS)
+for epoch in range(EPOCHS):
+    for x, y in loader:
+        UPDATE
+    scheduler.step()"""
+    result = patched("fix-stuck-loss", code)
+    assert warmup_of(train(result).run) == pytest.approx(30, abs=1)
+    assert "RAMP * len(loader)" in result[1]

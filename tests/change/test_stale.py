@@ -187,3 +187,18 @@ def test_a_warmup_setting_that_nothing_read_comes_to_life_if_it_is_sound(setting
     outcome, result = apply("fix-stuck-loss", f"{setting}\n{ADAM}EACH_BATCH")
     assert_schedule(train(result).run.rates, 1e-3, warmup)
     assert ("never takes effect" in " ".join(outcome.warnings)) == (warmup == 3)
+
+
+@pytest.mark.parametrize(
+    "stage",
+    [
+        "while done < {}:\n    UPDATE\n    done += 1",
+        "for turn in range(30):\n    UPDATE\n    done += 1\n    if done >= {}:\n        break",
+    ],
+)
+def test_stages_that_end_on_one_count_have_no_length_unless_it_starts_anew(stage):
+    code = f"{ADAM}x, y, done = X, Y, 0\n{stage.format(10)}\nRESET\n{stage.format(20)}"
+    refused("cosine-decay", code.replace("RESET", ""), "a count that an earlier loop has begun")
+    rates = train(patched("cosine-decay", code.replace("RESET", "done = 0"))).run.rates
+    assert len(rates) == 30
+    assert_schedule(rates, 1e-3, 0)

@@ -396,14 +396,18 @@ def test_a_shared_function_joins_the_notebooks_own_definitions():
         assert_schedule(run.rates, 1e-3, 0)
 
 
-def test_the_comments_of_an_old_scheduler_stay_with_its_code():
-    old = [
-        "scheduler = optim.lr_scheduler.StepLR(",
-        "    optimizer, 1,  # each epoch",
-        ")  # tenths",
-    ]
-    code = "\n".join([ADAM, *old, "EACH_BATCH", "    scheduler.step()"])
+def test_the_comment_of_a_modules_old_scheduler_stays_on_the_schedulers_line():
+    code = MODULES.partition("# %%")[0].replace(
+        "return [optimizer], [optim.lr_scheduler.StepLR(optimizer, self.period)]",
+        "decay = optim.lr_scheduler.StepLR(optimizer, 1)  # optional\n"
+        "        return [optimizer], [decay]",
+    )
     result = patched("cosine-decay", code)
-    assert "".join(f"# {line}\n" for line in old) in result[1]
-    assert result[1].count("# each epoch") == result[1].count("# tenths") == 1
+    assert "LambdaLR(optimizer, lr_factor)  # optional\n" in result[-1]
     assert_schedule(train(result).run.rates, 1e-3, 0)
+
+
+def test_new_code_is_indented_like_the_function_that_gets_it():
+    narrow = "if True:\n  if True:\n    if True:\n      if True:\n        pass\n"
+    code = f"{narrow}def fit(optimizer):\n    EACH_BATCH\n{ADAM}fit(optimizer)"
+    assert "    def lr_factor(step):\n        progress" in patched("cosine-decay", code)[1]

@@ -80,8 +80,11 @@ def is_clipped(pair):
 
 def warms_up(pair):
     same_length(pair)
-    for _, new in pair.runs:
-        _as(f"no such warmup: {_shown(new)}", assert_ramp, new.rates, WARMUP, start=0.4)
+    for old, new in pair.runs:
+        rates = new.rates
+        if pair.habits.get("schedule") == "plateau":  # It stays, and may cut the rate in the ramp.
+            rates = [now / was for now, was in zip(new.rates, old.rates, strict=True)][: WARMUP + 1]
+        _as(f"no such warmup: {_shown(new)}", assert_ramp, rates, WARMUP, start=0.4)
 
 
 def decays(shape, floor):
@@ -111,6 +114,8 @@ def resumes_at_its_rate(pair):
     """Where the notebook resumes by itself, and its checkpoint held all that sets the rate."""
     style = pair.habits.get("checkpoint")
     is_whole = style == "resumes" or (style == "resumes by name" and "schedule" not in pair.habits)
+    # Its own checkpoint has no history, so it cannot resume even as it was.
+    is_whole &= pair.habits.get("evaluation") != "history is read"
     if is_whole and not {"accumulation", "turns", "data", "shape", "optimizer"} & {*pair.habits}:
         whole, rest = pair.after.runs[0], _resumed(pair).runs[0]
         is_right = rest.rates == approx(whole.rates[-len(rest.rates) :])

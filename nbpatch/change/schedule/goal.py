@@ -10,7 +10,7 @@ from nbpatch.analysis.codegen import spell
 from nbpatch.analysis.operators import operate
 from nbpatch.analysis.overrides import is_overridable
 from nbpatch.analysis.values import Const, NewLiteral, Value
-from nbpatch.change.schedule.auto_warmup import auto_warmup, meant_warmup
+from nbpatch.change.schedule.auto_warmup import auto_warmup, is_sound, meant_warmup
 from nbpatch.model.errors import Refusal
 from nbpatch.model.frozen import frozen
 from nbpatch.model.settings import AUTO_WARMUP_SHARE
@@ -95,6 +95,8 @@ def _auto_warmup(request: Request, schedule: Schedule, length: Length) -> tuple[
     if meant and not part and (found := meant_warmup(meant, length.steps, schedule.sizes)):
         return found
     present = _ramp_in_steps(part, length, schedule.sizes) if part else None
+    if part and not present and (ramp := _converted(part, length, schedule.sizes)):
+        return ramp, "auto: the notebook's own share of the run, counted in optimizer steps"
     is_blind = not any(each.readable and each.readable.length for each in schedule.parts)
     as_number = _has_a_number(schedule, length)
     return auto_warmup(length.steps, schedule.sizes, present, as_number, is_blind)
@@ -107,6 +109,18 @@ def _ramp_in_steps(part: Part, length: Length, sizes: Sizes) -> Value | None:
     if part.pace == "step" or (own and total and sizes.number(own.value) == total):
         return part.ramp
     return None
+
+
+def _converted(part: Part, length: Length, sizes: Sizes) -> Value | None:
+    """A warmup in epochs or batches as one in steps, if it is sound."""
+    own = part.readable.length if part.readable else None
+    if not (part.ramp and own and is_sound(part.ramp, own.value, sizes)):
+        return None
+    if part.pace == "epoch" and length.per_epoch:
+        ramp = operate("Mult", part.ramp, length.per_epoch)
+    else:
+        ramp = operate("FloorDiv", operate("Mult", part.ramp, length.steps), own.value)
+    return ramp if is_sound(ramp, length.steps, sizes) else None
 
 
 def _has_a_number(schedule: Schedule, length: Length) -> bool:

@@ -23,7 +23,7 @@ from nbpatch.change.placement import (
     span_of,
 )
 from nbpatch.change.schedule.goal import Goal, Request
-from nbpatch.change.schedule.removal import binding, remove_helpers, retire, target_of
+from nbpatch.change.schedule.removal import binding, remove_helpers, target_of
 from nbpatch.change.schedule.reschedule import first_that_works, rewritable_function
 from nbpatch.change.schedule.source import ScheduleCode
 from nbpatch.change.schedule.span import check_span
@@ -119,7 +119,7 @@ class LoopHost:
         optimizer = self._optimizer(source)
         function = remove_helpers(self.program, self._old, point, editor)
         code = source.lambda_scheduler(goal, target_of(point), optimizer, function)
-        retire(editor, point, f"\n{code}")
+        editor.replace_statement(point, f"\n{code}")
         self._step_after_updates(editor, target_of(point), point)
 
     def _before_loop(
@@ -138,7 +138,7 @@ class LoopHost:
             and not self._is_used_between(old, point.end, start.time)
         ):
             function = remove_helpers(self.program, self._old, point, editor)
-            retire(editor, point)
+            editor.replace_statement(point)
         elif old:
             editor.warn(
                 old[-1].call.place, f"{old[-1].name} is no longer stepped, and can be removed."

@@ -4,14 +4,11 @@ from __future__ import annotations
 
 import ast
 import re
-import textwrap
 from collections.abc import Iterator
 
 from nbpatch.analysis.moments import Moment
 from nbpatch.analysis.values import Function
 from nbpatch.change.editor import Editor
-from nbpatch.edit.comments import comments_in
-from nbpatch.notebook.syntax import try_parse
 from nbpatch.training.program import Program
 from nbpatch.training.schedule.scheduler import Scheduler
 
@@ -28,19 +25,9 @@ def remove_helpers(program: Program, old: list[Scheduler], point: Moment, editor
             name = getattr(helper.statement, "name", "") or target_of(helper)
             is_private = name and mentions(program, name) == 2 and helper.scope is point.scope
             if is_private and helper.statement is not point.statement:
-                retire(editor, helper)
+                editor.replace_statement(helper)
                 freed = name if function else freed
     return freed
-
-
-def retire(editor: Editor, old: Moment, code: str = "") -> None:
-    """Replace a statement. One with comments is commented out, so that they head no new code."""
-    lines = textwrap.dedent(old.unit.source_of(old.statement))
-    is_alone = isinstance(old.statement, ast.Assign) and lines.startswith(target_of(old) or "\0")
-    parsed = try_parse(lines) if is_alone and comments_in(lines) else None
-    if isinstance(parsed, ast.Module) and len(parsed.body) == 1:
-        code = "\n".join([textwrap.indent(lines.rstrip(), "# "), *filter(None, [code])])
-    editor.replace_statement(old, code)
 
 
 def binding(program: Program, scheduler: Scheduler) -> Moment | None:

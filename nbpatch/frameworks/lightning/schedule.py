@@ -19,7 +19,7 @@ from nbpatch.analysis.values import (
 from nbpatch.change.callbacks import library_callbacks
 from nbpatch.change.editor import Editor
 from nbpatch.change.schedule.goal import Goal, Request
-from nbpatch.change.schedule.removal import binding, remove_helpers, retire
+from nbpatch.change.schedule.removal import binding, remove_helpers
 from nbpatch.change.schedule.reschedule import first_that_works
 from nbpatch.change.schedule.source import Inexpressible, ScheduleCode
 from nbpatch.change.schedule.span import warn_of_early_stop
@@ -143,11 +143,17 @@ class ModuleHost:
         name = (source.writer.name(old[-1].root) if old else None) or ""
         name = name if name.isidentifier() and not names_other_shape(name, goal.shape) else ""
         name = name or "scheduler"
-        code = source.lambda_scheduler(goal, name, optimizer, self._remove_old(editor, at))
-        configuration = f'{{"scheduler": {name}, "interval": "step"}}'
-        editor.replace_statement(at, f"{code}\nreturn [{optimizer}], [{configuration}]")
+        block = at.unit.block(at.statement)
+        made = binding(self.run.program, old[-1]) if old else None
+        # In the old one's place, a comment at the end of its line stays with the scheduler.
+        place = made if made and made.statement in block[: block.index(at.statement)][-1:] else None
+        code = source.lambda_scheduler(goal, name, optimizer, self._remove_old(editor, at, place))
+        returned = f'return [{optimizer}], [{{"scheduler": {name}, "interval": "step"}}]'
+        if place:
+            editor.replace_statement(place, code)
+        editor.replace_statement(at, returned if place else f"{code}\n{returned}")
 
-    def _remove_old(self, editor: Editor, at: Moment) -> str:
+    def _remove_old(self, editor: Editor, at: Moment, but: Moment | None) -> str:
         program = self.run.program
         old = [part.scheduler for part in self.schedule.parts if part.scheduler]
         roots = {scheduler.root for scheduler in old}
@@ -162,8 +168,8 @@ class ModuleHost:
             if holds and moment.scope is at.scope:
                 statements.append(moment)
         for point in statements:
-            if point.scope is at.scope:
-                retire(editor, point)
+            if point.scope is at.scope and not (but and point.statement is but.statement):
+                editor.replace_statement(point)
         return remove_helpers(program, old, at, editor)
 
     def chain_warmup(self, warmup: Value, editor: Editor) -> None:

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import ast
 from contextlib import suppress
 from dataclasses import replace
 from functools import reduce
+from itertools import combinations
 
 from nbpatch.analysis.moments import Frame
 from nbpatch.analysis.numeric import counters, same
@@ -20,7 +22,7 @@ from nbpatch.training.loop.counts import (
 )
 from nbpatch.training.loop.gate import SOME_TURNS_ONLY, Gate, Threshold, gate_of
 from nbpatch.training.loop.optimizer_use import StepCall, increments
-from nbpatch.training.loop.turns import TurnCounter
+from nbpatch.training.loop.turns import TurnCounter, is_while
 
 
 @frozen
@@ -35,11 +37,28 @@ class Budget:
 
 class StepCounter(TurnCounter):
     def length(self) -> Length:
+        for earlier, later in combinations(self.use.phases, 2):
+            self._check_own_bound(earlier, later)
         phases = [self._phase(update) for update in self.use.phases]
         steps = reduce(_sum, (phase.steps for phase in phases))
         remarks = dict.fromkeys(phase.source for phase in phases if phase.source)
         source = "; ".join(["the loop's own bounds", *remarks])
         return Length(steps, source, all(phase.exact for phase in phases), phases[0].per_epoch)
+
+    def _check_own_bound(self, earlier: StepCall, later: StepCall) -> None:
+        """A stage that ends on a count which an earlier one has begun has no length of its own."""
+        turn, loops = self.use.loops(earlier.moment)[-1], self.use.loops(later.moment)
+        inside = ast.walk(turn.moment.statement)
+        counted = {ast.unparse(node.target) for node in inside if isinstance(node, ast.AugAssign)}
+        exits = (each.moment for each in self.program.trace.exits if set(each.loops) & set(loops))
+        tests = [frame for moment in exits for frame in open_tests(moment, loops[0])]
+        for frame in (*tests, *filter(is_while, loops)):
+            test = getattr(frame.moment.statement, "test", None)
+            reads = {ast.unparse(node) for node in ast.walk(test)} if test else set()
+            starts_anew = any(each.start.number is not None for each in counters(frame.value))
+            if counted & reads and not starts_anew and loops[0] not in earlier.moment.path:
+                why = "this ends on a count that an earlier loop has begun"
+                raise UnboundedLoop(why, frame.moment.place)
 
     def epochs(self, update: StepCall) -> Value:
         """How often the innermost loop is run."""
