@@ -47,7 +47,8 @@ def outdated_prose(
         cells = ", ".join(str(place.cell) for place in others[:MOST_CELLS_NAMED])
         more = " and more" * (len(others) > MOST_CELLS_NAMED)
         where = f", here and in cell{'s' * (len(others) > 1)} {cells}{more}" if others else ""
-        message = f"the text speaks of {' and '.join(names)}{where}. Check that it still holds."
+        listed = " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+        message = f"the text speaks of {listed}{where}. Check that it still holds."
         yield Note(message, first)
 
 
