@@ -22,7 +22,8 @@ from nbpatch.edit.edits import (
 )
 from nbpatch.edit.imports import ensure_import
 from nbpatch.model.frozen import frozen
-from nbpatch.model.place import SCRIPT_CELL
+from nbpatch.model.place import SCRIPT_CELL, Place
+from nbpatch.model.problem import Note
 from nbpatch.notebook.bindings import name_bound_by
 from nbpatch.notebook.code import parse_cell
 from nbpatch.notebook.document import Document
@@ -46,6 +47,15 @@ def with_required_parameters(original: Document, patched: Document) -> Document:
         patched = _require(patched, *found)
     edits = [edit for added in _added(original, patched) for edit in _may_be_none(patched, added)]
     return apply_edits(patched, edits) if edits else patched
+
+
+def optional_parameters(original: Document, patched: Document) -> Iterator[Note]:
+    """Why a new parameter has a default that no call in sight makes use of."""
+    for added in _added(original, patched):
+        if _calls(patched, added) is None:
+            name = added.function.name
+            message = f"{added.parameter.arg} is optional, since other code may call {name}."
+            yield Note(message, Place(added.cell, added.function.lineno))
 
 
 def _nodes(document: Document, word: str) -> Iterator[tuple[int, ast.AST]]:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from nbpatch.edit.comments import stale_comments
 from nbpatch.engine.follow import apply_across
 from nbpatch.engine.leftovers import leftovers, without_dead_imports
-from nbpatch.engine.parameters import with_required_parameters
+from nbpatch.engine.parameters import optional_parameters, with_required_parameters
 from nbpatch.engine.places import cell_changes, move_place
 from nbpatch.engine.preconditions import check_builtins, check_requirements
 from nbpatch.engine.prose import outdated_prose
@@ -116,7 +116,8 @@ class _Patch:
             check_builtins(patched, changes)
             self._check_settled(done[:-1] if patched is planned else done)
             check_result(original, patched, changes)
-            self.notes += (note.moved(self.as_read) for note in leftovers(patched, changes))
+            remarks = (*leftovers(patched, changes), *optional_parameters(original, patched))
+            self.notes += (note.moved(self.as_read) for note in remarks)
             told = {note.place for note in self.notes if note.quotes_comment}
             self.notes += (note for note in stale_comments(changes) if note.place not in told)
             edited = {change.cell for change in changes if not change.module}

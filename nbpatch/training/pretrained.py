@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import ast
+import re
+from collections.abc import Iterable, Iterator
 
-from nbpatch.analysis.moments import Moment
+from nbpatch.analysis.moments import Frame, Moment
 from nbpatch.analysis.numeric import sources
 from nbpatch.analysis.operators import truth
 from nbpatch.analysis.values import Call, Instance, Op, Table, Value
@@ -12,7 +14,9 @@ from nbpatch.training.known.rates import RunKind
 from nbpatch.training.program import Program
 
 NOT_WEIGHTS = ("Tokenizer", "Processor", "Config", "Extractor", "Scheduler")
-LOADS = ("load_state_dict", "load_file", "load_model", "load_weights", "load_checkpoint")
+LOADS = re.compile(r"load_(state_dict|file|model)|load\w*(weights|checkpoint|pretrained)\w*")
+WEIGHTS = ("weight", "bias", "data")
+FROM_DATA = ("tensor", "as_tensor", "from_numpy", "load")
 FROM_A_HUB = ("transformers.", "timm.", "torchvision.", "torch.hub.", "unsloth.", "trl.")
 NOT_LAYERS = ("Loss", "Accuracy", "Score", "Metric", "Loader", "Dataset", "Trainer")
 ADAPTERS = ("LoraConfig", "get_peft_model")
@@ -47,28 +51,56 @@ def is_built_from_scratch(program: Program, models: Iterable[Value], start: Mome
     models = list(models)
     if not models or weights_loaded(program, models, start):
         return False
-    for call in program.calls(*LOADS):
+    for moment in _possible_loads(program, start):
         # Behind a test, it resumes the run itself.
-        is_sure = not any(
-            frame.kind == "branch" and truth(frame.value) is None for frame in call.moment.path
-        )
-        if is_sure and call.moment.live and call.time < start.time:
+        tests = (frame for frame in moment.path if frame.kind == "branch")
+        if moment.live and not any(_may_skip(frame) for frame in tests):
             return False
-    return all(_is_new(root, set()) for model in models for root in model.alternatives)
+    layered = (call.package for call in program.trace.calls if ".nn." in call.name)
+    makers = (*MAKES_NO_WEIGHTS, *(f"{package}." for package in set(layered)))
+    return all(_is_new(root, makers, set()) for model in models for root in model.alternatives)
 
 
-def _is_new(root: Value, seen: set[Value]) -> bool:
+def _may_skip(branch: Frame) -> bool:
+    """A check that raises, such as one of shapes, passes over nothing."""
+    body = getattr(branch.moment.statement, "body", [None])
+    return truth(branch.value) is None and (branch.taken or not isinstance(body[-1], ast.Raise))
+
+
+def _possible_loads(program: Program, start: Moment) -> Iterator[Moment]:
+    """Calls that say that they load, and weights that are overwritten with data."""
+    for call in program.between(0, start.time):
+        is_copy = call.short_name == "copy_" and any(map(_is_read_in, call.args))
+        if is_copy or LOADS.fullmatch(call.short_name):
+            yield call.moment
+    for write in program.trace.writes:
+        if write.key in WEIGHTS and write.moment.time < start.time and _is_read_in(write.value):
+            yield write.moment
+
+
+def _is_read_in(value: Value) -> bool:
+    """Whether it is made of something other than random numbers, constants and other weights."""
+    calls = (part for part in sources(value) if isinstance(part, Call) and not part.receiver)
+    return any(
+        call.short_name in FROM_DATA or not call.name.startswith(("torch.", "math."))
+        for call in calls
+        if call.name and call.name not in GIVES_PLAIN_DATA
+    )
+
+
+def _is_new(root: Value, makers: tuple[str, ...], seen: set[Value]) -> bool:
+    """`makers` are the packages whose layers come untrained."""
     if root in seen:
         return True
     seen.add(root)
     if isinstance(root, Instance):
         if root.base and not root.base.short_name.endswith(("Module", "Sequential")):
-            return _is_new(root.base, seen)
+            return _is_new(root.base, makers, seen)
         held = (part for each in root.store.current.values() for part in each.alternatives)
-        return all(_is_new(part, seen) for part in held if _may_be_layer(part))
+        return all(_is_new(part, makers, seen) for part in held if _may_be_layer(part))
     if isinstance(root, Table):
         held = (part for each in root.values() for part in each.alternatives)
-        return all(_is_new(part, seen) for part in held if _may_be_layer(part))
+        return all(_is_new(part, makers, seen) for part in held if _may_be_layer(part))
     if not isinstance(root, Call) or _loads_weights(root) or root.name == "torch.load":
         return False
     if root.name.startswith("transformers."):
@@ -77,8 +109,10 @@ def _is_new(root: Value, seen: set[Value]) -> bool:
         flags = (root.keywords.get(name) for name in ("pretrained", "weights"))
         return not root.open and all(flag.known in (None, False) for flag in flags if flag)
     given = (part for each in root.arguments for part in each.alternatives if _may_be_layer(part))
-    is_plain = root.name.startswith(MAKES_NO_WEIGHTS) or bool(root.receiver)
-    return is_plain and all(_is_new(part, seen) for part in given)
+    is_plain = (root.name.startswith(makers) and "load" not in root.short_name) or bool(
+        root.receiver
+    )
+    return is_plain and all(_is_new(part, makers, seen) for part in given)
 
 
 def _may_be_layer(root: Value) -> bool:

@@ -132,3 +132,58 @@ for epoch in range(EPOCHS):
     result = patched("fix-stuck-loss", code)
     assert warmup_of(train(result).run) == pytest.approx(30, abs=1)
     assert "RAMP * len(loader)" in result[1]
+
+
+@pytest.mark.parametrize(
+    ("set_up", "rate"),
+    [
+        ("model[0].weight = nn.Parameter(torch.tensor(saved['first']))", 5e-5),
+        ("model[0].weight.data = torch.from_numpy(saved['first'])", 5e-5),
+        ("model[0].weight.data.copy_(saved['first'])", 5e-5),
+        ("from zoo import load_weights_into\nload_weights_into(model, saved)", 5e-5),
+        (
+            "def fill(layer, new):\n    if layer.weight.shape != new.shape:\n"
+            "        raise ValueError\n    layer.weight = nn.Parameter(torch.tensor(new))\n"
+            "fill(model[0], saved['first'])",
+            5e-5,
+        ),
+        ("model[0].weight = model[1].weight", 3e-4),
+        ("model[0].weight.data = 0.02 * torch.randn(8, 6)", 3e-4),
+    ],
+)
+def test_weights_that_are_filled_in_by_hand_are_no_fresh_start(set_up, rate):
+    code = f"""import numpy as np
+saved = np.load("weights.npz")
+{set_up}
+optimizer = optim.Adam(model.parameters(), lr=5e-5)
+EACH_BATCH"""
+    assert read(patched("fix-stuck-loss", code)) == rate
+
+
+@pytest.mark.parametrize(("layer", "rate"), [("GCNConv(6, 3)", 3e-4), ("Net.load('big')", 5e-5)])
+def test_the_layers_of_another_library_start_fresh_too(layer, rate):
+    code = f"""import graphs.nn as gnn
+model = nn.Sequential(gnn.{layer})
+optimizer = optim.Adam(model.parameters(), lr=5e-5)
+EACH_BATCH"""
+    assert read(patched("fix-stuck-loss", code)) == rate
+
+
+def trainer(options, data="rows"):
+    return f"""TINY_BERT
+args = hf.TrainingArguments("out", {options})
+hf.Trainer(bert, args, train_dataset={data}).train()"""
+
+
+@pytest.mark.parametrize(("keyword", "written"), [("evaluation", "200"), ("eval", "0.1")])
+def test_a_fraction_is_no_warmup_in_a_notebook_for_transformers_4(keyword, written):
+    code = trainer(f'max_steps=2000, warmup_steps=0.1, {keyword}_strategy="no"')
+    assert f"warmup_steps={written}," in patched("fix-stuck-loss", code)[1]
+
+
+@pytest.mark.parametrize(("window", "gets_warmup"), [(128, False), (1, True)])
+def test_a_trainer_of_a_few_steps_gets_no_warmup_to_waste_them_on(window, gets_warmup):
+    data = 'load_dataset("chats")["train"].select(range(100)).map(tokenize)'
+    code = trainer(f"num_train_epochs=1, gradient_accumulation_steps={window}", data)
+    result = patched("fix-stuck-loss", f"from datasets import load_dataset\n{code}")
+    assert ("warmup_" in result[1]) == gets_warmup

@@ -137,7 +137,9 @@ class TrainerRun(Run):
         self.loss = Loss(program, [custom], call.time) if custom else None
         forward = library.facts[call].get("forward")
         self.models_loss = Loss(program, [forward], call.time) if forward else None
-        self.schedule = TrainerSchedule(self, self.value, self.pair)
+        self.schedule = TrainerSchedule(
+            self, self.value, self.pair, self.arguments.are_for_version_4
+        )
 
     @property
     def optimizer_name(self) -> str:

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import ast
+import math
 
 from nbpatch.analysis.codegen import spell
+from nbpatch.analysis.numeric import sources
 from nbpatch.analysis.overrides import is_overridable
 from nbpatch.analysis.values import (
+    Call,
     Const,
     Default,
     NewLiteral,
@@ -20,7 +23,14 @@ from nbpatch.change.schedule.retune import retune_warmup
 from nbpatch.edit.edits import RemoveArgument
 from nbpatch.frameworks.transformers.read import TrainerRun
 from nbpatch.model.errors import Refusal
-from nbpatch.model.settings import AUTO_WARMUP_SHARE, SCHEDULE, WARMUP_STEPS
+from nbpatch.model.settings import (
+    ACCUMULATION,
+    AUTO_WARMUP_SHARE,
+    BATCH_SIZE,
+    EPOCHS,
+    SCHEDULE,
+    WARMUP_STEPS,
+)
 from nbpatch.training.known.versions import (
     COSINE_WITH_MIN_LR,
     SCHEDULER_KWARGS,
@@ -118,6 +128,11 @@ class Rescheduler:
                 number, goal.details[WARMUP_STEPS] = auto_warmup(total, sizes)
                 assert isinstance(number, NewLiteral)
                 warmup = number
+            elif (few := self._steps_in_a_sample()) and few < AUTO_WARMUP_SHARE:
+                # A share is rounded up, and the first step of a warmup has a rate of 0.
+                why = f"on the rows that it selects, the run may end after step {few}"
+                goal.details[WARMUP_STEPS] = f"auto: none is added; {why}"
+                return None
             else:
                 goal.details[WARMUP_STEPS] = (
                     "auto: a tenth of the run, however long; the Trainer rounds it up, and takes "
@@ -130,6 +145,21 @@ class Rescheduler:
         goals.check_warmup(warmup.number, total.number if total else None)
         self._drop("warmup_ratio")  # an error in 5.x, and in 5.0 it overrides the steps
         return self.editor.ensure(self.run.value("warmup_steps"), warmup)
+
+    def _steps_in_a_sample(self) -> int | None:
+        """Roughly, where the data is made from a `select(range(n))`."""
+        data, sizes = self.run.trainer.keywords.get("train_dataset"), self.run.program.sizes
+        calls = (part for part in sources(data) if isinstance(part, Call)) if data else ()
+        rows = [
+            sizes.of(call.args[0]) for call in calls if call.short_name == "select" and call.args
+        ]
+        batch, window, epochs = (
+            self.run.setting(name).value for name in (BATCH_SIZE, ACCUMULATION, EPOCHS)
+        )
+        if not (rows and all(rows) and isinstance(batch, int) and isinstance(epochs, int | float)):
+            return None
+        each_step = batch * (window if isinstance(window, int) else 1)
+        return math.ceil(math.ceil(max(filter(None, rows)) / each_step) * epochs)
 
     def _set_share(self, share: NewLiteral) -> None:
         """No one keyword takes a share in both transformers 4 and 5."""

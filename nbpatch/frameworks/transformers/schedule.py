@@ -18,7 +18,10 @@ from nbpatch.training.setting import Setting, absent, found, origin, traced, unk
 class TrainerSchedule:
     """`pair` is the optimizer and scheduler that the trainer is given, if any."""
 
-    def __init__(self, run: Run, value: Callable[[str], Value], pair: Sequence[Value]) -> None:
+    def __init__(
+        self, run: Run, value: Callable[[str], Value], pair: Sequence[Value], is_version_4: bool
+    ) -> None:
+        self.is_version_4 = is_version_4
         self.run, self.value, self.pair = run, value, pair
         self.own = next((each for each in run.schedules if each.parts), None)
 
@@ -73,7 +76,7 @@ class TrainerSchedule:
         """`warmup_ratio` in transformers 4, or a `warmup_steps` below 1 in transformers 5."""
         steps, ratio = self.value("warmup_steps"), self.value("warmup_ratio")
         if 0 < (steps.number or 0) < 1:
-            return steps
+            return None if self.is_version_4 else steps
         is_unset = steps.number == 0 or isinstance(steps, Default)
         return (
             ratio
@@ -87,6 +90,8 @@ class TrainerSchedule:
         steps, share = self.value("warmup_steps"), self.warmup_share()
         if self.kind().value in ("constant", "reduce_lr_on_plateau"):
             return absent("this type of schedule has no warmup", self.kind().place)
+        if not share and 0 < (steps.number or 0) < 1:
+            return absent(f"{steps.text} is a share of the run only in transformers 5", steps.place)
         if not share:
             return self.external_scheduler() or traced([steps], zero_is_absent=True)
         total = self.run.setting("total_steps").value
