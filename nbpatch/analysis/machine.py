@@ -164,7 +164,8 @@ class Machine:
                 self.unstable.setdefault((region.node, key), reason)
             is_object = new and any(root.is_own for root in new.alternatives)
             may_write_more = is_wrong and region.writes and not region.is_traced
-            if region.rerun and (is_object or may_write_more):
+            held_settings = old and any(root.is_config for root in old.alternatives)
+            if region.rerun and (is_object or held_settings or may_write_more):
                 self.due.append(region)
 
     def table(

@@ -87,6 +87,7 @@ def own_attribute(machine: Machine, owner: Value, name: str) -> Value | None:
     if type(root) in (Op, Table) or not isinstance(root, Holder):
         return None
     if name == "__dict__":
+        root.is_config = root.is_config or not root.is_own  # settings may be put in this way
         return machine.view(root.store)
     if not root.is_own:
         return stores.read(machine, root.store, name) if name in root.store.current else None
