@@ -57,13 +57,14 @@ class BackwardWatcher:
             # The usual case needs no stamp: one optimizer, whose gradients were set to None.
             if len(alive) > 1 or watched.ledger.backwards or not watched.steps:
                 self._stamps[watched] = stamp_of(watched.gradients())
-        if survey.is_due and len(self.window) < SURVEYED_BACKWARDS:
+        is_due = survey.is_due
+        if is_due and len(self.window) < SURVEYED_BACKWARDS:
             graph = survey_graph(losses)
             call.classes = graph.classes
             survey.note_graph(graph)
         # Several steps in a row, for optimizers that take turns.
         turn = survey.age % (STEPS_BETWEEN_GUESSES * len(alive) or 1)
-        if len(losses) == 1 and (survey.is_due or turn < len(alive)):
+        if len(losses) == 1 and (is_due or turn < len(alive)):
             loss = losses[0] if scaled is None else scaled[0]
             call.guesses = guesses_for(loss)
 

@@ -76,11 +76,13 @@ class ClipWatcher:
         clip: Callable[[list[Tensor]], Any],
         kind: str = "",
     ) -> Any:
-        parameters = [given] if isinstance(given, Tensor) else list(given)
+        if not isinstance(given, list):
+            given = [given] if isinstance(given, Tensor) else list(given)
+        parameters = given
         kind = kind or ("norm" if self._order == 2 else f"{self._order}-norm")
         if torch.compiler.is_compiling() or self.is_capturing:
             # An assignment breaks no graph. The clip is noted when the optimizer steps.
-            self.in_graphs = (*self.in_graphs, (kind, limit, parameters, norm))
+            self.in_graphs = (*self.in_graphs, (kind, limit, [*parameters], norm))
             return clip(parameters)
         clipped: list[Watched] = []
         with self._log.guard():

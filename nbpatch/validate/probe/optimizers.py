@@ -20,7 +20,6 @@ from .tensors import finite_total
 CallSite = tuple[tuple[str, int], ...]
 
 LONGEST_GAP = 256  # steps between two surveys
-FIRST_STEPS = 5
 STAMPED_GRADIENTS = 8
 
 
@@ -64,8 +63,7 @@ class Watched:
     @property
     def is_due(self) -> bool:
         """Whether its latest step is one at which all its weights and gradients are read."""
-        steps = self.steps
-        return steps <= FIRST_STEPS or steps.bit_count() == 1 or not steps % LONGEST_GAP
+        return self.steps.bit_count() == 1 or not self.steps % LONGEST_GAP
 
     def parameters(self) -> list[Tensor]:
         optimizer = self.reference()

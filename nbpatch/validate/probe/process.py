@@ -82,6 +82,9 @@ class ProbedProcess:
 
     def _is_recorded(self) -> bool:
         """A process joins the record when it first trains, if it is a rank or a launched script."""
+        recorder = self._recorder
+        if self.log.in_kernel and not (recorder.has_idle_optimizer or recorder.survey.is_due):
+            return True  # in the midst of a run
         if self._job is None or not self.log.in_kernel:
             job = ranks.rank_in_job()
             if not self.log.in_kernel and (job or os.getpid() == self._main):

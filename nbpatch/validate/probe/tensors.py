@@ -15,7 +15,7 @@ from torch import Tensor, nn
 
 from .source import UserCode, names_in, stack
 
-LARGE = 50_000
+LARGE = 100_000
 SEARCH_DEPTH = 3
 SEARCH_WIDTH = 256
 MAX_BATCH_BYTES = 256 << 20

@@ -24,8 +24,8 @@ def test_the_total_is_that_of_all_values(shapes):
     [
         (torch.tensor([math.inf]), math.inf),
         (torch.full((4,), 1e30), 2e30),
-        (torch.ones(256**2, dtype=torch.bfloat16), 256),
-        (torch.ones(250, 250).t(), 250),
+        (torch.ones(512**2, dtype=torch.bfloat16), 512),
+        (torch.ones(512, 512).t(), 512),
         (torch.ones(4).to_sparse(), 2),
     ],
     ids=["infinite", "squares overflow", "half", "transposed", "sparse"],
