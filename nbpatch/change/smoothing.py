@@ -24,6 +24,10 @@ def set_smoothing(loss: Loss, new: NewLiteral, editor: Editor) -> None:
             setting.reason,
             "Work the loss out in the notebook with F.cross_entropy, and try again.",
         )
+    if not amounts and (level := loss.soft_target):
+        editor.warn(
+            level.place, f"a target of {level.text} smooths the labels, and stays as it is."
+        )
     for call in () if amounts else (*loss.calls, *(as_call(each.callee) for each in loss.calls)):
         for keyword, given in call.keywords.items() if call else ():
             if "smooth" in keyword and given.known not in (0, None):

@@ -21,6 +21,7 @@ _TERM = re.compile(
 )
 _OFF = {"none", "false", 0.0}  # A comment on one of these tends to say why a thing is off.
 _FILLER = {"and", "else", "for", "from", "get", "not", "return", "self", "torch", "with"}
+_CITES = re.compile(r"(?i)\b(?:paper|based on|recommended|default|tuned|best)\b")  # for a value
 _FOR_A_TOOL = re.compile(r"#\s*(?:@|noqa|type:|pylint:|fmt:|%%)")
 
 
@@ -61,7 +62,9 @@ def _stale(old: list[str], new: list[str]) -> Iterator[tuple[int, str]]:
             gone = all_gone & _terms(code) if code else all_gone
             if code and not new_code:
                 yield at, f"{subject} is left from code that is gone. Remove it if it is stale."
-            elif (code and gone & _OFF) or (gone & _terms(comment) and not _is_code(comment)):
+            elif (code and (gone & _OFF or (gone and _CITES.search(comment)))) or (
+                gone & _terms(comment) and not _is_code(comment)
+            ):
                 yield at, f"{subject} may no longer be true. Check it against the new code."
 
 

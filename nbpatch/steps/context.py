@@ -148,7 +148,11 @@ def _fact(run: Run, name: str) -> str:
 
 def _touch(first: Edit, second: Edit) -> bool:
     """Whether they meet, or bring in the same import or helper at different places."""
-    shared = [e.code.strip() for e in (first, second) if isinstance(e, Insert) and e.first]
+    shared = [
+        e.code.strip().partition("\n")[0]
+        for e in (first, second)
+        if isinstance(e, Insert) and e.first
+    ]
     if len(shared) == 2 and shared[0] == shared[1]:
         return True
     one, other = first.span, second.span

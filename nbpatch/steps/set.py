@@ -162,7 +162,8 @@ class _Setter:
     def _outcome(self, name: str, goal: Goal | None) -> StepOutcome:
         setting = self.run.setting(name)
         text = _show(setting, name)
-        if name == "warmup_steps" and (share := self.run.warmup_share()):
+        share = self.run.warmup_share() if name == "warmup_steps" else None
+        if share and setting.status != "absent":
             text = f"{100 * share:g}% of the run"
         elif name == "warmup_steps" and setting.status == "unknown" and setting.values:
             text = setting.values[0].root.text or text

@@ -1,6 +1,7 @@
 """The library versions and the GPU that a notebook is written for.
 
-Versions come from its install lines, or else from the project's requirement files. What is
+Versions come from its install lines, or else from the project's requirement files. One that its
+saved output shows may be out of date, so that only keeps newer code from being written. What is
 installed beside nbpatch says nothing of where the notebook runs, and is not looked at.
 """
 
@@ -17,6 +18,7 @@ from nbpatch.model.frozen import frozen
 from nbpatch.model.place import SCRIPT_CELL, Place
 from nbpatch.notebook.document import Document
 from nbpatch.notebook.other_files import other_document, project_root
+from nbpatch.notebook.outputs import saved_outputs
 from nbpatch.training.known.versions import GPUS_WITHOUT_BF16, SAME_VERSIONS, Feature
 
 LARGEST_FILE = 1_000_000  # bytes
@@ -28,6 +30,12 @@ FROM_FILE = re.compile(r"(?:-r|--requirement)[ =]*([\w./-]+)")
 _CLAUSE = r"(?:===?|~=|!=|[<>]=?|=) *\d[\w.*+]*"
 REQUIREMENT = re.compile(
     rf"(?<![\w./-])([A-Za-z][\w-]*)(?:\[[^\]]*\])? *((?:{_CLAUSE}(?: *, *(?=[=~!<>]))?)*)"
+)
+GIT_COMMIT = re.compile(r"/([\w-]+?)(?:\.git)?@[0-9a-f]{7,40}\b")
+# A line of its own, as a check of versions prints it. A warning may name any version.
+PRINTED_VERSION = re.compile(
+    r"(?im)^(?:\[\w+\] )?(transformers|(?:pytorch[_ -])?lightning)(?: version)?"
+    r"[ :=]+(\d+\.[\d.]*\d) *$"
 )
 GIT_TAG = re.compile(r"/([\w-]+?)(?:\.git)?@v?(\d+(?:\.\d+)+)")
 
@@ -77,13 +85,55 @@ class Environment:
 
     def need(self, feature: Feature, otherwise: str = "") -> None:
         """Refuse if the notebook is held to a release without the feature."""
+        alternative = f", or {otherwise}" if otherwise else ""
         if not self.has(feature) and (pin := self.pin(feature.package)):
             raise Refusal(
                 f"{feature.name} needs {pin.package} {feature.since} or later",
                 pin.place,
                 f"the notebook runs on {pin}",
-                f"Raise that version{f', or {otherwise}' if otherwise else ''}.",
+                f"Raise that version{alternative}.",
             )
+        if (seen := self.last_seen(feature.package)) and not seen.admits(feature.since, newer=True):
+            raise Refusal(
+                f"{feature.name} needs {seen.package} {feature.since} or later",
+                seen.place,
+                f"this cell's saved output shows {seen}",
+                f"Run it again on a newer version{alternative}.",
+            )
+
+    def last_seen(self, package: str) -> Pin | None:
+        """What the notebook printed when it last ran, if nothing says what to install."""
+        package = SAME_VERSIONS.get(package, package)
+        if package in self._pins or any(package in words for _, words in self._installs):
+            return None
+        return self._printed.get(package)
+
+    def commit_of(self, package: str) -> Place | None:
+        """Where a package is installed from a commit, whose version cannot be told."""
+        installs = self._installs
+        return next((at for at, words in installs if package in GIT_COMMIT.findall(words)), None)
+
+    @cached_property
+    def _printed(self) -> dict[str, Pin]:
+        found = {}
+        for cell, output in saved_outputs(self.document).items():
+            for name, version in PRINTED_VERSION.findall(output.text):
+                package = re.sub("[_ ]", "-", name.lower())
+                pin = Pin(package, f"=={version}", Place(cell, 1))
+                found[SAME_VERSIONS.get(package, package)] = pin
+        return found
+
+    @cached_property
+    def _installs(self) -> list[tuple[Place, str]]:
+        return [
+            (
+                Place(cell.number, cell.source.count("\n", 0, line.start()) + 1),
+                line[1].partition(" #")[0],
+            )
+            for cell in self.document.cells
+            if "install" in cell.source
+            for line in INSTALL.finditer(cell.source)
+        ]
 
     @cached_property
     def gpu(self) -> str:
@@ -110,16 +160,11 @@ class Environment:
         for folder in dict.fromkeys((root, ".")):
             for name in PROJECT_FILES:
                 pins |= dict(self._in_file(name if folder == "." else f"{folder}/{name}"))
-        for cell in document.cells:
-            for line in INSTALL.finditer(cell.source) if "install" in cell.source else ():
-                place = Place(cell.number, cell.source.count("\n", 0, line.start()) + 1)
-                words = line[1].partition(" #")[0]
-                for name in FROM_FILE.findall(words):
-                    pins |= dict(self._in_file(name))
-                upgrades = re.search(r" (-\w*U\w*|--upgrade)\b", words)
-                pins |= {
-                    key: pin for key, pin in _listed(words, place) if pin.specifier or upgrades
-                }
+        for place, words in self._installs:
+            for name in FROM_FILE.findall(words):
+                pins |= dict(self._in_file(name))
+            upgrades = re.search(r" (-\w*U\w*|--upgrade)\b", words)
+            pins |= {key: pin for key, pin in _listed(words, place) if pin.specifier or upgrades}
         return pins
 
     def _in_file(self, name: str) -> Iterator[tuple[str, Pin]]:

@@ -18,6 +18,7 @@ CROSS_ENTROPIES = {
     "CrossEntropyLoss": (_OPTIONS, "label_smoothing"),
     "LabelSmoothingCrossEntropy": ("smoothing=0.1", "smoothing"),
 }
+ONES = ("ones", "ones_like")
 DTYPES = {"bfloat16": "bf16", "float16": "fp16", "half": "fp16", "float32": "fp32"}
 
 
@@ -81,6 +82,20 @@ class Loss:
         return [] if self.criteria else [amount for amount in given if amount]
 
     @property
+    def soft_target(self) -> Value | None:
+        """The 0.9 of `0.9 * torch.ones(n)` or `torch.full(size, 0.9)`, given to a criterion."""
+        calls = (part for part in self.parts if isinstance(part, Call) and _criteria(part))
+        for part in (part for call in calls for each in call.args[1:2] for part in sources(each)):
+            factors = list(part.operands) if isinstance(part, Op) and part.name == "Mult" else []
+            if isinstance(part, Call) and part.name in ("torch.full", "torch.full_like"):
+                factors = part.args[1:2]
+            elif not any(getattr(each.root, "short_name", "") in ONES for each in factors):
+                continue
+            if level := next((each for each in factors if 0.5 < (each.number or 0) < 1), None):
+                return level
+        return None
+
+    @property
     def unseen(self) -> Value | None:
         """External code that may hold a cross-entropy."""
         if self.criteria:
@@ -95,6 +110,8 @@ class Loss:
             return traced(amounts, zero_is_absent=True)
         if stray := self.stray:
             return unknown("this loss is smoothed, and its use cannot be followed", stray.place)
+        if level := self.soft_target:
+            return unknown("the targets are softened by hand", level.place)
         if unseen := self.unseen:
             return unknown("the loss depends on code that cannot be read here", unseen.place)
         return absent("the loss is no cross-entropy")

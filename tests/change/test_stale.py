@@ -202,3 +202,49 @@ def test_stages_that_end_on_one_count_have_no_length_unless_it_starts_anew(stage
     rates = train(patched("cosine-decay", code.replace("RESET", "done = 0"))).run.rates
     assert len(rates) == 30
     assert_schedule(rates, 1e-3, 0)
+
+
+def test_an_optimizer_that_is_yet_to_be_filled_in_gets_no_schedule():
+    refused("cosine-decay", "optimizer = None\nEACH_BATCH", "`optimizer` is None")
+
+
+@pytest.mark.parametrize(
+    ("target", "is_reported"),
+    [("torch.ones(4) * 0.9", True), ("torch.full((4,), 0.9)", True), ("torch.ones(4)", False)],
+)
+def test_targets_that_are_softened_by_hand_are_not_taken_for_plain_ones(target, is_reported):
+    code = f"""{ADAM}for x, y in loader:
+    nn.BCEWithLogitsLoss()(model(x)[:, 0], {target}).backward()
+    optimizer.step()"""
+    outcome, _ = apply("label-smoothing", code, label_smoothing=0)
+    assert ("a target of 0.9 smooths" in " ".join(outcome.warnings)) == is_reported
+
+
+def test_a_comment_that_gives_the_source_of_a_replaced_value_is_reported():
+    code = f"{ADAM.rstrip()}  # as in the paper\nEACH_BATCH"
+    assert "as in the paper" in " ".join(apply("set-lr", code, lr=2e-3)[0].warnings)
+
+
+TRAINER = """TINY_BERT
+hf.Trainer(bert, hf.TrainingArguments("out"), train_dataset=load("rows")).train()"""
+
+
+@pytest.mark.parametrize(
+    ("first", "printed", "reason"),
+    [
+        ("check()", "[OK] transformers 4.9.1\n", "saved output shows transformers==4.9.1"),
+        ("check()", "transformers version: 4.45.0\n", "--set warmup_steps=N"),
+        ("check()", "This will be removed in transformers 4.9\n", ""),
+        ("%pip install transformers", "transformers: 4.9.1\n", ""),
+        ("%pip install git+https://example.org/transformers.git@6e0515e", "", "from a commit"),
+    ],
+)
+def test_code_is_not_too_new_for_the_version_that_the_notebook_shows(
+    tmp_path, first, printed, reason
+):
+    notebook = nbformat.v4.new_notebook()
+    notebook.cells = list(map(nbformat.v4.new_code_cell, [first, *cells(TRAINER)]))
+    notebook.cells[0].outputs = [nbformat.v4.new_output("stream", text=printed)]
+    nbformat.write(notebook, tmp_path / "old.ipynb")
+    outcome = api.patch(tmp_path / "old.ipynb", "fix-stuck-loss")
+    assert outcome.status == ("refused" if reason else "changed") and reason in outcome.reason

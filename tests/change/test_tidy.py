@@ -411,3 +411,27 @@ def test_new_code_is_indented_like_the_function_that_gets_it():
     narrow = "if True:\n  if True:\n    if True:\n      if True:\n        pass\n"
     code = f"{narrow}def fit(optimizer):\n    EACH_BATCH\n{ADAM}fit(optimizer)"
     assert "    def lr_factor(step):\n        progress" in patched("cosine-decay", code)[1]
+
+
+def test_runs_in_several_cells_name_their_lengths_alike():
+    code = f"{ADAM}x, y = X, Y\nfor step in range({{}}):\n    UPDATE"
+    result = patched("cosine-decay", f"{code.format(20)}\n# %%\n{code.format(30)}", run="all")
+    assert "total_steps = 20" in result[1] and "total_steps = 30" in result[2]
+    for run in train(result).runs:
+        assert_schedule(run.rates, 1e-3, 0)
+
+
+def test_runs_that_need_different_helpers_do_not_define_one_twice():
+    code = f"{ADAM}x, y = X, Y\nfor step in range({{}}):\n    UPDATE"
+    result = patched("fix-stuck-loss", f"{code.format(4)}\n# %%\n{code.format(30)}", run="all")
+    assert "\n".join(result).count("def cosine_scheduler") == 1
+    assert_schedule(train(result).runs[1].rates, 1e-3, 3)
+
+
+def test_an_epoch_that_is_passed_over_leaves_no_sum_that_cancels():
+    code = f"""{ADAM}EPOCHS = 3
+for epoch in range(EPOCHS + 1):
+    if epoch > 0:
+        for x, y in loader:
+            UPDATE"""
+    assert "total_steps = EPOCHS * len(loader)" in patched("cosine-decay", code)[1]

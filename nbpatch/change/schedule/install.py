@@ -87,6 +87,9 @@ class LoopHost:
     def _optimizer(self, source: ScheduleCode) -> str:
         """Its name; or the variable's, where a branch decides which optimizer that holds."""
         root, stepped = self.use.optimizer.root, self.use.main.optimizer
+        if root.known is None:
+            why, advice = f"`{stepped.text}` is None", "Make the optimizer, and try again."
+            raise Refusal("there is no optimizer to schedule", root.place, why, advice)
         if isinstance(root, Unknown):
             raise Refusal(
                 "cannot tell how long the optimizer trains",

@@ -17,6 +17,7 @@ from nbpatch.change.schedule.goal import Goal
 from nbpatch.change.schedule.stale import names_other_shape
 from nbpatch.edit.edits import Insert
 from nbpatch.model.errors import Refusal
+from nbpatch.notebook.bindings import is_global
 from nbpatch.training.known.versions import LINEAR_LR
 from nbpatch.training.processes import times_shared_out
 from nbpatch.training.schedule.schedule import Schedule
@@ -48,6 +49,7 @@ class ScheduleCode:
     is_local: bool = False  # in a function of its own, where any name is free
 
     def __post_init__(self) -> None:
+        self._inputs: set[Value] = set()  # what the code that is being written reads
         self.writer = self.editor.writer(self.moment, self.literals)
         self.writer.new_names = dict(self.writer.new_names)
         old = (part.scheduler.root for part in self.schedule.parts if part.scheduler)
@@ -65,6 +67,7 @@ class ScheduleCode:
                 self.preamble.append(f"{label} = {self.code(value)}")
             return self.writer.new_names.setdefault(value, label)
         value = self._reuse(value, label)
+        self._inputs |= {part.root for part in walk([value])}
         if known := self.writer.new_names.get(value) or self.writer.name(value):
             return known
         if known := self._variable_with_formula(value):
@@ -93,7 +96,26 @@ class ScheduleCode:
         return name
 
     def _fresh(self, *names: str) -> str:
+        if self.editor.repeats and self._is_spent(names[0]):
+            return names[0]
         return self.editor.fresh_name(*names, only_at=[self.moment])
+
+    def _is_spent(self, name: str) -> bool:
+        """Whether only earlier cells use a variable, each having set it, and no function does."""
+        here = self.moment
+        if here.path or name in self.writer.new_names.values():
+            return False
+        cells = [unit for unit in self.editor.program.trace.units if is_global(name, [unit.tree])]
+        for unit in cells:
+            statements = [each for each in unit.tree.body if is_global(name, [each])]
+            first, nodes = statements[0], (n for each in statements for n in ast.walk(each))
+            is_set = isinstance(first, ast.Assign) and ast.unparse(first.targets[0]) == name
+            is_read_later = any(isinstance(n, ast.FunctionDef | ast.Lambda) for n in nodes)
+            if unit.cell >= here.unit.cell or not is_set or is_read_later:
+                return False
+        held = here.scope.get(name, here.time)
+        is_an_input = held is not None and held.root in self._inputs
+        return bool(cells) and not is_an_input
 
     def _bound_ahead(self, value: Value) -> Moment | None:
         """The `for _ in range(10)` or `fit(epochs=10)` still to come, if `value` is its 10."""

@@ -165,10 +165,20 @@ class Rescheduler:
         """No one keyword takes a share in both transformers 4 and 5."""
         if present := self.present.warmup_share():
             return self.editor.ensure(present, share)
+        environment, since = self.run.program.environment, WARMUP_STEPS_AS_SHARE.since
         if self.run.arguments.are_for_version_4:
             self._drop("warmup_steps")
             return self.editor.ensure(self.run.value("warmup_ratio"), share)
-        if not self.run.program.environment.ensures("transformers", WARMUP_STEPS_AS_SHARE.since):
+        as_steps = "give the warmup in steps, with --set warmup_steps=N"
+        environment.need(WARMUP_STEPS_AS_SHARE, as_steps)
+        if commit := environment.commit_of("transformers"):
+            raise Refusal(
+                "cannot tell which keyword takes a warmup as a share of the run",
+                commit,
+                "transformers comes from a commit, and versions 4 and 5 differ in that",
+                f"Pin a release, or {as_steps}.",
+            )
+        if not environment.ensures("transformers", since):
             self.editor.warn(
                 self.run.arguments.made.place if self.run.arguments.made else self.run.place,
                 f"warmup_steps={share.text} is a share of the run from transformers 5 on. "

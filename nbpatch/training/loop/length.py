@@ -11,13 +11,14 @@ from itertools import combinations
 from nbpatch.analysis.moments import Frame
 from nbpatch.analysis.numeric import counters, same
 from nbpatch.analysis.operators import operate
-from nbpatch.analysis.values import Counter, Value, as_op
+from nbpatch.analysis.values import Const, Counter, Value, as_op
 from nbpatch.model.frozen import frozen
 from nbpatch.training.loop.conditions import open_tests
 from nbpatch.training.loop.counts import (
     Length,
     UnboundedLoop,
     divide,
+    shift,
     times,
 )
 from nbpatch.training.loop.gate import SOME_TURNS_ONLY, Gate, Threshold, gate_of
@@ -196,6 +197,8 @@ class StepCounter(TurnCounter):
 def _passing(turns: Value, threshold: Threshold) -> Value:
     if threshold.is_cap:
         return operate("min", turns, threshold.count)
+    if isinstance(threshold.count, Const) and isinstance(threshold.count.constant, int):
+        return shift(turns, -threshold.count.constant)
     return operate("Sub", turns, threshold.count) if threshold.count.number != 0 else turns
 
 
