@@ -12,8 +12,8 @@ from nbpatch.analysis.operators import PURE, operate
 from nbpatch.analysis.values import Const, NewLiteral, Op, Returned, Table, Value
 from nbpatch.change.editor import Editor
 from nbpatch.change.schedule.goal import Goal, Request, check_warmup, resolve
+from nbpatch.change.schedule.names import Inexpressible
 from nbpatch.change.schedule.retune import is_met, retune, retune_warmup
-from nbpatch.change.schedule.source import Inexpressible
 from nbpatch.change.schedule.stale import warn_of_old_words
 from nbpatch.edit.edits import AddEntry
 from nbpatch.model.errors import Refusal

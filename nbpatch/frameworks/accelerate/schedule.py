@@ -19,8 +19,8 @@ from nbpatch.change.editor import Editor
 from nbpatch.change.schedule.auto_warmup import KEPT
 from nbpatch.change.schedule.goal import Goal, Request
 from nbpatch.change.schedule.install import LoopHost
+from nbpatch.change.schedule.names import Inexpressible
 from nbpatch.change.schedule.reschedule import Host, reschedule
-from nbpatch.change.schedule.source import Inexpressible
 from nbpatch.frameworks.accelerate.read import AcceleratedRun
 from nbpatch.model.errors import Refusal
 from nbpatch.model.settings import WARMUP_STEPS

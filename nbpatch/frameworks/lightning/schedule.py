@@ -19,9 +19,10 @@ from nbpatch.analysis.values import (
 from nbpatch.change.callbacks import library_callbacks
 from nbpatch.change.editor import Editor
 from nbpatch.change.schedule.goal import Goal, Request
+from nbpatch.change.schedule.names import Inexpressible
 from nbpatch.change.schedule.removal import binding, remove_helpers
 from nbpatch.change.schedule.reschedule import first_that_works
-from nbpatch.change.schedule.source import Inexpressible, ScheduleCode
+from nbpatch.change.schedule.source import ScheduleCode
 from nbpatch.change.schedule.span import warn_of_early_stop
 from nbpatch.change.schedule.stale import names_other_shape
 from nbpatch.frameworks.lightning.read import FitRun, returned_entries
