@@ -94,6 +94,9 @@ class CodeWriter:
             return f"-{texts[0] if parts[0][1] == ATOM else f'({texts[0]})'}", ATOM - 1
         if op.name == "attr":
             return f"{texts[0]}.{op.operands[1].known}", ATOM
+        if op.name == "slice":
+            bounds = ["" if text == "None" else text for text in texts]
+            return ":".join(bounds).removesuffix(":" * (not bounds[-1])), 0
         if op.name == "item":
             return f"{texts[0]}[{texts[1]}]", ATOM
         if op.name in FROM_MATH:

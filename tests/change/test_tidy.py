@@ -1,5 +1,6 @@
 """A patch reads as the notebook's author would have written it, and still trains right."""
 
+import pytest
 from pytest import approx
 
 from tests.harness.expectations import assert_schedule, clip_of
@@ -435,3 +436,35 @@ for epoch in range(EPOCHS + 1):
         for x, y in loader:
             UPDATE"""
     assert "total_steps = EPOCHS * len(loader)" in patched("cosine-decay", code)[1]
+
+
+@pytest.mark.parametrize(
+    ("source", "length", "steps"),
+    [
+        ("pairs", "len(pairs)", 20),
+        ("pairs[1:]", "len(pairs[1:])", 18),
+        ("pairs[:8:2]", "len(pairs[:8:2])", 8),
+    ],
+)
+def test_a_list_or_a_slice_of_one_is_measured_by_its_name(source, length, steps):
+    code = f"""def batches(rows):
+    for row in rows:
+        if row[0].isfinite().all():
+            yield row
+pairs = list(batches(loader))
+{ADAM}for epoch in range(2):
+    for x, y in {source}:
+        UPDATE"""
+    result = patched("cosine-decay", code)
+    rates = train(result).run.rates
+    assert length in result[1] and len(rates) == steps
+    assert_schedule(rates, 1e-3, 0)
+
+
+def test_a_loop_over_a_fresh_permutation_is_as_long_as_what_it_permutes():
+    code = f"""{ADAM}for index in torch.randperm(len(X)):
+    x, y = X[index][None], Y[index][None]
+    UPDATE"""
+    result = patched("cosine-decay", code)
+    assert "total_steps = len(X)" in result[1]
+    assert_schedule(train(result).run.rates, 1e-3, 0)

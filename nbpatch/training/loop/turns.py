@@ -98,6 +98,12 @@ class TurnCounter:
             if not root.mirrors:
                 raise UnboundedLoop("the batches are filtered as they come", moment.place)
             return self._count(root.mirrors, moment)
+        if isinstance(root, Call) and root.name == "torch.randperm" and root.args:
+            return root.args[0]
+        listed = as_op(root, "list")
+        is_kept = listed and listed.moment and listed.moment.time < self.use.start.time
+        if listed and is_kept and isinstance(listed.operands[0].root, Generator):
+            return operate("len", source)
         if isinstance(root, Op) and (count := self._count_operation(root, moment)):
             return count
         if isinstance(root, Generator):
