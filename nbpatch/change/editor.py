@@ -156,6 +156,8 @@ class Editor:
             return None
         if anchor.scope is not used_at.scope.module or is_written_above(used_at, anchor):
             return None
+        if used_at.scope is not anchor.scope and not _reads_settings(used_at, anchor):
+            return None
         if number not in self._new_names:
             assert isinstance(anchor.statement, ast.Assign)
             target = anchor.unit.text(anchor.statement.targets[0])
@@ -292,6 +294,14 @@ def _outermost_function(at: Moment) -> ast.AST:
     while not isinstance(parent := at.unit.parents[node], ast.Module | ast.ClassDef):
         node = parent
     return node
+
+
+def _reads_settings(inside: Moment, anchor: Moment) -> bool:
+    """Whether a function takes any of that cell's numbers as a global, and not as a parameter."""
+    lines = (each for each in anchor.unit.tree.body if isinstance(each, ast.Assign))
+    numbers = (each for each in lines if isinstance(each.value, ast.Constant))
+    function = [_outermost_function(inside)]
+    return any(is_global(ast.unparse(each.targets[0]), function) for each in numbers)
 
 
 def _is_commented(statement: ast.Assign, value: ast.AST | None, moment: Moment) -> bool:

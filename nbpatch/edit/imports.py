@@ -214,7 +214,13 @@ def _among_imports(
     has_heading = bool(above) and above[-1].lstrip().startswith("#")
     if has_heading and kin:
         return Insert(span, "after", code, first=True)
-    return Insert(span, "before", code + "\n\n" * has_heading, first=True)
+    if not has_heading:
+        return Insert(span, "before", code, first=True)
+    # Not above a comment, which may be the cell's title: after the imports that it heads.
+    for found in anchors[anchors.index(anchor) + 1 :]:
+        if found.node.lineno == span.end_line + 1:
+            span = Span.of(found.cell, found.node)
+    return Insert(span, "after", code, first=True)
 
 
 def _module(statement: ast.stmt) -> str:

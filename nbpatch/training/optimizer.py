@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 from dataclasses import dataclass, field
 
 from nbpatch.analysis.numeric import sources
@@ -95,6 +96,8 @@ class Optimizer:
     def model(self) -> Value | None:
         """The module whose parameters these are, if they are all of one module's."""
         given = self.parameters.root if self.parameters else None
+        if given and _picks_trainable(given.node) and len(self.modules) == 1:
+            return self.modules[0]
         while isinstance(given, Op | Table | Call) and not _lists_parameters(given):
             if isinstance(given, Call) and given.name == "filter" and given.args:
                 keeps_trainable = "requires_grad" in given.args[0].text
@@ -171,3 +174,14 @@ def _lists_parameters(root: Value) -> bool:
 def _outermost(module: Value) -> Value:
     inner = as_op(module, "attr", "item")
     return _outermost(inner.operands[0]) if inner else module
+
+
+def _picks_trainable(node: ast.AST | None) -> bool:
+    """Whether this is `[p for p in model.parameters() if p.requires_grad]`."""
+    if not isinstance(node, ast.ListComp | ast.GeneratorExp):
+        return False
+    match node.generators:
+        case [ast.comprehension(ast.Name(each), ast.Call(ast.Attribute(_, "parameters"), []), ifs)]:
+            tests = {re.sub(" (==|is) True$", "", ast.unparse(test)) for test in ifs}
+            return ast.unparse(node.elt) == each and tests <= {f"{each}.requires_grad"}
+    return False

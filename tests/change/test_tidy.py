@@ -468,3 +468,40 @@ def test_a_loop_over_a_fresh_permutation_is_as_long_as_what_it_permutes():
     result = patched("cosine-decay", code)
     assert "total_steps = len(X)" in result[1]
     assert_schedule(train(result).run.rates, 1e-3, 0)
+
+
+@pytest.mark.parametrize(
+    ("picked", "is_whole"),
+    [("p.requires_grad", True), ("p.requires_grad == True", True), ("p.dim() > 1", False)],
+)
+def test_a_clip_takes_the_model_where_the_optimizer_has_all_that_trains(picked, is_whole):
+    code = f"optimizer = optim.Adam([p for p in model.parameters() if {picked}])\nEACH_BATCH"
+    result = patched("clip-grad-norm", code)
+    assert ("clip_grad_norm_(model.parameters()" in result[1]) == is_whole
+    assert clip_of(train(result).run) == approx(1.0, rel=1e-3)
+
+
+def test_a_schedulers_step_takes_its_comment_along_unless_that_is_about_epochs():
+    code = f"""{ADAM}scheduler = optim.lr_scheduler.StepLR(optimizer, 1)
+EACH_BATCH
+    # {{}}
+    scheduler.step()"""
+    result = patched("cosine-decay", code.format("Update the rate"))
+    assert result[1].endswith("step()\n        # Update the rate\n        scheduler.step()")
+    assert_schedule(train(result).run.rates, 1e-3, 0)
+    assert "`# Once an epoch` is left" in warnings_of("cosine-decay", code.format("Once an epoch"))
+
+
+def test_a_function_that_takes_its_settings_as_parameters_gets_no_global_one():
+    code = """LR = 1e-3
+def fit(lr):
+    optimizer = optim.Adam(model.parameters(), lr=lr)
+    EACH_BATCH
+fit(LR)"""
+    assert "parameters(), 1.0)" in patched("clip-grad-norm", code)[1]
+    assert "MAX_GRAD_NORM" in patched("clip-grad-norm", code.replace("lr=lr", "lr=LR"))[1]
+
+
+def test_a_comment_on_a_bound_that_gets_a_name_is_reported():
+    code = f"{ADAM}x, y = X, Y\nfor step in range(30):  # change to 300\n    UPDATE"
+    assert "now set above, as total_steps" in warnings_of("cosine-decay", code)

@@ -36,7 +36,7 @@ def test_already_there(cells, statement):
     [
         ("import json\nimport os | use()", "import json\nimport math\nimport os | use()"),
         ("import torch | use()", "import math\nimport torch | use()"),
-        ("# Imports\nimport torch | use()", "import math\n\n# Imports\nimport torch | use()"),
+        ("# Imports\nimport torch | use()", "# Imports\nimport torch\nimport math | use()"),
         (
             "import a | import b | import c\nimport d | use()",
             "import a | import b | import c\nimport d | import math\n\nuse()",

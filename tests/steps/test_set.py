@@ -74,7 +74,7 @@ def test_a_pretrained_teacher_does_not_hold_the_students_rate():
 def test_auto_rate_spares_pretrained_weights(before):
     outcome, result = apply("fix-stuck-loss", f"{before}\n{SLOW}")
     assert (outcome.status, read(result)) == ("changed", 2e-4)
-    assert "trained weights" in step_named(outcome, "lr").detail
+    assert "loads saved weights" in step_named(outcome, "lr").detail
 
 
 @pytest.mark.parametrize(

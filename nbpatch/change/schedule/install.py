@@ -12,7 +12,7 @@ from functools import partial
 from nbpatch.analysis.codegen import spell
 from nbpatch.analysis.moments import Moment
 from nbpatch.analysis.numeric import compute
-from nbpatch.analysis.values import Call, NewLiteral, Returned, Unknown, Value, as_call, as_op
+from nbpatch.analysis.values import Call, NewLiteral, Unknown, Value, as_call, as_op
 from nbpatch.change.editor import Editor
 from nbpatch.change.placement import (
     after_update,
@@ -27,6 +27,7 @@ from nbpatch.change.schedule.removal import binding, remove_helpers, target_of
 from nbpatch.change.schedule.reschedule import first_that_works, rewritable_function
 from nbpatch.change.schedule.source import ScheduleCode
 from nbpatch.change.schedule.span import check_span
+from nbpatch.change.schedule.ticks import replace_ticks
 from nbpatch.edit.edits import ReplaceStatements
 from nbpatch.model.errors import Refusal
 from nbpatch.training.loop.counts import Length
@@ -256,12 +257,7 @@ class LoopHost:
         if held and self._ticks_serve(ticks, held, prepared):
             return
         kind = f"torch.optim.lr_scheduler.{'LambdaLR' if point or replaces else 'LinearLR'}"
-        removable = [tick for tick in ticks if not _effects(tick)]
-        for tick in ticks:
-            if effects := _effects(tick):
-                editor.replace_statement(tick.moment, "\n".join(effects))
-            else:
-                remove_call(editor, tick.moment, tick.node, removable)
+        steps: list[tuple[Moment, str]] = []
         for update, moment in after_update(self.use, self.training.uses):
             known = editor.writer(moment).name(held) if held else None
             if not known and moment.scope is not (point or self.use.start).scope:
@@ -279,7 +275,8 @@ class LoopHost:
                 tests.append(f"{accelerator.receiver.text}.sync_gradients")
             step = f"{local}.step()"
             moment = past_schedulers(self.use, moment, self.training.uses)
-            editor.after(moment, f"if {' and '.join(tests)}:\n    {step}" if tests else step)
+            steps.append((moment, f"if {' and '.join(tests)}:\n    {step}" if tests else step))
+        replace_ticks(ticks, steps, editor)
 
     def _ticks_serve(self, ticks: list[Call], held: Value, prepared: bool) -> bool:
         """Whether the calls that stepped the old scheduler are right for the new one."""
@@ -309,11 +306,6 @@ def _above_with(start: Moment) -> Moment:
             break
         start = frame.moment
     return start
-
-
-def _effects(tick: Call) -> list[str]:
-    """What has to stay: `scheduler.step(validate())` still has to validate."""
-    return [each.text for each in tick.arguments if isinstance(each, Returned)]
 
 
 def _only_tests(tick: Call, use: OptimizerUse) -> bool:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import math
+import re
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 
@@ -12,10 +13,13 @@ from nbpatch.analysis.numeric import inputs, same, walk
 from nbpatch.analysis.values import Const, Function, Instance, NewLiteral, Op, Value, signature
 from nbpatch.change.constants import assignment
 from nbpatch.change.editor import Editor
+from nbpatch.edit.comments import comments_in
+from nbpatch.model.problem import Note
 from nbpatch.notebook.bindings import is_global
 from nbpatch.training.processes import times_shared_out
 from nbpatch.training.schedule.schedule import Schedule
 
+ABOUT_THE_BOUND = re.compile(r"(?i)\d|change|increase|reduce|more|fewer")
 OTHER_NAMES = {
     "total_steps": "schedule_steps",
     "warmup_steps": "lr_warmup_steps",
@@ -127,6 +131,11 @@ class ScheduleNames:
         """Name a loop's bound, so that the schedule follows it when it is changed."""
         self.preamble.append(f"{name} = {bound.root.text}")
         self.editor.replace(bound.root, name)
+        at = bound.root.moment
+        line = at.unit.lines[at.statement.lineno - 1] if at else ""
+        for comment in filter(ABOUT_THE_BOUND.search, comments_in(line)):
+            message = f"`{comment}` is about a number that is now set above, as {name}."
+            self.editor.warnings.append(Note(message, bound.root.place, quotes_comment=True))
         self.writer.new_names[bound] = name
         return name
 
