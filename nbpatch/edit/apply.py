@@ -27,6 +27,7 @@ from nbpatch.model.place import Place
 from nbpatch.notebook.code import parse_cell
 from nbpatch.notebook.document import Document
 from nbpatch.notebook.ignore import IGNORE_TAG
+from nbpatch.notebook.sidecar import Sidecar
 
 _DEFINITION = ast.Assign | ast.AnnAssign | ast.Import | ast.ImportFrom
 
@@ -53,12 +54,21 @@ def _edit(document: Document, cell: int, edits: Sequence[Edit], notebook_style: 
         raise Refusal(what, Place(cell, code.error_line), advice="Mend it first.")
     if clashes := [*_overlaps(draft, edits), *_orphans(draft, edits)]:
         raise draft.refusal(clashes[0], OVERLAP)
-    from nbpatch.edit.cell import edit_cell  # imports libcst
-
-    edited = edit_cell(draft, edits)
+    edited = Draft(cell, LIBCST((cell, draft.text, draft.style, edits)), draft.style)
     if not code.error:
         edited.parse()
     return edited.text[:-1]
+
+
+def _edited_text(job: tuple[int, str, Style, Sequence[Edit]]) -> str:
+    from nbpatch.edit.cell import edit_cell  # imports libcst
+
+    cell, text, style, edits = job
+    return edit_cell(Draft(cell, text, style), edits).text
+
+
+# Its import is a third of the time that patching one notebook takes.
+LIBCST = Sidecar(_edited_text, "nbpatch.edit.cell")
 
 
 def _overlaps(draft: Draft, edits: Sequence[Edit]) -> Iterator[int]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Iterator, Sequence
+from typing import NamedTuple
 
 from nbpatch.model.outcomes import StepOutcome
 from nbpatch.model.place import Place
@@ -14,16 +15,34 @@ from nbpatch.notebook.lexer import tokens
 
 MOST_CELLS_NAMED = 8
 _RATE = r"(?:learning[ _]rate|\blr\b)"
-# For each setting: what to call it, and the words that are about it.
+
+
+class Topic(NamedTuple):
+    """`words` match text in lower case. Every match holds a `clue`, which is quicker to find."""
+
+    name: str
+    clues: tuple[str, ...]
+    words: str
+
+    def line_in(self, text: str) -> int | None:
+        """How many lines come before the first mention."""
+        text = text.lower()
+        match = any(clue in text for clue in self.clues) and re.search(self.words, text)
+        return text.count("\n", 0, match.start()) if match else None
+
+
 TOPICS = {
-    SCHEDULE: (
+    SCHEDULE: Topic(
         "the schedule",
+        ("schedul", "annealing", "reduc", "decay", "decreas", "constant", "static"),
         rf"schedul|annealing|cosine decay|(?:reduc|decay|decreas|constant|static).{{0,12}}{_RATE}"
         rf"|{_RATE}.{{0,12}}(?:reduc|decay|decreas|constant)",
     ),
-    WARMUP_STEPS: ("the warmup", r"warm[- ]?up\b"),
-    MAX_GRAD_NORM: ("clipping", r"gradient clipping|clip\w* (?:the |our )?gradient|`clip`"),
-    LABEL_SMOOTHING: ("label smoothing", r"label[ -]smoothing"),
+    WARMUP_STEPS: Topic("the warmup", ("warm",), r"warm[- ]?up\b"),
+    MAX_GRAD_NORM: Topic(
+        "clipping", ("clip",), r"gradient clipping|clip\w* (?:the |our )?gradient|`clip`"
+    ),
+    LABEL_SMOOTHING: Topic("label smoothing", ("smoothing",), r"label[ -]smoothing"),
 }
 
 
@@ -32,15 +51,15 @@ def outdated_prose(
 ) -> Iterator[Note]:
     """One note for all of it. The comments of `edited` cells are checked against their code."""
     changed = [each for each in outcomes if each.status == "changed"]
-    topics = dict(TOPICS[each.name] for each in changed if each.name in TOPICS)
-    if rates := {re.escape(each.old) for each in changed if each.name == LR and each.old}:
-        old = rf"(?<![\w.])(?:{'|'.join(sorted(rates))})(?!\d)"
-        topics["the old rate"] = rf"{_RATE}[^=\n]*{old}|{old}.*{_RATE}"
+    topics = [*dict.fromkeys(TOPICS[each.name] for each in changed if each.name in TOPICS)]
+    if rates := sorted({each.old.lower() for each in changed if each.name == LR and each.old}):
+        old = rf"(?<![\w.])(?:{'|'.join(map(re.escape, rates))})(?!\d)"
+        topics.append(Topic("the old rate", (*rates,), rf"{_RATE}[^=\n]*{old}|{old}.*{_RATE}"))
     found: dict[int, Place] = {}
     names: list[str] = []
-    for name, words in topics.items():
-        places = list(_mentions(document, re.compile(words, re.IGNORECASE), edited))
-        names += [name] * bool(places)
+    for topic in topics:
+        places = list(_mentions(document, topic, edited))
+        names += [topic.name] * bool(places)
         found = {place.cell: place for place in reversed(places)} | found
     if found:
         first, *others = sorted(found.values())
@@ -52,17 +71,13 @@ def outdated_prose(
         yield Note(message, first)
 
 
-def _mentions(
-    document: Document, words: re.Pattern[str], edited: Collection[int]
-) -> Iterator[Place]:
+def _mentions(document: Document, topic: Topic, edited: Collection[int]) -> Iterator[Place]:
     for cell in document.form.prose:
-        if match := words.search(cell.source):
-            yield Place(cell.number, cell.source.count("\n", 0, match.start()) + 1)
-    for cell in (each for each in document.cells if words.search(each.source)):
+        if (line := topic.line_in(cell.source)) is not None:
+            yield Place(cell.number, line + 1)
+    for cell in (each for each in document.cells if topic.line_in(each.source) is not None):
         for token in tokens(cell.source):
             is_docstring = token.kind == "string" and token.text.endswith(('"""', "'''"))
             is_comment = token.kind == "comment" and cell.number not in edited
-            if (is_docstring or is_comment) and (match := words.search(token.text)):
-                yield Place(
-                    cell.number, cell.source.count("\n", 0, token.start + match.start()) + 1
-                )
+            if (is_docstring or is_comment) and (line := topic.line_in(token.text)) is not None:
+                yield Place(cell.number, cell.source.count("\n", 0, token.start) + line + 1)

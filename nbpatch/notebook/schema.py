@@ -53,4 +53,4 @@ def _errors(content: dict[str, Any]) -> Counter[tuple[Any, ...]]:
 
 
 # Its import is a sixth of the time that patching one notebook takes.
-NBFORMAT = Sidecar(_judge, "nbformat")
+NBFORMAT = Sidecar(_judge, "nbformat", niceness=5)

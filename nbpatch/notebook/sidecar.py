@@ -17,10 +17,15 @@ Answer = TypeVar("Answer")
 
 
 class Sidecar(Generic[Question, Answer]):
-    """A pure function that needs a `library`. While it is `started`, a forked process answers."""
+    """A pure function that needs a `library`. While it is `started`, a forked process answers.
 
-    def __init__(self, function: Callable[[Question], Answer], library: str) -> None:
-        self._function, self._library = function, library
+    With `niceness`, that process lets others go first, since it is not asked until late.
+    """
+
+    def __init__(
+        self, function: Callable[[Question], Answer], library: str, niceness: int = 0
+    ) -> None:
+        self._function, self._library, self._niceness = function, library, niceness
         self._pipes: tuple[BinaryIO, BinaryIO] | None = None
 
     def __call__(self, question: Question) -> Answer:
@@ -28,15 +33,16 @@ class Sidecar(Generic[Question, Answer]):
         # Whatever went wrong over there is met again here, and then reported.
         with suppress(OSError, EOFError, pickle.PickleError):
             if pipes:
-                with pipes[0]:
-                    pickle.dump(question, pipes[0])
+                pickle.dump(question, pipes[0])
+                pipes[0].flush()
                 answer: Answer = pickle.load(pipes[1])
+                self._pipes = pipes
                 return answer
         return self._function(question)
 
     @contextmanager
     def started(self) -> Iterator[None]:
-        """For one question. Does nothing where a fork would be unsafe, or no quicker."""
+        """Does nothing where a fork would be unsafe, or no quicker."""
         has_core = sys.platform == "linux" and len(os.sched_getaffinity(0)) > 1
         if not has_core or threading.active_count() > 1 or self._library in sys.modules:
             yield
@@ -49,24 +55,26 @@ class Sidecar(Generic[Question, Answer]):
             self._serve(asked, tell, [0, 1, 2, ask, hear])
         os.close(asked)
         os.close(tell)
-        with os.fdopen(ask, "wb") as questions, os.fdopen(hear, "rb") as answers:
-            self._pipes = questions, answers
-            try:
-                yield
-            finally:
-                self._pipes = None
-                with suppress(OSError):
-                    if child:
-                        os.kill(child, signal.SIGKILL)
-                        os.waitpid(child, 0)
+        pipes = self._pipes = os.fdopen(ask, "wb"), os.fdopen(hear, "rb")
+        try:
+            yield
+        finally:
+            self._pipes = None
+            with suppress(OSError), pipes[0], pipes[1]:
+                if child:
+                    os.kill(child, signal.SIGKILL)
+                    os.waitpid(child, 0)
 
     def _serve(self, asked: int, tell: int, others: list[int]) -> NoReturn:
         """With the parent's ends closed, its death ends the wait for a question."""
         try:
             for descriptor in {*others} - {asked, tell}:
                 os.close(descriptor)
+            os.nice(self._niceness)
             importlib.import_module(self._library)
             with os.fdopen(asked, "rb") as questions, os.fdopen(tell, "wb") as answers:
-                pickle.dump(self._function(pickle.load(questions)), answers)
+                while True:
+                    pickle.dump(self._function(pickle.load(questions)), answers)
+                    answers.flush()
         finally:
             os._exit(0)

@@ -27,10 +27,11 @@ WHERE = "lambda word: (word, os.getpid() == me)"
 @pytest.mark.parametrize(
     "function, body, printed",
     [
-        (WHERE, "sidecar('a'), sidecar('b')", "('a', False) ('b', True)"),
+        (WHERE, "sidecar('a'), sidecar('b')", "('a', False) ('b', False)"),
         (WHERE, "len(sidecar('a' * 10**6)[0])", "1000000"),
         (WHERE, "'never asked'", "never asked"),
         (WHERE, "child.kill() or sidecar('a')", "('a', True)"),
+        (WHERE, "sidecar('a'), child.kill() or sidecar('b')", "('a', False) ('b', True)"),
         ("lambda word: 1 / (os.getpid() == me)", "sidecar('a')", "1.0"),
     ],
 )
