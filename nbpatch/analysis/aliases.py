@@ -34,9 +34,9 @@ def aliased(machine: Machine, values: Iterable[Value]) -> list[Value]:
     queue, seen = list(values), set()
     for value in queue:
         root = value.root
-        if root.is_float or root.constant is not UNKNOWN or root in seen:
-            continue
         if root.is_data and not (root.holds or root.is_config):
+            continue
+        if root.is_float or root.constant is not UNKNOWN or root in seen:
             continue
         if type(root) is Ref and not root.name.startswith(MAIN_HANDLES):
             continue

@@ -36,8 +36,10 @@ LONGEST_TEXT = 4096
 
 
 def evaluate(machine: Machine, node: ast.expr) -> Value:
-    if type(node) is ast.Name:  # as nearly half of all expressions are
+    if type(node) is ast.Name:  # these two are over half of all expressions
         value = members.variable(machine, node.id, node)
+    elif type(node) is ast.Attribute:
+        value = members.attribute(machine, evaluate(machine, node.value), node.attr, node)
     else:
         value = HANDLERS.get(type(node), _opaque)(machine, node)
     if machine.scope.is_generic and value.node is node and isinstance(value, Alias | Op | Choice):
@@ -57,10 +59,6 @@ def _constant(machine: Machine, node: ast.Constant) -> Value:
     if node.value is ...:  # how the result of a magic is masked
         return machine.unknown("it is the output of a magic or a shell command", node)
     return Const(node.value, node, machine.moment)
-
-
-def _attribute(machine: Machine, node: ast.Attribute) -> Value:
-    return members.attribute(machine, evaluate(machine, node.value), node.attr, node)
 
 
 def _subscript(machine: Machine, node: ast.Subscript) -> Value:
@@ -265,7 +263,6 @@ def _yield(machine: Machine, node: ast.Yield | ast.YieldFrom) -> Value:
 
 HANDLERS: dict[type, Callable[[Machine, Any], Value]] = {
     ast.Constant: _constant,
-    ast.Attribute: _attribute,
     ast.Subscript: _subscript,
     ast.Slice: _slice,
     ast.BinOp: _binary,

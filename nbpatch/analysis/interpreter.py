@@ -57,6 +57,11 @@ def _run_stage(machine: Machine, stage: Callable[[Machine], None]) -> None:
     )
 
 
+# CPython maps its stack in pieces of 16 kB, and a trace crosses their ends thousands of times,
+# with two system calls each. So large a frame gets a piece with as much again to spare.
+_run_stage.__code__ = _run_stage.__code__.replace(co_stacksize=1 << 15)
+
+
 def _run_cells(machine: Machine) -> None:
     modules = machine.modules
     for cell in modules.files.document.cells:

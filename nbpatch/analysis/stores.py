@@ -47,14 +47,14 @@ def read(machine: Machine, store: Store, key: Hashable) -> Value | None:
 
 def _watch(machine: Machine, store: Store, key: Hashable, value: Value | None) -> Value | None:
     """A reading by code that may run again, and then find something else."""
-    reading = None
+    reading, now = None, store.current.get(key)
     for region in machine.regions:
         if store.born > region.start:
             continue
-        before, now = store.get(key, region.start), store.current.get(key)
-        if (before and before.root) is not (now and now.root):
+        before = store.get(key, region.start)
+        if before is not now and (before and before.root) is not (now and now.root):
             continue  # the region has written it by now
-        why = machine.unstable.get((region.node, key))
+        why = machine.unstable.get((region.node, key)) if machine.unstable else None
         varies = why == "" or (not why and value and _is_counted(machine, store, key))
         if varies and region.loop and value and is_scalar(value.root):
             return vary(machine, store, key, region.loop)

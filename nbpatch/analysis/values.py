@@ -27,6 +27,8 @@ EMPTY_BASES = ("object", "abc.ABC")
 
 
 class Value:
+    __slots__ = ("__dict__", "moment", "node", "root")  # every step of a trace reads these
+
     constant: Any = UNKNOWN
     source: Value | None = None
     is_data = False  # made by a library, like a tensor, and no mere number
@@ -80,6 +82,8 @@ class Value:
 
 
 class Const(Value):
+    __slots__ = ("constant",)
+
     def __init__(
         self, constant: object, node: ast.AST | None = None, moment: Moment | None = None
     ) -> None:
@@ -134,11 +138,15 @@ class Lazy(Unknown):
 class Ref(Value):
     """Something external, by its dotted name: `torch.optim.Adam`."""
 
+    __slots__ = ("name",)
+
     def __init__(self, name: str, node: ast.AST | None, moment: Moment | None) -> None:
         self.node, self.moment, self.root, self.name = node, moment, self, name
 
 
 class Alias(Value):
+    __slots__ = ("source",)
+
     source: Value
 
     def __init__(self, source: Value, node: ast.AST | None, moment: Moment | None) -> None:
@@ -176,6 +184,8 @@ class Returned(Alias):
 
 class Op(Value):
     """An operator or a pure function applied to values; also `attr`, `item` and `element`."""
+
+    __slots__ = ("name", "operands")
 
     def __init__(
         self,
@@ -236,6 +246,8 @@ class Counter(Value):
 class Holder(Value):
     """A value with entries or attributes of its own."""
 
+    __slots__ = ("store",)
+
     def __init__(self, node: ast.AST | None, moment: Moment, born: int) -> None:
         self.node, self.moment, self.root, self.store = node, moment, self, Store(born)
 
@@ -278,6 +290,11 @@ class Call(Holder):
 
     `name` is dotted where the callee is imported; a method has a `receiver` instead.
     """
+
+    __slots__ = (
+        *("args", "callee", "is_object", "keywords", "name", "open"),
+        *("package", "receiver", "short_name", "time", "unpacked"),
+    )
 
     moment: Moment
     is_data = True

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
 from nbpatch.engine.follow import apply_across
-from nbpatch.engine.places import cell_changes
+from nbpatch.engine.places import cell_changes, differing_lines
 from nbpatch.engine.review import WORD
 from nbpatch.model.outcomes import CellChange
 from nbpatch.model.place import Place
@@ -43,8 +43,9 @@ def without_dead_imports(original: Document, patched: Document) -> Document:
 def _used_less(changes: Iterable[CellChange]) -> list[str]:
     lost: Counter[str] = Counter()
     for change in changes:
-        lost.update(WORD.findall(change.before))
-        lost.subtract(WORD.findall(change.after))
+        before, after = differing_lines(change)
+        lost.update(WORD.findall(before))
+        lost.subtract(WORD.findall(after))
     return [name for name, count in lost.items() if count > 0]
 
 

@@ -77,6 +77,7 @@ def check_result(original: Document, patched: Document, changes: Sequence[CellCh
 def _undefined(document: Document, names: set[str]) -> set[str]:
     """Those of these names that pyflakes finds undefined. It reads only the cells that have one."""
     files: dict[str | None, list[ast.stmt]] = {}
+    names = {name for name in names if any(_may_read(each.source, name) for each in document.cells)}
     for cell in document.cells if names else ():
         code = parse_cell(cell.source)
         if code.tree and any(name in cell.source for name in names):
@@ -92,6 +93,12 @@ def _undefined(document: Document, names: set[str]) -> set[str]:
         each for body in files.values() for each in checker.Checker(ast.Module(body, [])).messages
     )
     return names & {each.message_args[0] for each in said if isinstance(each, kinds)}
+
+
+def _may_read(source: str, name: str) -> bool:
+    """False where a word is only an attribute, or a keyword as in `lr=0.1`."""
+    read = rf"(?<![\w.]){name}\b(?!=[^=}}!:])|: *{name}\b"
+    return name in source and bool(re.search(read, source))
 
 
 def _require_defined(missing: Collection[str]) -> None:

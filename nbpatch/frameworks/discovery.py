@@ -30,7 +30,7 @@ TRAINS = re.compile(
 def may_train(document: Document) -> bool:
     """A quick look, which spares most other notebooks being parsed."""
     code = NOT_RUN.sub("", "".join(f"\n{cell.source}" for cell in document.cells))
-    if RUNS_OTHER_FILES.search(code) or any(each.may_train(code) for each in frameworks()):
+    if any(each.may_train(code) for each in frameworks()) or RUNS_OTHER_FILES.search(code):
         return True
     root = project_root(document)
     folders = {document.disk.real(document.path.parent), root, root / "src"}

@@ -8,6 +8,7 @@ from __future__ import annotations
 import codecs
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path
 
 from nbpatch.model.errors import NbpatchError
@@ -89,5 +90,9 @@ def project_root(document: Document) -> Path:
     """The real path of the nearest folder that marks a project, or else the document's own."""
     disk = document.disk
     folder = disk.real(document.path.parent)
-    above = (folder, *folder.parents)
-    return next((at for at in above if any(disk.kind(at / mark) for mark in _ROOT_MARKS)), folder)
+    return next((mark.parent for mark in _marks_above(folder) if disk.kind(mark)), folder)
+
+
+@lru_cache(maxsize=64)
+def _marks_above(folder: Path) -> list[Path]:
+    return [at / mark for at in (folder, *folder.parents) for mark in _ROOT_MARKS]

@@ -50,6 +50,15 @@ def mask_secrets(text: str) -> str:
     return _HEX_KEY.sub(MASK, text)
 
 
+def masked_lines(text: str, shown: range) -> dict[int, str]:
+    """Some lines of `mask_secrets(text)`, by their index. Much quicker for a few of many."""
+    lines = text.split("\n")
+    # A secret's name may be on the line above it, and a private key may begin anywhere.
+    first = next((at for at in range(shown.start - 1, 0, -1) if lines[at].strip()), 0)
+    first = 0 if "PRIVATE KEY" in text else first
+    return dict(enumerate(mask_secrets("\n".join(lines[first : shown.stop])).split("\n"), first))
+
+
 def _mask_named_values(text: str) -> str:
     pieces, position = [], 0
     for match in _NAMED_VALUE.finditer(text):

@@ -8,7 +8,7 @@ import click
 
 from nbpatch.model.outcomes import FileOutcome
 from nbpatch.model.place import SCRIPT_CELL
-from nbpatch.notebook.secrets import mask_secrets
+from nbpatch.notebook.secrets import masked_lines
 from nbpatch.report.hunks import hunks
 from nbpatch.report.safe import one_line, printable
 
@@ -24,8 +24,8 @@ def diff_lines(outcome: FileOutcome) -> Iterator[str]:
             name += f" (cell {change.cell})"
         yield from (f"--- {name}", f"+++ {name}")
         # Compared before masking, so that a changed credential still shows as a change.
-        old, new = (_lines(mask_secrets(source)) for source in (change.before, change.after))
         for hunk in hunks(_lines(change.before), _lines(change.after)):
+            old, new = masked_lines(change.before, hunk.old), masked_lines(change.after, hunk.new)
             yield hunk.header
             for sign, index in hunk.rows:
                 line = new[index] if sign == "+" else old[index]

@@ -14,8 +14,13 @@ CONTEXT = 3
 class Hunk:
     """Each row is a sign, and the index of its line: in the new text for `+`, else in the old."""
 
-    header: str
+    old: range
+    new: range
     rows: tuple[tuple[str, int], ...]
+
+    @property
+    def header(self) -> str:
+        return f"@@ -{_span(self.old)} +{_span(self.new)} @@"
 
 
 def hunks(old: Lines, new: Lines) -> Iterator[Hunk]:
@@ -41,7 +46,7 @@ def _hunk(group: list[tuple[range, range]], old_length: int) -> Hunk:
         rows += [("-", index) for index in removed] + [("+", index) for index in added]
         position = removed.stop
     rows += [(" ", index) for index in range(position, old.stop)]
-    return Hunk(f"@@ -{_span(old)} +{_span(new)} @@", tuple(rows))
+    return Hunk(old, new, tuple(rows))
 
 
 def _span(lines: range) -> str:

@@ -1,6 +1,6 @@
 import pytest
 
-from nbpatch.notebook.secrets import mask_secrets
+from nbpatch.notebook.secrets import mask_secrets, masked_lines
 
 RANDOM = "aB3dE5gH7jK9mN1pQ2sT4vW6yZ8cF0iL"
 
@@ -51,3 +51,18 @@ def test_credentials_are_masked_and_the_lines_stay(template, secret):
     masked = mask_secrets(text)
     assert secret[-6:] not in masked
     assert masked.count("\n") == text.count("\n")
+
+
+@pytest.mark.parametrize(
+    "secret",
+    [
+        f'API_TOKEN = (\n\n    "{RANDOM}"\n)',
+        f"-----BEGIN PRIVATE KEY-----\n{RANDOM}\n{RANDOM}\n{RANDOM}\n-----END PRIVATE KEY-----",
+    ],
+)
+def test_some_lines_are_masked_as_in_the_whole_text(secret):
+    text = f"a = 1\nb = 2\n{secret}\nc = 3"
+    whole = mask_secrets(text).split("\n")
+    assert RANDOM not in "".join(whole)
+    for start in range(len(whole)):
+        assert masked_lines(text, range(start, start + 1))[start] == whole[start]
