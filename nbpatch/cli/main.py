@@ -6,6 +6,7 @@ import gc
 import importlib
 import io
 import sys
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import click
@@ -81,6 +82,13 @@ def cli() -> None:
     """
 
 
+def _importing_libcst() -> AbstractContextManager[None]:
+    """Before the command's own imports, so that it is done when the first edit is."""
+    from nbpatch.edit.apply import LIBCST
+
+    return LIBCST.started()
+
+
 def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         # A terminal that cannot show a character gets its escape, and not a traceback.
@@ -89,7 +97,8 @@ def main() -> None:
     if sys.argv[1:2] in (["apply"], ["check"], ["inspect"]):
         gc.set_threshold(MOST_OBJECTS)  # these hold no tensors, so their garbage can wait
     try:
-        cli(prog_name="nbpatch")
+        with _importing_libcst() if sys.argv[1:2] == ["apply"] else nullcontext():
+            cli(prog_name="nbpatch")
     except OSError as error:
         _complain(f"error: {error}")
         sys.exit(EXIT_BAD_INPUT)

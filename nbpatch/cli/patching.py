@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 
 from nbpatch.cli import exits
 from nbpatch.cli.terminal import Progress, say, show
-from nbpatch.edit.apply import LIBCST
 from nbpatch.engine.batch import patch_files
 from nbpatch.engine.job import Draft, Job, draft_patch, write_draft
 from nbpatch.model.outcomes import FileResult, Status
@@ -71,12 +70,9 @@ def run_jobs(
         )
         results = ((result, None) for result in batch)
     progress = Progress(len(jobs), bar=not gates)
+    writes_one = not view.dry_run and [job.path.suffix for job in jobs] == [".ipynb"]
     # Shown only when all is done, so that a closed pipe cannot stop a batch half way.
-    with ExitStack() as sidecars:
-        if len(jobs) == 1 and not gates:
-            sidecars.enter_context(LIBCST.started())
-            if jobs[0].path.suffix == ".ipynb" and not view.dry_run:
-                sidecars.enter_context(NBFORMAT.started())
+    with NBFORMAT.started() if writes_one and not gates else nullcontext():
         done = list(judged(progress.over(results)))
     report = render(done, view)
     show(report, for_terminal=format_name == "text", results=[view, *done])

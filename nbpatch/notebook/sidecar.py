@@ -27,12 +27,13 @@ class Sidecar(Generic[Question, Answer]):
     ) -> None:
         self._function, self._library, self._niceness = function, library, niceness
         self._pipes: tuple[BinaryIO, BinaryIO] | None = None
+        self._owner = 0  # the one process that may use the pipes: its forks have them too
 
     def __call__(self, question: Question) -> Answer:
         pipes, self._pipes = self._pipes, None
         # Whatever went wrong over there is met again here, and then reported.
         with suppress(OSError, EOFError, pickle.PickleError):
-            if pipes:
+            if pipes and os.getpid() == self._owner:
                 pickle.dump(question, pipes[0])
                 pipes[0].flush()
                 answer: Answer = pickle.load(pipes[1])
@@ -56,6 +57,7 @@ class Sidecar(Generic[Question, Answer]):
         os.close(asked)
         os.close(tell)
         pipes = self._pipes = os.fdopen(ask, "wb"), os.fdopen(hear, "rb")
+        self._owner = os.getpid()
         try:
             yield
         finally:

@@ -39,3 +39,11 @@ def test_every_question_is_answered(function, body, printed):
     program = PROGRAM.format(function=function, body=body)
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert (done.stdout.strip(), done.stderr) == (printed, "")
+
+
+def test_a_forked_worker_leaves_the_pipes_alone():
+    is_asked = "sidecar(0) == child.pid"
+    body = f"os.waitpid(os.fork() or os._exit({is_asked}), 0)[1], {is_asked}"
+    program = PROGRAM.format(function="lambda _: os.getpid()", body=body)
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert (done.stdout.strip(), done.stderr) == ("0 True", "")
