@@ -75,6 +75,10 @@ class Checkpointer:
         if helper:
             need_sized_weights(self.run, "accelerate cannot load the model", self.run.moment.time)
             self._keep("accelerator", folder, f"{helper}.load_state({{}})")
+        elif any(value.root in program.library.prepared for _, value in parts.values()):
+            why = "accelerate has prepared it, but the loop's backward pass goes round accelerate"
+            advice = "Call accelerator.backward(loss), and try again."
+            raise Refusal("cannot save the run's state", self.run.place, why, advice)
         self._keep_objects(parts)
         self._keep_flags(models)
         has_gradients = self._keep_strays(models) or self._keep_gradients(models)

@@ -301,6 +301,8 @@ def _reads_settings(inside: Moment, anchor: Moment) -> bool:
     lines = (each for each in anchor.unit.tree.body if isinstance(each, ast.Assign))
     numbers = (each for each in lines if isinstance(each.value, ast.Constant))
     function = [_outermost_function(inside)]
+    if not isinstance(function[0], ast.FunctionDef):
+        return True  # a lambda among the settings' own code
     return any(is_global(ast.unparse(each.targets[0]), function) for each in numbers)
 
 

@@ -20,6 +20,7 @@ from nbpatch.engine.review import (
     left_out_of_checkpoints,
     refusing_deep_formulas,
 )
+from nbpatch.frameworks.unread import training_left_out
 from nbpatch.model.errors import NbpatchError, NoMatch, Refusal
 from nbpatch.model.outcomes import (
     NOT_FOR_THIS_RUN,
@@ -122,6 +123,8 @@ class _Patch:
             self.notes += (note for note in stale_comments(changes) if note.place not in told)
             edited = {change.cell for change in changes if not change.module}
             self.notes += outdated_prose(original, self.outcomes, edited)
+        if any(map(uses_runs, done)) and (program := self.original.analysis[0]):
+            self.notes += training_left_out(program)
         # Runs that were not chosen may share such a float.
         is_alike = self.context is self.traced_alike and not isinstance(self.context.run, int)
         if changes and any(map(uses_runs, done)) and not is_alike:

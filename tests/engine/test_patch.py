@@ -145,3 +145,21 @@ def test_a_loop_in_a_module_beside_the_notebook_names_the_file_to_patch():
 def test_a_distributed_wrapper_is_seen_through():
     code = "model = nn.parallel.DistributedDataParallel(torch.compile(model))\n" + ADAM
     assert "clip_grad_norm_(model.parameters(), 1.0)" in patched("fix-stuck-loss", code)[1]
+
+
+BY_HAND = "w = torch.ones(3)\nfor _ in range(5):\n    w.sum().backward()\n    w.data -= 0.1 * w.grad"
+
+
+@pytest.mark.parametrize(
+    ("other", "warning"),
+    [
+        (BY_HAND, "cell 3, line 4: this updates by hand"),
+        (f"{BY_HAND}.sign()", ""),
+        ("import keras\nnet = keras.Sequential()\nnet.fit(X)", "line 3: this trains through Keras"),
+        ("import keras, sklearn\nsklearn.svm.SVC().fit(X)", ""),
+    ],
+)
+def test_training_that_is_no_run_is_reported_beside_a_patch(other, warning):
+    outcome, _ = apply("set-lr", f"{ADAM}\n# %%\n{other}", lr=0.01)
+    left_out = [each for each in outcome.warnings if "does not read" in each]
+    assert [warning in each for each in left_out] == [True] * bool(warning)

@@ -164,6 +164,12 @@ def test_accelerate_cannot_load_into_a_lazy_layer():
     refused("checkpoint-resume", code.replace("Linear(6, 8)", "LazyLinear(8)"), "a lazy layer")
 
 
+def test_a_loop_that_goes_round_accelerate_is_told_so():
+    made = "from accelerate import Accelerator\naccelerator = Accelerator()\n"
+    made += "model, optimizer = accelerator.prepare(model, optimizer)"
+    refused("checkpoint-resume", program(TOP_LEVEL, made), "Call accelerator.backward(loss)")
+
+
 def test_a_lazy_layer_is_loaded_before_it_is_unfrozen():
     plain = program(with_lines(end="model.requires_grad_(True)"), BREAK)
     code = patched("checkpoint-resume", plain.replace("Linear(6, 8)", "LazyLinear(8)"))
