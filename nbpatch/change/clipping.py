@@ -119,7 +119,10 @@ def _retire(clip: Call, going: list[Call], editor: Editor) -> None:
 
 
 def _share_gradients(first: GuardedStep, second: GuardedStep) -> bool:
-    return first.backward is second.backward and _anchor(first).path == _anchor(second).path
+    """Models with a backward pass each are clipped apart, so that neither holds the other back."""
+    one, other = _anchor(first), _anchor(second)
+    is_joint = first.losses < 2 or one.statement is other.statement
+    return is_joint and first.backward is second.backward and one.path == other.path
 
 
 def _anchor(site: GuardedStep) -> Moment:

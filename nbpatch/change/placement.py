@@ -16,6 +16,18 @@ from nbpatch.change.editor import Editor
 from nbpatch.edit.edits import AddArgument, AddParameter, Replace, Span
 from nbpatch.model.errors import Refusal
 from nbpatch.training.loop.optimizer_use import OptimizerUse, StepCall
+from nbpatch.training.loop.training_loop import find_loops
+from nbpatch.training.program import Program
+
+
+def above_shared_epoch(program: Program, use: OptimizerUse) -> Moment:
+    """Where a run starts; for a run of one epoch, above a function that others call each epoch."""
+    made = use.optimizer.root.moment
+    calls = [f for f in use.start.path if f.kind == "call" and not (made and f in made.path)]
+    others = (each for loop in find_loops(program) for each in loop.uses) if calls else ()
+    inside = (frame for each in others for frame in each.main.moment.path[len(each.start.path) :])
+    repeated = {frame.value.node for frame in inside if frame.kind == "call"}
+    return next((frame.moment for frame in calls if frame.value.node in repeated), use.start)
 
 
 def after_update(

@@ -34,7 +34,7 @@ from nbpatch.model.problem import Note, Problem
 from nbpatch.notebook.document import Document
 from nbpatch.notebook.marimo import keep_rules
 from nbpatch.recipe.model import SetStep, Step
-from nbpatch.steps.context import Context
+from nbpatch.steps.context import Context, list_runs
 from nbpatch.steps.plan import Plan
 from nbpatch.steps.registry import plan_step, step_name, uses_runs
 
@@ -175,7 +175,8 @@ class _Patch:
                 return self._summarise(plans, start)
             runs = len(self.context.all_runs) if uses_runs(step) else 0
             if len(plans) > MOST_ROUNDS + 2 * runs:
-                raise _unsettled(step)
+                is_shared = isinstance(step, SetStep) and runs > 1
+                raise _at_odds(self.original) if is_shared else _unsettled(step)
             before, document = self.context, apply_across(self.context.document, plan.edits)
             self.context = Context(document, before.run)
             # At once, since new code that calls a rebound built-in would be misread.
@@ -230,6 +231,14 @@ def _unsettled(step: Step) -> Refusal:
     return Refusal(
         f"the `{step_name(step)}` step of {step.recipe} does not settle",
         why="a second run would change its result again",
-        advice="Check that no step undoes another, or matches its own result. "
-        "If the runs share code, patch one at a time with --run.",
+        advice="Check that no step undoes another, or matches its own result.",
+    )
+
+
+def _at_odds(context: Context) -> Refusal:
+    return Refusal(
+        "the runs need the same code changed in different ways",
+        why="they share a function, an optimizer or a scheduler",
+        advice="Give each its own, or patch one at a time with --run.",
+        related=list_runs(context.all_runs),
     )

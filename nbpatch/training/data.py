@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -23,6 +24,7 @@ from nbpatch.analysis.values import (
 from nbpatch.training.known.datasets import CORPORA, Corpus
 
 STREAM_MAKERS = ("to_iterable_dataset", "WebDataset", "WebLoader", "IterableDataset")
+DATA_PIPES = re.compile(r"torchtext\.datasets\.[A-Z]\w*|torchdata\.datapipes\.iter\.File\w+")
 BARE_BASES = ("IterableDataset", "Dataset", "Sampler", "object", "ABC", "Iterable", "Iterator")
 PARTS_OF_A_CORPUS = ("take", "select", "shard", "filter")
 STREAM_WRAPPERS = ("split_dataset_by_node", "IterableDatasetShard", "skip_first_batches")
@@ -123,6 +125,8 @@ def is_stream(root: Value) -> bool:
         return False
     streaming = call.keywords.get("streaming")
     if call.short_name in STREAM_MAKERS or (streaming and streaming.known is True):
+        return True
+    if DATA_PIPES.fullmatch(call.name):
         return True
     if call.short_name in STREAM_WRAPPERS and call.arguments:
         return is_stream(call.arguments[0].root)

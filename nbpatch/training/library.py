@@ -30,6 +30,7 @@ from nbpatch.training.known.functions import (
     WRAPPERS,
     only_reads,
 )
+from nbpatch.training.modes import SWITCHES, Modes
 from nbpatch.training.optimizer import Optimizer, largest
 from nbpatch.training.schedule.scheduler import Scheduler, recognise_scheduler
 
@@ -53,6 +54,7 @@ class TorchLibrary(ConfigLibrary):
         self.loaders: dict[Value, Loader] = {}
         self.prepared: dict[Value, int] = {}  # by accelerate, and when
         self.facts: dict[Call, dict[str, Value]] = {}
+        self.modes = Modes()
         self.sweeping = False  # a sweep overrides the config that the code passes
 
     def findings(self) -> object:
@@ -82,6 +84,8 @@ class TorchLibrary(ConfigLibrary):
         if name in self.hooks and (result := self.hooks[name](self, machine, call)):
             return result
         if receiver and name in SAME_OBJECT_METHODS:
+            if name in SWITCHES and machine.possible:
+                self.modes.note(call)
             return receiver
         if name in WRAPPERS and call.args and not call.name.startswith("re."):
             return call.args[0]
@@ -165,6 +169,8 @@ class TorchLibrary(ConfigLibrary):
 
     def member(self, machine: Machine, owner: Value, key: Hashable) -> Value | None:
         root = owner.root
+        if key == "training" and (mode := self.modes.training(machine, owner)):
+            return mode
         if type(root) is Ref or (type(root) is Op and root.name == "attr"):
             return None
         if type(root) is Op and isinstance(key, str) and (optimizers := self.group_owners(owner)):

@@ -5,7 +5,7 @@ from pytest import approx
 
 from tests.harness.expectations import assert_schedule, clip_of
 from tests.harness.running import train
-from tests.harness.snippets import apply, patched, read
+from tests.harness.snippets import apply, expand, patched, read
 
 ADAM = "optimizer = optim.Adam(model.parameters(), lr=1e-3)\n"
 
@@ -505,3 +505,36 @@ fit(LR)"""
 def test_a_comment_on_a_bound_that_gets_a_name_is_reported():
     code = f"{ADAM}x, y = X, Y\nfor step in range(30):  # change to 300\n    UPDATE"
     assert "now set above, as total_steps" in warnings_of("cosine-decay", code)
+
+
+@pytest.mark.parametrize("steps", [9, 10, 11, 14, 20])
+def test_a_very_short_run_gets_the_same_formula(steps):
+    result = patched("fix-stuck-loss", f"{ADAM}x, y = X, Y\nfor _ in range({steps}):\n    UPDATE")
+    assert ("max(1, total_steps - warmup_steps)" in result[1]) == (steps >= 10)
+    assert_schedule(train(result).run.rates, 1e-3, steps // 10)
+
+
+def test_the_bounds_of_several_stages_are_named_in_order():
+    second = "for epoch in range(2):\n    for x, y in loader:\n        UPDATE"
+    result = patched("cosine-decay", f"{ADAM}EACH_BATCH\n{second}")
+    assert "num_epochs = 3\nmore_epochs = 2\n" in result[1]
+
+
+def test_a_single_epoch_is_named_so_that_the_schedule_follows_it():
+    result = patched("cosine-decay", ADAM + expand("EACH_BATCH").replace("range(3)", "range(1)"))
+    result[1] = result[1].replace("num_epochs = 1", "num_epochs = 2")
+    rates = train(result).run.rates
+    assert len(rates) == 20
+    assert_schedule(rates, 1e-3, 0)
+
+
+def test_a_function_can_still_be_called_without_a_scheduler():
+    code = f"""def fit(scheduler=None):
+    EACH_BATCH
+        if scheduler:
+            scheduler.step()
+{ADAM}schedule = optim.lr_scheduler.StepLR(optimizer, 1)
+fit(schedule)"""
+    result = patched("cosine-decay", code)
+    assert_schedule(train(result).run.rates, 1e-3, 0)
+    assert len(train([*result, "fit()"]).run.rates) == 60

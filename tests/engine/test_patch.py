@@ -147,7 +147,9 @@ def test_a_distributed_wrapper_is_seen_through():
     assert "clip_grad_norm_(model.parameters(), 1.0)" in patched("fix-stuck-loss", code)[1]
 
 
-BY_HAND = "w = torch.ones(3)\nfor _ in range(5):\n    w.sum().backward()\n    w.data -= 0.1 * w.grad"
+BY_HAND = (
+    "w = torch.ones(3)\nfor _ in range(5):\n    w.sum().backward()\n    w.data -= 0.1 * w.grad"
+)
 
 
 @pytest.mark.parametrize(

@@ -20,7 +20,7 @@ RESULTS = ("right", "already so", "refused", "wrong")
 FEWEST_STEPS = 8  # for a schedule to show
 CPU_SECONDS = 20  # for one pair; far more than any needs
 # What no report on ordinary code may say.
-_SLIPS = re.compile(r"does not settle|would break the code|-1 steps|\bNone:|``")
+_SLIPS = re.compile(r"does not settle|in different ways|would break the code|-1 steps|\bNone:|``")
 
 
 @dataclass(frozen=True)

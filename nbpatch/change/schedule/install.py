@@ -7,7 +7,7 @@ import math
 import re
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 
 from nbpatch.analysis.codegen import spell
 from nbpatch.analysis.moments import Moment
@@ -15,6 +15,7 @@ from nbpatch.analysis.numeric import compute
 from nbpatch.analysis.values import Call, NewLiteral, Unknown, Value, as_call, as_op
 from nbpatch.change.editor import Editor
 from nbpatch.change.placement import (
+    above_shared_epoch,
     after_update,
     pass_down,
     past_calls,
@@ -52,6 +53,10 @@ class LoopHost:
         self.use, self.schedule = use, schedule
         self._old = schedulers_of(self.program, use)
 
+    @cached_property
+    def _start(self) -> Moment:
+        return above_shared_epoch(self.program, self.use)
+
     def length(self, request: Request) -> Length:
         if request.total:
             return Length(request.total, "given", exact=False)
@@ -71,16 +76,16 @@ class LoopHost:
         for literals in (False, True):
             if point and point.time < self.use.start.time:
                 attempts.append(partial(self._in_place, goal, editor, point, literals))
-            for start in dict.fromkeys([_above_with(self.use.start), self.use.start]):
+            for start in dict.fromkeys([_above_with(self._start), self._start]):
                 attempts.append(partial(self._before_loop, goal, editor, point, start, literals))
         return first_that_works(editor, attempts)
 
     def chain_warmup(self, warmup: Value, editor: Editor) -> None:
         def attempt(literals: bool) -> None:
-            source = ScheduleCode(editor, self.schedule, self.use.start, literals)
+            source = ScheduleCode(editor, self.schedule, self._start, literals)
             name = editor.fresh_name("warmup_scheduler")
             code = source.linear_warmup(warmup, name, self._optimizer(source))
-            editor.before(self.use.start, f"{code}\n\n")
+            editor.before(self._start, f"{code}\n\n")
             self._step_after_updates(editor, name, None)
 
         first_that_works(editor, [partial(attempt, False), partial(attempt, True)])
@@ -182,7 +187,7 @@ class LoopHost:
 
     def _holds_spent_scheduler(self, name: str) -> bool:
         """Whether a variable is free, as it holds the scheduler of a run that is over."""
-        start = self.use.start
+        start = self._start
         held = start.scope.get(name, start.time)
         old = self.program.library.schedulers.get(held.root) if held else None
         if not old or any(moment.time > start.time for moment in old.read_at.values()):
@@ -260,14 +265,14 @@ class LoopHost:
         steps: list[tuple[Moment, str]] = []
         for update, moment in after_update(self.use, self.training.uses):
             known = editor.writer(moment).name(held) if held else None
-            if not known and moment.scope is not (point or self.use.start).scope:
+            if not known and moment.scope is not (point or self._start).scope:
                 moment = past_calls(self.use, moment)
                 known = editor.writer(moment).name(held) if held else None
             is_passed = not known and pass_down(
-                editor, point or self.use.start, moment, name, update, kind
+                editor, point or self._start, moment, name, update, kind
             )
             local = known or (name.rpartition(".")[2] if is_passed else name)
-            tests = [f"{local} is not None"] if is_passed else []
+            tests = [f"{local} is not None"] if is_passed else _guards(ticks, local, moment)
             window = self.use.window(update.moment)
             if window and window.frame.kind == "with" and not prepared:
                 accelerator = as_call(window.frame.value)
@@ -306,6 +311,14 @@ def _above_with(start: Moment) -> Moment:
             break
         start = frame.moment
     return start
+
+
+def _guards(ticks: list[Call], name: str, step: Moment) -> list[str]:
+    """A function that could be called without a scheduler still can."""
+    frames = (frame for tick in ticks for frame in tick.moment.path if frame not in step.path)
+    tests = (frame.value.text for frame in frames if frame.moment.scope is step.scope)
+    guards = [test for test in tests if test in (name, f"{name} is not None")]
+    return guards[:1] if step.scope is not step.scope.module else []
 
 
 def _only_tests(tick: Call, use: OptimizerUse) -> bool:

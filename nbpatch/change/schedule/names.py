@@ -71,7 +71,7 @@ class ScheduleNames:
         if known := self._variable_with_formula(value):
             self.writer.new_names[value] = known
             return known
-        for part in walk([value]):
+        for part in sorted(walk([value]), key=lambda each: each.moment.time if each.moment else 0):
             if isinstance(part, NewLiteral) and part.label and part is not value:
                 self.name(part, part.label)
             elif (loop := self._bound_ahead(part)) and part is not value.root:

@@ -140,6 +140,8 @@ def _ways(
                     given |= warmup.at(target.warmup)
                 elif abs(curve.ramp - target.warmup) > 1:
                     continue  # a short ramp can pass for another
+                if length and target.warmup and as_op(length.value, "Sub", "max"):
+                    continue  # and what is left after it, for the whole length
                 if length and goal.length:
                     changes.append((length, goal.length.steps))
                     given |= length.at(target.total)

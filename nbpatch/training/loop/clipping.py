@@ -26,6 +26,7 @@ class GuardedStep:
     clips: list[Call] = field(default_factory=list)
     unscales: list[Call] = field(default_factory=list)
     leaves_out: bool = False  # whether weights that the optimizer lacks may get gradients
+    losses: int = 1  # the backward passes that follow one another in the last one's block
 
 
 def limit(clip: Call) -> Value:
@@ -70,7 +71,13 @@ class Clipping:
             [clip for clip in earlier(*CLIPS) if clip.time > since and self._covers(clip, use)],
             [call for call in unscales if use.optimizer in owns(call.argument("optimizer", 0))],
             bool(use.optimizer.added_groups) or self._thaws_what_it_lacks(use),
+            self._passes_in_a_row(backward, passes) if backward else 0,
         )
+
+    def _passes_in_a_row(self, last: Call, passes: list[Call]) -> int:
+        steps = (each.call.time for use in self.uses for each in use.live)
+        since = max((time for time in steps if time < last.time), default=0)
+        return sum(each.time > since and each.moment.path == last.moment.path for each in passes)
 
     def _thaws_what_it_lacks(self, use: OptimizerUse) -> bool:
         """Whether it was given only the trainable weights, and others are unfrozen later."""

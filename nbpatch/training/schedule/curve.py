@@ -191,22 +191,27 @@ class Curve:
         growth = [b / a if a > 0 else 0 for a, b in (rates[:2], rates[1:3], rates[3:])]
         return growth[0] > 1.001 and all(math.isclose(each, growth[0]) for each in growth)
 
-    def _ramps_to(self, knob: Knob, length: int) -> bool:
+    def _ramps_to(self, knob: Knob, length: int, stays: int) -> bool:
+        """Whether the rate rises for `length` steps, and then `stays` high for so many."""
         given = knob.at(length)
         rates = [self.at(step, given) for step in range(length + 3)]
         # The start of a very long curve creeps upward and looks flat at once; a ramp climbs.
         climbs = rates[1] < 0.999 * max(rates)
         rises = climbs and all(a < b for a, b in pairwise(rates[1 : length - 1]))
-        return rises and 0.6 * max(rates) <= rates[-1] <= rates[-2] * (1 + 1e-9)
+        is_high = rates[length + stays] >= 0.6 * max(rates)
+        return rises and is_high and rates[-1] <= rates[-2] * (1 + 1e-9)
 
     @cached_property
     def warmups(self) -> list[Knob]:
         """The inputs that are the ramp's length. The first is its effective value."""
         counts = [knob for knob in self.knobs if self.number(knob.value) >= 0]
+        # In a run of ten steps, the longer ramp leaves the decay only one.
         return [
             knob
             for knob in counts
-            if not as_op(knob.value, "len") and self._ramps_to(knob, 4) and self._ramps_to(knob, 9)
+            if not as_op(knob.value, "len")
+            and self._ramps_to(knob, 4, stays=2)
+            and self._ramps_to(knob, 9, stays=0)
         ]
 
     @cached_property

@@ -1,0 +1,80 @@
+"""Code that serves several runs, several models, or both training and evaluation."""
+
+import pytest
+from pytest import approx
+
+from tests.harness.expectations import assert_schedule
+from tests.harness.running import train
+from tests.harness.snippets import patched, read, refused
+
+ADAM = "optimizer = optim.Adam(model.parameters(), lr=1e-3)\n"
+ONE_EPOCH = "def fit(optimizer):\n    for x, y in loader:\n        UPDATE\n"
+BY_MODE = f"""{ADAM}def run_epoch(batches):
+    for x, y in batches:
+        if model.training:
+            UPDATE
+held_out = DataLoader(dataset, batch_size=8)
+for epoch in range(3):
+    model.train()
+    run_epoch(loader)
+    {{}}
+    run_epoch(held_out)"""
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_run_of_one_epoch_shares_its_function_with_a_longer_one(order):
+    runs = [f"{ADAM}fit(optimizer)", f"{ADAM}for _ in range(3):\n    fit(optimizer)"][::order]
+    result = patched("cosine-decay", "\n# %%\n".join([ONE_EPOCH, *runs]), run="all")
+    for run, steps in zip(train(result).runs, [10, 30][::order], strict=True):
+        assert len(run.rates) == steps
+        assert_schedule(run.rates, 1e-3, 0)
+
+
+@pytest.mark.parametrize(
+    "switch",
+    ["model.eval()", "model.train(False)", "model = model.eval()", "(lambda: model.eval())()"],
+)
+def test_a_pass_in_evaluation_mode_takes_no_step(switch):
+    rates = train(patched("fix-stuck-loss", BY_MODE.format(switch))).run.rates
+    assert len(rates) == 30
+    assert_schedule(rates, 1e-3, 3)
+
+
+def test_a_mode_that_depends_on_the_epoch_leaves_the_length_unknown():
+    refused("cosine-decay", BY_MODE.format("model.train(epoch % 2 == 0)"), "some turns only")
+
+
+def test_a_mode_that_is_switched_back_takes_every_step():
+    code = BY_MODE.format("if epoch % 2: model.eval(); model.train()")
+    assert read(code, "total_steps") == 45
+
+
+@pytest.mark.parametrize(
+    ("passes", "clips"), [("(one + two).backward()", 1), ("one.backward()\n    two.backward()", 2)]
+)
+def test_models_with_a_backward_pass_each_are_clipped_apart(passes, clips):
+    code = f"""{ADAM}rival = nn.Linear(6, 3)
+other = optim.Adam(rival.parameters(), lr=1e-3)
+for x, y in loader:
+    optimizer.zero_grad()
+    other.zero_grad()
+    one, two = F.cross_entropy(model(x), y), F.cross_entropy(rival(x), y)
+    {passes}
+    optimizer.step()
+    other.step()
+sizes = [nn.utils.get_total_norm([p.grad for p in m.parameters()]) for m in (model, rival)]
+squares = float(sum(size**2 for size in sizes))"""
+    assert train(patched("clip-grad-norm", code)).variables["squares"] == approx(clips, rel=1e-3)
+
+
+def test_a_scheduler_on_the_other_runs_optimizer_is_refused_with_both_runs():
+    made = f"{ADAM}other = optim.Adam(model.parameters(), lr=1e-3)\n"
+    made += "".join(f"{name} = optim.lr_scheduler.StepLR(other, 8)\n" for name in "ab")
+    loop = "for _ in range(3):\n    {}.step()\n    fit({})\n"
+    code = ONE_EPOCH + made + loop.format("b", "optimizer") + loop.format("a", "other")
+    refused("cosine-decay", code, "the same code changed in different ways", run="all")
+
+
+def test_torchtexts_data_pipes_have_no_length():
+    code = "from torchtext.datasets import IMDB\nloader = DataLoader(IMDB(split='train'))\n"
+    refused("cosine-decay", f"{code}{ADAM}EACH_BATCH", "a stream")
