@@ -221,6 +221,7 @@ HANDLERS: dict[str, Callable[[Invocation], Value | None]] = {
     "len": _len,
     "range": _range,
     "*.trange": _range,
+    "*.tnrange": _range,
     "enumerate": _enumerate,
     "zip": _wrapper("zip"),
     "iter": _wrapper("iter"),

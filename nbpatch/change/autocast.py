@@ -58,7 +58,7 @@ class Caster:
             if casts:
                 self._retype(casts[0])
             else:
-                self._wrap(passes, backward)
+                self._wrap(self._with_neighbours(passes, backward), backward)
         is_scaled = any(site.update.scaler for site in self.training.clipping.sites)
         if self.precision == "fp16" and not is_scaled and not self.editor.edits:
             self._scale()
@@ -74,6 +74,16 @@ class Caster:
         parts = sources(backpropagated(backward), is_older)
         calls = (part for part in parts if isinstance(part, Call) and not is_older(part))
         return [call for call in calls if call.time < backward.time and _computes(call, models)]
+
+    def _with_neighbours(self, passes: list[Call], backward: Call) -> list[Call]:
+        """Losses that are all worked out before the first backward pass share one autocast."""
+        together = list(passes)
+        for other in self.training.backwards:
+            theirs = self._forward_pass(other) if other.moment.path == backward.moment.path else []
+            first = min(other.time, backward.time)
+            if passes and all(call.time < first for call in (*passes, *theirs)):
+                together += theirs
+        return sorted(dict.fromkeys(together), key=lambda call: call.time)
 
     def _dtype(self, moment: Moment) -> tuple[str, str]:
         writer = self.editor.writer(moment)

@@ -295,7 +295,7 @@ def _range_in(loop: ast.For) -> ast.Call | None:
     node = loop.iter
     while isinstance(node, ast.Call) and node.args and isinstance(loop.target, ast.Name):
         name = ast.unparse(node.func).rpartition(".")[2]
-        if name in ("range", "trange"):
+        if name in ("range", "trange", "tnrange"):
             return None if any(isinstance(each, ast.Starred) for each in node.args) else node
         if name != "tqdm":
             break

@@ -57,7 +57,9 @@ class Items:
         """The space to put before a new item at `index`, as its neighbours have it."""
         between = self.gaps[1:-1]
         neighbour = self.gaps[min(max(index, 1), len(self.nodes) - 1)]
-        if is_break(neighbour):
+        # The last line of a filled list may hold one item by chance.
+        is_filled = 2 * sum(map(is_break, between)) < len(between) and not is_break(self.gaps[-1])
+        if is_break(neighbour) and not (is_filled and index == len(self.nodes)):
             return line_break(neighbour.last_line.value)
         return cst.SimpleWhitespace("" if between and all(gap.empty for gap in between) else " ")
 

@@ -60,7 +60,8 @@ def _stale(old: list[str], new: list[str]) -> Iterator[tuple[int, str]]:
             subject = f"the comment `{shorten(comment, 60, placeholder='...')}`"
             new_code = code_beside.get(comment, "")
             gone = all_gone & _terms(code) if code else all_gone
-            if code and not new_code:
+            headed_it = not (code or added or at in removed or _is_code(comment))
+            if (code and not new_code) or headed_it:
                 yield at, f"{subject} is left from code that is gone. Remove it if it is stale."
             elif (code and (gone & _OFF or (gone and _CITES.search(comment)))) or (
                 gone & _terms(comment) and not _is_code(comment)

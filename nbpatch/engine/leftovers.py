@@ -53,6 +53,7 @@ def leftovers(patched: Document, changes: Sequence[CellChange]) -> Iterator[Note
     """Names that the patch leaves defined, with nothing reading them."""
     names, dead = _used_less(changes), set[Place]()
     yield from _unread_attributes(patched, changes)
+    yield from _unread_parameters(changes, names)
     for name in names:
         word = re.compile(rf"\b{name}\b")
         lines = [
@@ -88,6 +89,25 @@ def _unread_attributes(patched: Document, changes: Sequence[CellChange]) -> Iter
                     f"{read} is no longer read, so this parameter has no effect.",
                     Place(change.cell, line),
                 )
+
+
+def _unread_parameters(changes: Sequence[CellChange], names: list[str]) -> Iterator[Note]:
+    def unread(source: str) -> dict[tuple[str, str], int]:
+        nodes = ast.walk(parse_cell(source).tree or ast.Pass())
+        return {
+            (function.name, each.arg): each.lineno
+            for function in (node for node in nodes if isinstance(node, ast.FunctionDef))
+            for each in (*function.args.args, *function.args.kwonlyargs)
+            if each.arg in names
+            and not any(getattr(node, "id", "") == each.arg for node in ast.walk(function))
+        }
+
+    for change in (each for each in changes if names and "def " in each.before):
+        before = unread(change.before)
+        for (function, name), line in unread(change.after).items():
+            if (function, name) not in before and f"def {function}(" in change.before:
+                message = f"{function} no longer reads its parameter {name}, which has no effect."
+                yield Note(message, Place(change.cell, line, change.module))
 
 
 def _lines_of_statement(document: Document, start: Place) -> Iterator[tuple[Place, str]]:

@@ -46,16 +46,16 @@ def unread_training(document: Document) -> Note | None:
 
 
 def training_left_out(program: Program) -> Iterator[Note]:
-    """The first place of each kind where a program trains in a way that is no run."""
+    """Where a program trains in a way that is no run."""
     calls = [call for call in program.trace.calls if call.package in _PACKAGES and call.moment.live]
     for name, (packages, starts) in UNREAD.items():
         own = (call for call in calls if call.package in packages.split("|"))
         if call := next((each for each in own if re.search(starts, f".{each.short_name}(")), None):
             yield Note(f"this trains through {name}, {LEFT_ALONE}", call.moment.place)
     backwards = (call.moment for call in program.calls("backward") if call.moment.live)
-    for loop in (at.loops[-1].moment for at in backwards if at.loops):
+    loops = {at.loops[-1].moment.statement: at.loops[-1].moment for at in backwards if at.loops}
+    for loop in loops.values():
         source = loop.unit.source_of(loop.statement)
         if ".grad" in source and (found := _DESCENT.search(source)):
             line = loop.place.line + source.count("\n", 0, found.start())
             yield Note(f"this updates by hand, {LEFT_ALONE}", replace(loop.place, line=line))
-            return

@@ -202,6 +202,8 @@ class TorchLibrary(ConfigLibrary):
         if not (made and is_shuffle and len(made.args) == 1):
             return None
         count = made.args[0]
+        if made.short_name == "permutation" and (shuffled := self.length(count)):
+            return shuffled
         is_count = made.short_name != "permutation" or count.number or as_op(count, "len", "item")
         return count if is_count else None
 

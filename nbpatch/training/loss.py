@@ -114,7 +114,8 @@ class Loss:
             return unknown("the targets are softened by hand", level.place)
         if unseen := self.unseen:
             return unknown("the loss depends on code that cannot be read here", unseen.place)
-        return absent("the loss is no cross-entropy")
+        is_nll = any(call.short_name in ("NLLLoss", "nll_loss") for call in self.calls)
+        return absent("NLLLoss has no smoothing" if is_nll else "the loss is no cross-entropy")
 
     def precision(self) -> Setting:
         # The model's own calls count too: often they alone are under autocast.

@@ -22,9 +22,10 @@ class Modes:
         trains = call.short_name == "train" and (truth(mode) if mode else True)
         if not trains:
             self._evaluating[model] = call.moment, trains is False
-        elif since := self._evaluating.pop(model, None):
-            if not _open_frames(call.moment) <= {*since[0].path}:
-                self._evaluating[model] = since[0], False
+        elif model in self._evaluating:
+            since, _ = self._evaluating.pop(model)
+            if not _open_frames(call.moment) <= {*since.path}:
+                self._evaluating[model] = since, False
 
     def training(self, machine: Machine, model: Value) -> Value | None:
         """None where nothing speaks against its being the same in every turn."""

@@ -78,3 +78,36 @@ def test_a_scheduler_on_the_other_runs_optimizer_is_refused_with_both_runs():
 def test_torchtexts_data_pipes_have_no_length():
     code = "from torchtext.datasets import IMDB\nloader = DataLoader(IMDB(split='train'))\n"
     refused("cosine-decay", f"{code}{ADAM}EACH_BATCH", "a stream")
+
+
+def test_two_losses_before_their_backward_passes_share_one_autocast():
+    code = f"""{ADAM}rival = nn.Linear(6, 3)
+optimizer.add_param_group(dict(params=rival.parameters()))
+for x, y in loader:
+    ours = model(x)
+    theirs = rival(x)
+    one = F.cross_entropy(ours, y)
+    two = F.cross_entropy(theirs, y)
+    optimizer.zero_grad()
+    one.backward()
+    two.backward()
+    optimizer.step()"""
+    result = patched("mixed-precision", code)
+    variables = train(result).variables
+    assert result[1].count("autocast(") == 1
+    assert {str(variables[name].dtype) for name in ("ours", "theirs")} == {"torch.bfloat16"}
+
+
+def test_a_scheduler_that_is_handed_in_is_replaced_by_the_caller():
+    code = f"""def fit(scheduler, epochs):
+    for _ in range(epochs):
+        for x, y in loader:
+            UPDATE
+        scheduler.step()
+# %%
+{ADAM}scheduler = optim.lr_scheduler.StepLR(optimizer, 1)
+epochs = 3
+fit(scheduler, epochs)"""
+    result = patched("cosine-decay", code)
+    assert "LambdaLR" not in result[1] and "StepLR" not in result[2]
+    assert_schedule(train(result).run.rates, 1e-3, 0)

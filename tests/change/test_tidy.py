@@ -538,3 +538,56 @@ fit(schedule)"""
     result = patched("cosine-decay", code)
     assert_schedule(train(result).run.rates, 1e-3, 0)
     assert len(train([*result, "fit()"]).run.rates) == 60
+
+
+@pytest.mark.parametrize(
+    ("batches", "line"),
+    [
+        ("full_batches(torch.arange(40), 6)", "size = 6"),
+        ("torch.split(torch.randperm(40), 7)", "batch_size = 7"),
+        ("range(0, 40, 7)", "batch_size = 7"),
+    ],
+)
+def test_a_batch_size_in_a_loops_header_is_named_as_one(batches, line):
+    code = f"""def full_batches(rows, size):
+    rows = rows[: len(rows) // size * size]
+    for start in range(0, len(rows), size):
+        yield rows[start : start + size]
+{ADAM}x, y = X, Y
+for epoch in range(5):
+    for batch in {batches}:
+        UPDATE"""
+    result = patched("cosine-decay", code)
+    rates = train(result).run.rates
+    assert f"\n{line}\n" in result[1] and len(rates) == 30
+    assert_schedule(rates, 1e-3, 0)
+
+
+def test_a_function_of_the_runs_share_is_not_rewritten_as_one_of_its_step():
+    code = f"""def rate_at(share):
+    return 1e-3 * min(1, (1 - share) / 0.25)
+{ADAM}x, y = X, Y
+for step in range(40):
+    optimizer.param_groups[0]["lr"] = rate_at(step / 40)
+    UPDATE"""
+    assert_schedule(train(patched("fix-stuck-loss", code)).run.rates, 1e-3, 4)
+
+
+def test_what_only_the_old_scheduler_needed_is_reported():
+    code = f"""def fit(patience=2):
+    # The usual object
+    scheduler = optim.lr_scheduler.ReduceLROnPlateau(optimizer, patience=patience)
+    batches = DataLoader(dataset)
+    for epoch in range(3):
+        for x, y in batches:
+            UPDATE
+        scheduler.step(1.0)
+{ADAM}fit()"""
+    warnings = warnings_of("cosine-decay", code)
+    assert "fit no longer reads its parameter patience" in warnings
+    assert "`# The usual object` is left from code that is gone" in warnings
+
+
+def test_a_new_argument_joins_the_last_line_of_a_filled_call():
+    code = "optimizer = optim.Adam(model.parameters(), eps=1e-8, amsgrad=True,\n    fused=None)\n"
+    assert "fused=None, lr=0.01)" in patched("set-lr", f"{code}EACH_BATCH", lr=0.01)[1]

@@ -38,7 +38,7 @@ from nbpatch.training.loop.training_loop import TrainingLoop
 from nbpatch.training.schedule.schedule import Schedule
 from nbpatch.training.schedule.scheduler import Scheduler
 
-PROGRESS_BARS = ("tqdm", "trange", "Progress")
+PROGRESS_BARS = ("tqdm", "trange", "tnrange", "Progress")
 KEPT_ATTRIBUTES = {
     *("step", "step_update", "get_last_lr", "get_lr", "state_dict", "load_state_dict"),
     *("optimizer", "last_epoch", "base_lrs", "_last_lr", "_step_count", "__class__"),
@@ -73,12 +73,18 @@ class LoopHost:
         bindings = [binding(self.program, each) for each in old if each.call.moment.live]
         point = bindings[-1] if bindings else None
         attempts: list[Callable[[], None]] = []
+        starts = dict.fromkeys([*self._call_given(point), _above_with(self._start), self._start])
         for literals in (False, True):
             if point and point.time < self.use.start.time:
                 attempts.append(partial(self._in_place, goal, editor, point, literals))
-            for start in dict.fromkeys([_above_with(self._start), self._start]):
+            for start in starts:
                 attempts.append(partial(self._before_loop, goal, editor, point, start, literals))
         return first_that_works(editor, attempts)
+
+    def _call_given(self, point: Moment | None) -> list[Moment]:
+        """The call that trains, where the old scheduler was made outside it and handed in."""
+        calls = (frame.moment for frame in self._start.path if frame.kind == "call")
+        return [at for at in calls if point and at.scope is point.scope and at.time > point.end]
 
     def chain_warmup(self, warmup: Value, editor: Editor) -> None:
         def attempt(literals: bool) -> None:

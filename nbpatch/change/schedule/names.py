@@ -191,7 +191,26 @@ def _keyword_of(value: Value, at: Moment) -> str | None:
 
 def _name_for_bound(bound: Value, at: Moment) -> str:
     is_outer = not any(frame.kind == "loop" for frame in at.path)
-    return _keyword_of(bound, at) or ("num_epochs" if is_outer else "steps_per_epoch")
+    count = "num_epochs" if is_outer else "steps_per_epoch"
+    return _keyword_of(bound, at) or _name_in_header(bound, at) or count
+
+
+def _name_in_header(bound: Value, at: Moment) -> str | None:
+    """For a number in a loop's header that is no count of its turns, as in `batches(data, 64)`."""
+    header = ast.walk(at.statement.iter) if isinstance(at.statement, ast.For) else ()
+    for call in (node for node in header if isinstance(node, ast.Call)):
+        name = ast.unparse(call.func)
+        called = at.scope.lookup(name, at.time)
+        function = called and called.root
+        parameters = function.node.args.args if isinstance(function, Function) else []
+        given = dict(zip(call.args, (each.arg for each in parameters), strict=False))
+        given |= {each.value: each.arg for each in call.keywords if each.arg}
+        if isinstance(bound.node, ast.expr) and bound.node in given:
+            return given[bound.node]
+        sizes = call.args[2:] if name.endswith("range") else call.args * name.endswith("split")
+        if bound.node in sizes:
+            return "batch_size"
+    return None
 
 
 def _inputs(formula: Value) -> set[Hashable]:

@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterable
 from typing import Protocol
 
 from nbpatch.analysis.codegen import spell
-from nbpatch.analysis.numeric import counters, same, sources
+from nbpatch.analysis.numeric import counters, same, sources, walk
 from nbpatch.analysis.operators import PURE, operate
-from nbpatch.analysis.values import Const, NewLiteral, Op, Returned, Table, Value
+from nbpatch.analysis.values import Const, NewLiteral, Op, Returned, Table, Value, as_op
 from nbpatch.change.editor import Editor
 from nbpatch.change.schedule.goal import Goal, Request, check_warmup, resolve
 from nbpatch.change.schedule.names import Inexpressible
@@ -204,9 +204,11 @@ def rewritable_function(schedule: Schedule, follow: bool = False) -> tuple[Retur
     for hop in part.writes[0].value.hops():
         if isinstance(hop, Returned) and isinstance(hop.function.node, ast.FunctionDef):
             given = hop.inside.scope.items(hop.inside.time)
-            steps = [str(name) for name, value in given if counters(value)]
-            is_editable = follow or not hop.inside.unit.module
-            return (hop, steps[0]) if len(steps) == 1 and is_editable else None
+            steps = [(str(name), value) for name, value in given if counters(value)]
+            parts = walk(value for _, value in steps)
+            if len(steps) != 1 or any(as_op(each, "Div") and counters(each) for each in parts):
+                return None  # a share of the run or of an epoch is no step
+            return (hop, steps[0][0]) if follow or not hop.inside.unit.module else None
     return None
 
 

@@ -37,8 +37,8 @@ class UnboundedLoop(Exception):
 
 
 def times(*factors: Value) -> Value:
-    """A 1 that the author wrote stays, so that the product follows when it is changed."""
-    kept = [factor for factor in factors if factor.node or not _is_literal(factor, 1)]
+    """A first 1 that the author wrote stays, so that the product follows more epochs."""
+    kept = [f for f in factors if (f is factors[0] and f.node) or not _is_literal(f, 1)]
     return reduce(lambda a, b: operate("Mult", a, b), kept) if kept else Const(1)
 
 

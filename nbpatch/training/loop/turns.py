@@ -108,10 +108,8 @@ class TurnCounter:
             return count
         if isinstance(root, Generator):
             return self._yields(root, source, moment)
-        if isinstance(root, Call) and root.short_name == "split" and root.receiver and root.args:
-            whole = self.program.library.length(root.receiver) or operate("len", root.receiver)
-            if root.args[0].number or not isinstance(root.args[0].known, str):
-                return divide(whole, root.args[0], round_up=True)
+        if isinstance(root, Call) and (count := self._pieces(root)):
+            return count
         loader = self.program.library.loaders.get(root)
         stream = loader.items.root if loader and loader.items else None
         if loader and isinstance(stream, Generator):
@@ -133,6 +131,18 @@ class TurnCounter:
             return divide(operate("len", loader.dataset), loader.batch_size, not loader.drops_last)
         return operate("len", source)
 
+    def _pieces(self, call: Call) -> Value | None:
+        """Of `tensor.split(size)`, which is `torch.split(tensor, size)` too."""
+        given = [call.receiver, *call.args] if call.receiver else call.args
+        is_split = call.name == "torch.split" or (call.receiver and call.short_name == "split")
+        if not is_split or len(given) != 2 or "dim" in call.keywords:
+            return None
+        whole, size = given
+        if isinstance(size.known, str) or isinstance(size.root, Table):
+            return None
+        length = self.program.library.length(whole) or operate("len", whole)
+        return divide(length, size, round_up=True)
+
     def _count_operation(self, op: Op, moment: Moment) -> Value | None:
         if op.name == "range":
             start, stop, stride = op.operands
@@ -143,7 +153,7 @@ class TurnCounter:
                 added = as_op(stop, "Add")
                 more = [each for each in added.operands if not same(each, start)] if added else []
                 span = more[0] if len(more) == 1 else stop
-            return divide(span, stride, round_up=True)
+            return _full_batches(self.program, span, stride) or divide(span, stride, round_up=True)
         if op.name in ("enumerate", "iter", "list") and op.operands:
             return self._count(op.operands[0], moment)
         if op.name in ("cycle", "count"):
@@ -187,3 +197,15 @@ class TurnCounter:
 
 def is_while(loop: Frame) -> bool:
     return isinstance(loop.moment.statement, ast.While)
+
+
+def _full_batches(program: Program, length: Value, size: Value) -> Value | None:
+    """The `n` of `len(data[: n * size])`, where `n = len(data) // size`."""
+    measured = as_op(length, "len")
+    cut = as_op(measured.operands[0], "item") if measured else None
+    bounds = as_op(cut.operands[1], "slice") if cut else None
+    if not (cut and bounds) or any(each.known is not None for each in bounds.operands[::2]):
+        return None
+    data = cut.operands[0]
+    count = operate("FloorDiv", program.library.length(data) or operate("len", data), size)
+    return count if same(bounds.operands[1], operate("Mult", count, size)) else None
