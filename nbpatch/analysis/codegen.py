@@ -111,7 +111,7 @@ class CodeWriter:
         if root.moment is None and isinstance(root, Const | Op):
             return None
         for hop in value.hops():
-            held = self._resolve(hop.node) if isinstance(hop.node, ast.expr) else None
+            held = self.resolve(hop.node) if isinstance(hop.node, ast.expr) else None
             if held and held.root is root:
                 return hop.text
         if isinstance(root, Const) and value is root:
@@ -122,7 +122,8 @@ class CodeWriter:
                 return text
         return None
 
-    def _resolve(self, node: ast.expr) -> Value | None:
+    def resolve(self, node: ast.expr) -> Value | None:
+        """What a variable, attribute or entry holds at the moment."""
         time = self.moment.time
         if isinstance(node, ast.Name):
             return self.moment.scope.lookup(node.id, time)
@@ -131,9 +132,9 @@ class CodeWriter:
         key: Hashable = node.attr if isinstance(node, ast.Attribute) else None
         if isinstance(node, ast.Subscript):
             index = node.slice
-            held = Const(index.value) if isinstance(index, ast.Constant) else self._resolve(index)
+            held = Const(index.value) if isinstance(index, ast.Constant) else self.resolve(index)
             key = held.known if held else None
-        owner = self._resolve(node.value)
+        owner = self.resolve(node.value)
         root = owner.root if owner else None
         if not isinstance(root, Holder) or root.store in self.going:
             return None

@@ -53,9 +53,20 @@ def set_clipping(clipping: Clipping, new: NewLiteral, editor: Editor) -> None:
         together = [each for each in lacking if _share_gradients(each, site)]
         if site is together[0]:
             _insert(together, new, limits, editor)
+    for call in clipping.program.calls("backward") if lacking else ():
+        if _is_other_arm(call, lacking):
+            advice = "With fp16, clip by accelerator.clip_grad_norm_, which unscales first."
+            editor.warn(call.place, f"the new clip does not know of this arm. {advice}")
     for call in clipping.program.calls("clip_grad_value_") if lacking else ():
         if any(use.during(call.moment) for use in clipping.uses):
             editor.warn(call.place, "this clips by value, and stays as it is.")
+
+
+def _is_other_arm(backward: Call, sites: list[GuardedStep]) -> bool:
+    """Whether it goes through accelerate, where the pass that a new clip follows does not."""
+    plain = (site.backward for site in sites if site.backward and not site.backward.args)
+    is_accelerated = backward.receiver and _is_accelerator(backward.receiver)
+    return bool(is_accelerated) and any(each.moment.excludes(backward.moment) for each in plain)
 
 
 def _unscale_before(clipping: Clipping, clip: Call, editor: Editor) -> bool:

@@ -7,6 +7,7 @@ from copy import copy
 from dataclasses import replace
 
 from nbpatch.analysis.codegen import CodeWriter
+from nbpatch.analysis.memory import Scope
 from nbpatch.analysis.moments import Moment
 from nbpatch.analysis.values import Value
 
@@ -15,8 +16,7 @@ def nearest_name(value: Value, moment: Moment) -> str | None:
     """A loop's variable or a function's own name goes before a global, which suits one call."""
     if name := _loop_variable(value, moment):
         return name
-    own = copy(moment.scope)
-    own.parent = None
+    own = _without_globals(moment.scope)
     name = CodeWriter(replace(moment, scope=own)).name(value) or CodeWriter(moment).name(value)
     if not name or "[" not in name:
         return name
@@ -24,6 +24,13 @@ def nearest_name(value: Value, moment: Moment) -> str | None:
     variables = (str(key) for scope in moment.scope.chain() for key, _ in scope.items(moment.time))
     held = ((key, moment.scope.lookup(key, moment.time)) for key in variables)
     return next((key for key, each in held if each and each.root is value.root), name)
+
+
+def _without_globals(scope: Scope) -> Scope:
+    """A function's variables, and those of the functions around it."""
+    own = copy(scope)
+    own.parent = _without_globals(scope.parent) if scope.parent and scope.parent.parent else None
+    return own
 
 
 def _loop_variable(value: Value, moment: Moment) -> str | None:

@@ -21,7 +21,11 @@ _TERM = re.compile(
 )
 _OFF = {"none", "false", 0.0}  # A comment on one of these tends to say why a thing is off.
 _FILLER = {"and", "else", "for", "from", "get", "not", "return", "self", "torch", "with"}
-_CITES = re.compile(r"(?i)\b(?:paper|based on|recommended|default|tuned|best)\b")  # for a value
+# Words by which a comment vouches for a value, or says how large it is.
+_CITES = re.compile(
+    r"(?i)\b(?:paper|based on|recommended|default|tuned|best|aggressive|conservative|gentle"
+    r"|(?:low|high|small|slow|fast|strong)(?:er)?|larger?|reduced|lowered|increased)\b"
+)
 _FOR_A_TOOL = re.compile(r"#\s*(?:@|noqa|type:|pylint:|fmt:|%%)")
 
 

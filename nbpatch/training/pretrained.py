@@ -38,7 +38,10 @@ def weights_loaded(program: Program, models: Iterable[Value], start: Moment) -> 
     """The call that loads trained weights into one of the models, before training starts."""
     parts = {part for model in models for part in sources(model)}
     for call in program.calls("load_state_dict"):
-        always = not any(frame.kind == "branch" for frame in call.moment.path)
+        # A branch that also makes the model is no test for a checkpoint to resume from.
+        made = call.receiver and call.receiver.root.moment
+        tests = (frame for frame in call.moment.path if frame.kind == "branch")
+        always = call.moment.live and all(made and frame in made.path for frame in tests)
         is_mine = call.receiver and parts.intersection(sources(call.receiver, _is_object))
         if always and is_mine and call.time < start.time:
             return call

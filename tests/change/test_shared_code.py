@@ -5,7 +5,7 @@ from pytest import approx
 
 from tests.harness.expectations import assert_schedule
 from tests.harness.running import train
-from tests.harness.snippets import patched, read, refused
+from tests.harness.snippets import apply, patched, read, refused
 
 ADAM = "optimizer = optim.Adam(model.parameters(), lr=1e-3)\n"
 ONE_EPOCH = "def fit(optimizer):\n    for x, y in loader:\n        UPDATE\n"
@@ -111,3 +111,50 @@ fit(scheduler, epochs)"""
     result = patched("cosine-decay", code)
     assert "LambdaLR" not in result[1] and "StepLR" not in result[2]
     assert_schedule(train(result).run.rates, 1e-3, 0)
+
+
+@pytest.mark.parametrize("recipe", ["fix-stuck-loss", "set-lr"])
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_loop_that_replaces_its_optimizer_is_refused(recipe, order):
+    swap = "    if epoch == 1: " + ADAM.replace("1e-3", "1e-4")
+    body = "".join(["    for x, y in loader:\n        UPDATE\n", swap][::order])
+    code = f"{ADAM}for epoch in range(3):\n{body}"
+    refused(recipe, code, "the loop replaces its optimizer here", lr=0.01)
+
+
+def test_a_closure_clips_its_own_objects_model():
+    code = f"""class Fitter:
+    def __init__(self, net, optimizer):
+        self.net, self.optimizer = net, optimizer
+    def make_step(self):
+        def step(x, y):
+            F.cross_entropy(self.net(x), y).backward()
+            self.optimizer.step()
+        return step
+{ADAM}step = Fitter(model, optimizer).make_step()
+for x, y in loader:
+    step(x, y)"""
+    assert "clip_grad_norm_(self.net.parameters()" in patched("clip-grad-norm", code)[1]
+
+
+def test_a_clip_warns_of_an_arm_that_goes_through_accelerate():
+    code = f"""from accelerate import Accelerator
+FP16 = False
+accelerator = Accelerator()
+{ADAM}for x, y in loader:
+    loss = F.cross_entropy(model(x), y)
+    if FP16:
+        accelerator.backward(loss)
+    else:
+        loss.backward()
+    optimizer.step()"""
+    (warning,) = apply("clip-grad-norm", code)[0].warnings
+    assert warning.startswith("cell 2, line 8: the new clip does not know of this arm")
+
+
+def test_a_new_optimizer_at_the_same_rate_follows_it():
+    adam = ADAM.replace("1e-3", "LR")
+    code = f"LR = 1e-3\n{adam}EACH_BATCH\n    if epoch == 1: {adam}"
+    runs = train(patched("set-lr", code, lr=0.01)).runs
+    assert {rate for run in runs for rate in run.rates} == {0.01}
+    refused("warmup", code, "the loop replaces its optimizer here")

@@ -591,3 +591,37 @@ def test_what_only_the_old_scheduler_needed_is_reported():
 def test_a_new_argument_joins_the_last_line_of_a_filled_call():
     code = "optimizer = optim.Adam(model.parameters(), eps=1e-8, amsgrad=True,\n    fused=None)\n"
     assert "fused=None, lr=0.01)" in patched("set-lr", f"{code}EACH_BATCH", lr=0.01)[1]
+
+
+def test_epochs_that_count_from_one_get_a_name_too():
+    result = patched("cosine-decay", ADAM + expand("EACH_BATCH").replace("(3)", "(1, 4)"))
+    assert "range(1, num_epochs + 1)" in result[1]
+    result[1] = result[1].replace("num_epochs = 3", "num_epochs = 5")
+    rates = train(result).run.rates
+    assert len(rates) == 50
+    assert_schedule(rates, 1e-3, 0)
+
+
+def test_a_guard_against_negative_rates_does_not_become_the_floor():
+    code = f"""import math
+{ADAM}factor = lambda step: max(0.0, 0.5 * (1 + math.cos(math.pi * step / 30)))
+scheduler = optim.lr_scheduler.LambdaLR(optimizer, factor)
+EACH_BATCH
+        scheduler.step()"""
+    assert_schedule(train(patched("cosine-decay", code)).run.rates, 1e-3, 0)
+
+
+def test_a_comment_on_how_large_a_value_is_gets_a_warning():
+    code = ADAM.replace("\n", "  # aggressive, for speed\n") + "EACH_BATCH"
+    assert "may no longer be true" in warnings_of("set-lr", code, lr=5e-4)
+
+
+def test_a_model_that_is_made_and_loaded_in_one_branch_keeps_its_rate():
+    code = f"""import os
+if os.path.exists("base.pt"):
+    model = nn.Linear(6, 3)
+    model.load_state_dict(torch.load("base.pt"))
+else:
+    model = None
+{ADAM.replace("1e-3", "5e-5")}EACH_BATCH"""
+    assert read(patched("fix-stuck-loss", code)) == 5e-5

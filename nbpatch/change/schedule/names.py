@@ -16,6 +16,7 @@ from nbpatch.change.editor import Editor
 from nbpatch.edit.comments import comments_in
 from nbpatch.model.problem import Note
 from nbpatch.notebook.bindings import is_global
+from nbpatch.training.loop.counts import Shifted
 from nbpatch.training.processes import times_shared_out
 from nbpatch.training.schedule.schedule import Schedule
 
@@ -71,7 +72,7 @@ class ScheduleNames:
         if known := self._variable_with_formula(value):
             self.writer.new_names[value] = known
             return known
-        for part in sorted(walk([value]), key=lambda each: each.moment.time if each.moment else 0):
+        for part in sorted(walk([value]), key=_time_written):
             if isinstance(part, NewLiteral) and part.label and part is not value:
                 self.name(part, part.label)
             elif (loop := self._bound_ahead(part)) and part is not value.root:
@@ -117,25 +118,29 @@ class ScheduleNames:
 
     def _bound_ahead(self, value: Value) -> Moment | None:
         """The `for _ in range(10)` or `fit(epochs=10)` still to come, if `value` is its 10."""
-        loop, known = value.moment, self.writer.new_names
-        if not (loop and isinstance(value, Const) and isinstance(value.node, ast.Constant)):
+        written, known = _as_written(value), self.writer.new_names
+        loop = written.moment
+        if not (loop and isinstance(written, Const) and isinstance(written.node, ast.Constant)):
             return None
         header = loop.statement.iter if isinstance(loop.statement, ast.For) else None
         here = self.moment
         is_ahead = loop.scope is here.scope and loop.time >= here.time
         comes_through_here = loop.shared_depth(here) == len(here.path)
-        is_bound = value.node in ast.walk(header) if header else _keyword_of(value, loop)
+        is_bound = written.node in ast.walk(header) if header else _keyword_of(value, loop)
         return loop if is_bound and is_ahead and comes_through_here and value not in known else None
 
     def _lift(self, bound: Value, name: str) -> str:
         """Name a loop's bound, so that the schedule follows it when it is changed."""
-        self.preamble.append(f"{name} = {bound.root.text}")
-        self.editor.replace(bound.root, name)
-        at = bound.root.moment
+        root, written = bound.root, _as_written(bound.root)
+        self.preamble.append(f"{name} = {root.text or root.constant}")
+        self.editor.replace(
+            written, f"{name} + {-root.amount}" if isinstance(root, Shifted) else name
+        )
+        at = written.moment
         line = at.unit.lines[at.statement.lineno - 1] if at else ""
         for comment in filter(ABOUT_THE_BOUND.search, comments_in(line)):
             message = f"`{comment}` is about a number that is now set above, as {name}."
-            self.editor.warnings.append(Note(message, bound.root.place, quotes_comment=True))
+            self.editor.warnings.append(Note(message, written.place, quotes_comment=True))
         self.writer.new_names[bound] = name
         return name
 
@@ -178,6 +183,15 @@ class ScheduleNames:
             ):
                 return knob.value
         return value
+
+
+def _as_written(bound: Value) -> Value:
+    return bound.written if isinstance(bound, Shifted) and bound.amount < 0 else bound
+
+
+def _time_written(value: Value) -> int:
+    at = _as_written(value).moment
+    return at.time if at else 0
 
 
 def _keyword_of(value: Value, at: Moment) -> str | None:

@@ -38,11 +38,11 @@ class Host(Protocol):
 def reschedule(host: Host, request: Request, editor: Editor, done: Iterable[Schedule] = ()) -> Goal:
     """`done` are the schedules of the run's other optimizers that are as requested already."""
     schedule = host.schedule
-    if schedule.escape:
+    if escape := schedule.escape or schedule.restart:
         raise Refusal(
             "cannot tell what sets the rate",
-            schedule.escape.place,
-            schedule.escape.reason,
+            escape.place,
+            escape.reason,
             "Change the schedule there by hand, or patch the file that holds that code.",
         )
     goal = resolve(request, schedule, lambda: host.length(request))

@@ -55,7 +55,8 @@ class Target:
         steps += [] if self.keeps_ramp else [0, self.warmup // 2, max(0, self.warmup - 2)]
         steps += [self.warmup + 1]
         steps += [self.total + span // 3, self.total + span] if self.holds else []
-        forms = {False, True}
+        # A curve that is cut off at its floor may stay so, but none is newly cut off.
+        forms = {False, not curve.floor < TOLERANCE}
         for step in steps:
             factor = curve.at(step, given) / peak
             forms = {clamped for clamped in forms if self._allows(step, factor, clamped)}

@@ -34,7 +34,7 @@ WRAPPERS = {
 }
 REPORTERS = {
     *("IPython", "comet_ml", "json", "logging", "matplotlib", "mlflow", "neptune", "os"),
-    *("pandas", "pickle", "plotly", "pprint", "seaborn", "tqdm", "wandb", "yaml"),
+    *("pandas", "pickle", "plotly", "pprint", "seaborn", "tqdm", "trackio", "wandb", "yaml"),
 }
 REPORTING = re.compile(
     r"(?i)(print|display|format|repr|open|info|debug|warn(ing)?|write\w*|append|update|type|id"

@@ -36,6 +36,14 @@ class UnboundedLoop(Exception):
     endless: bool = False
 
 
+class Shifted(Const):
+    """A count that is written as another number, such as the 50 of `range(1, 51)`."""
+
+    def __init__(self, written: Const, amount: int) -> None:
+        super().__init__(written.constant + amount)
+        self.written, self.amount = written, amount
+
+
 def times(*factors: Value) -> Value:
     """A first 1 that the author wrote stays, so that the product follows more epochs."""
     kept = [f for f in factors if (f is factors[0] and f.node) or not _is_literal(f, 1)]
@@ -57,7 +65,7 @@ def shift(value: Value, amount: int) -> Value:
         if isinstance(right, Const) and isinstance(right.constant, int):
             return shift(left, amount + right.constant * (1 if value.name == "Add" else -1))
     if amount and isinstance(value, Const) and value.number is not None:
-        return Const(value.number + amount)
+        return Shifted(value, amount)
     if not amount:
         return value
     return operate("Add" if amount > 0 else "Sub", value, Const(abs(amount)))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 from functools import reduce
 
+from nbpatch.analysis.codegen import CodeWriter
 from nbpatch.analysis.moments import Frame, Moment
 from nbpatch.analysis.numeric import counters, sources, unknown_leaves, walk
 from nbpatch.analysis.operators import choose, operate, truth
@@ -83,6 +84,7 @@ def read_schedule(program: Program, use: OptimizerUse) -> Schedule:
         _note_late_start(program, use, part)
     for write in writes:
         _note_write_between_loops(schedule, use, write)
+    _note_new_optimizers(program, use, schedule)
     schedule.escape = schedule.escape or _wraps_others(program, use) or _escape(program, use)
     return schedule
 
@@ -127,6 +129,21 @@ def _note_write_between_loops(schedule: Schedule, use: OptimizerUse, write: Writ
     elif not use.during(moment) and moment.time < use.live[-1].call.time:
         starts = [] if _compounds(write) else [write.value]
         schedule.parts.append(Part(moment.place, "irregular", False, None, "step", starts=starts))
+
+
+def _note_new_optimizers(program: Program, use: OptimizerUse, schedule: Schedule) -> None:
+    """As in `if epoch == 10: optimizer = Adam(..., lr=1e-4)`, which is a schedule by hand."""
+    known = program.library.optimizers.values()
+    made = {each.root: each for each in known if each.root.moment and use.during(each.root.moment)}
+    for at, value in program.trace.assignments if made else ():
+        new = made.get(value.root, use.optimizer) if at.live else use.optimizer
+        targets = getattr(at.statement, "targets", ()) if new is not use.optimizer else ()
+        held = filter(None, map(CodeWriter(at).resolve, targets)) if targets else ()
+        if any(use.optimizer.root in each.alternatives for each in held):
+            schedule.restart = unknown("the loop replaces its optimizer here", at.place)
+            origins = {rate.root for rate in schedule.base_rates}
+            if any(origins.isdisjoint(walk([rate])) for rate in new.option("lr")):
+                schedule.escape = schedule.restart
 
 
 def _wraps_others(program: Program, use: OptimizerUse) -> Setting | None:

@@ -118,7 +118,10 @@ class Peak:
 
 @dataclass
 class Schedule:
-    """`idle` schedulers are never stepped. `escape` hands the optimizer to external code."""
+    """`idle` schedulers are never stepped. `escape` hands the optimizer to external code.
+
+    With `restart`, the loop goes on with a new optimizer, whose rate follows this one's.
+    """
 
     optimizer: Optimizer
     sizes: Sizes
@@ -126,6 +129,7 @@ class Schedule:
     idle: list[Scheduler] = field(default_factory=list)
     presets: list[Value] = field(default_factory=list)
     escape: Setting | None = None
+    restart: Setting | None = None
 
     @property
     def base_rates(self) -> list[Value]:
@@ -230,7 +234,7 @@ class Schedule:
             if part.shape == "unknown":
                 name = part.scheduler.name if part.scheduler else "the assigned rate"
                 return unknown(f"{name} cannot be traced", part.place)
-        return self.escape
+        return self.escape or self.restart
 
     def shape(self) -> Setting:
         if self.obscure:
