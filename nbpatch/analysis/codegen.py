@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import keyword
+import re
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 
@@ -113,7 +114,7 @@ class CodeWriter:
         for hop in value.hops():
             held = self.resolve(hop.node) if isinstance(hop.node, ast.expr) else None
             if held and held.root is root:
-                return hop.text
+                return self._local_name(hop) or hop.text
         if isinstance(root, Const) and value is root:
             return None
         wanted = signature(root) if isinstance(root, Ref) else root
@@ -121,6 +122,15 @@ class CodeWriter:
             if wanted in (held.root, getattr(held.root, "name", None)):
                 return text
         return None
+
+    def _local_name(self, hop: Value) -> str | None:
+        """A function's own way to an object that its caller knows by a global name."""
+        scope = self.moment.scope
+        is_callers = hop.moment and hop.moment.scope is scope.module and scope is not scope.module
+        if not (is_callers and isinstance(hop.root, Holder)):
+            return None
+        own = (text for text, held in self._visible() if held.root is hop.root)
+        return next((text for text in own if scope.get(re.split(r"\W", text)[0])), None)
 
     def resolve(self, node: ast.expr) -> Value | None:
         """What a variable, attribute or entry holds at the moment."""

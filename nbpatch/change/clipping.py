@@ -25,6 +25,14 @@ def set_clipping(clipping: Clipping, new: NewLiteral, editor: Editor) -> None:
             setting.reason,
             "Bring that code into the notebook, or patch the file that holds it.",
         )
+    if not any(site.backward for site in clipping.sites if site.update.moment.live):
+        _check_clippable(clipping.sites[0])
+        raise Refusal(
+            "cannot clip between the backward pass and the step",
+            clipping.sites[0].update.call.place,
+            "the step comes first, and uses the gradients of earlier turns",
+            "Move it below the backward pass, and try again.",
+        )
     flawed = clipping.flaws()
     only_scaled = {clip for clip in flawed if _unscale_before(clipping, clip, editor)}
     moving = [clip for clip in (*flawed, *clipping.wasted) if clip not in only_scaled]
@@ -148,23 +156,27 @@ def _optimizer_name(site: GuardedStep, at: Moment) -> str:
     return stepped.text if at is site.update.moment else nearest_name(stepped.root, at) or ""
 
 
+def _check_clippable(site: GuardedStep) -> None:
+    family = site.use.optimizer.kind and site.use.optimizer.kind.family
+    takes_closure = (
+        site.update.call.arguments
+        and not site.update.scaler
+        and site.update.call.short_name == "step"
+    )
+    if family == "lbfgs" or takes_closure or site.use.optimizer.name.endswith("SparseAdam"):
+        raise Refusal(
+            "this optimizer's gradients cannot be clipped before its step",
+            site.update.call.place,
+            "it works them out in a closure, or they are sparse",
+            "Leave clipping out of the recipe.",
+        )
+
+
 def _insert(
     sites: list[GuardedStep], new: NewLiteral, old_limits: list[Value], editor: Editor
 ) -> None:
     first = sites[0]
-    family = first.use.optimizer.kind and first.use.optimizer.kind.family
-    takes_closure = (
-        first.update.call.arguments
-        and not first.update.scaler
-        and first.update.call.short_name == "step"
-    )
-    if family == "lbfgs" or takes_closure or first.use.optimizer.name.endswith("SparseAdam"):
-        raise Refusal(
-            "this optimizer's gradients cannot be clipped before its step",
-            first.update.call.place,
-            "it works them out in a closure, or they are sparse",
-            "Leave clipping out of the recipe.",
-        )
+    _check_clippable(first)
     moment = _anchor(first)
     if not all(_optimizer_name(site, moment) for site in sites):
         why = "one of the optimizers has no name before this loop"

@@ -17,7 +17,7 @@ from nbpatch.notebook.code import parse_cell
 from nbpatch.notebook.document import Document
 
 # Importing a module of the project's own may do more than bind a name, so that stays.
-LIBRARIES = ("torch.", "transformers.", "timm.")
+LIBRARIES = ("torch.", "transformers.", "timm.", "diffusers.")
 OWN_READ = re.compile(r"\bself(?:\.\w+)+\b(?![.(]| *=[^=])")
 FROM_IMPORT = re.compile(r"\bfrom \S+ import (\([^)]*|.*)")
 

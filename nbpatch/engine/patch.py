@@ -124,7 +124,7 @@ class _Patch:
             edited = {change.cell for change in changes if not change.module}
             self.notes += outdated_prose(original, self.outcomes, edited)
         if any(map(uses_runs, done)) and (program := self.original.analysis[0]):
-            self.notes += training_left_out(program)
+            self.notes += training_left_out(program, self.original.all_runs)
         # Runs that were not chosen may share such a float.
         is_alike = self.context is self.traced_alike and not isinstance(self.context.run, int)
         if changes and any(map(uses_runs, done)) and not is_alike:

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
+
 from nbpatch.analysis.machine import Machine
 from nbpatch.analysis.moments import Frame, Moment
 from nbpatch.analysis.operators import truth
-from nbpatch.analysis.values import Call, Const, Value
+from nbpatch.analysis.values import Call, Const, Value, signature
 
 SWITCHES = ("train", "eval")
 
@@ -14,11 +16,11 @@ class Modes:
     """Only a switch within the same loop counts: elsewhere a library may have switched back."""
 
     def __init__(self) -> None:
-        self._evaluating: dict[Value, tuple[Moment, bool]] = {}  # since when, and if for certain
+        self._evaluating: dict[Hashable, tuple[Moment, bool]] = {}  # since when, and if surely
 
     def note(self, call: Call) -> None:
         assert call.receiver
-        model, mode = call.receiver.root, call.argument("mode", 0)
+        model, mode = signature(call.receiver), call.argument("mode", 0)
         trains = call.short_name == "train" and (truth(mode) if mode else True)
         if not trains:
             self._evaluating[model] = call.moment, trains is False
@@ -29,7 +31,7 @@ class Modes:
 
     def training(self, machine: Machine, model: Value) -> Value | None:
         """None where nothing speaks against its being the same in every turn."""
-        since, is_certain = self._evaluating.get(model.root, (None, False))
+        since, is_certain = self._evaluating.get(signature(model), (None, False))
         here = machine.moment
         if not since or {*since.loops}.isdisjoint(here.loops):
             return None

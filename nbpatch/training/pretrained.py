@@ -106,6 +106,8 @@ def _is_new(root: Value, makers: tuple[str, ...], seen: set[Value]) -> bool:
         return all(_is_new(part, makers, seen) for part in held if _may_be_layer(part))
     if not isinstance(root, Call) or _loads_weights(root) or root.name == "torch.load":
         return False
+    if root.name == "torch.hub.load":
+        return True  # and told to load no weights
     if root.name.startswith("transformers."):
         return root.short_name == "from_config" or root.short_name[:1].isupper()
     if root.name.startswith(("torchvision.models.", "timm.")):
@@ -145,7 +147,9 @@ def _loads_weights(call: Call) -> bool:
         call.short_name in ("from_pretrained", "load_from_checkpoint")
         or call.name == "torch.hub.load"
     ):
-        return not any(word in call.callee.text for word in NOT_WEIGHTS)
+        flags = filter(None, (call.keywords.get(name) for name in ("pretrained", "weights")))
+        is_off = any(flag.known in (None, False) for flag in flags)
+        return not (is_off or any(word in call.callee.text for word in NOT_WEIGHTS))
     flag = call.keywords.get("pretrained") or call.keywords.get("weights")
     flag = flag or next((each for each in call.args[:2] if each.known is True), None)
     is_model = (

@@ -158,3 +158,52 @@ def test_a_new_optimizer_at_the_same_rate_follows_it():
     runs = train(patched("set-lr", code, lr=0.01)).runs
     assert {rate for run in runs for rate in run.rates} == {0.01}
     refused("warmup", code, "the loop replaces its optimizer here")
+
+
+WRAPPED = f"""import helpers
+{ADAM}learner = helpers.learner()
+def run_epoch(batches):
+    for x, y in batches:
+        if learner.model.training:
+            UPDATE
+for epoch in range(3):
+    {{}}
+    run_epoch(loader)
+    {{}}
+    run_epoch(loader)"""
+
+
+def test_the_mode_of_a_model_that_cannot_be_traced_is_followed():
+    code = WRAPPED.format("learner.model.train()", "learner.model.eval()")
+    assert read(code, "total_steps") == 30
+
+
+def test_a_flag_that_the_loop_assigns_is_not_taken_for_fixed():
+    code = WRAPPED.format("learner.model.training = True", "learner.model.training = False")
+    refused("cosine-decay", code, "some turns only")
+
+
+def test_a_length_is_taken_from_the_functions_own_argument():
+    code = f"""def fit(loaders):
+    {ADAM}    for epoch in range(3):
+        for phase in ["train"]:
+            for x, y in loaders[phase]:
+                UPDATE
+fit(dict(train=loader))"""
+    assert 'len(loaders["train"])' in patched("cosine-decay", code)[1]
+
+
+def test_a_wrappers_own_way_to_set_the_rate_is_not_passed_over():
+    code = f"{ADAM}EACH_BATCH\n    optimizer.set_learning_rate(1e-4)"
+    refused("cosine-decay", code, "`optimizer.set_learning_rate` may set it")
+
+
+def test_a_step_ahead_of_its_backward_pass_cannot_be_clipped():
+    body = "    optimizer.step()\n    optimizer.zero_grad()\n    model(x).sum().backward()"
+    refused("clip-grad-norm", f"{ADAM}for x, y in loader:\n{body}", "the step comes first")
+
+
+def test_a_closure_is_named_as_what_keeps_a_clip_out():
+    closure = "lambda: F.cross_entropy(model(x), y).backward()"
+    code = f"{ADAM}for x, y in loader:\n    optimizer.step({closure})"
+    refused("clip-grad-norm", code, "it works them out in a closure")

@@ -625,3 +625,10 @@ else:
     model = None
 {ADAM.replace("1e-3", "5e-5")}EACH_BATCH"""
     assert read(patched("fix-stuck-loss", code)) == 5e-5
+
+
+def test_a_hubs_model_without_its_weights_is_new():
+    code = 'model = torch.hub.load("pytorch/vision", "resnet18", pretrained=False)\n'
+    assert (
+        read(patched("fix-stuck-loss", code + ADAM.replace("1e-3", "0.01") + "EACH_BATCH")) == 0.01
+    )

@@ -155,7 +155,9 @@ BY_HAND = (
 @pytest.mark.parametrize(
     ("other", "warning"),
     [
-        (BY_HAND, "cell 3, line 4: this updates by hand"),
+        (BY_HAND, "cell 3, line 3: this trains with no torch optimizer"),
+        (BY_HAND.replace("w.data -= 0.1 * w.grad", "d2l.sgd([w], 0.1)"), "no torch optimizer"),
+        (BY_HAND.replace("w.data -= 0.1 * w.grad", "print(w.grad)"), ""),
         (f"{BY_HAND}.sign()", ""),
         ("import keras\nnet = keras.Sequential()\nnet.fit(X)", "line 3: this trains through Keras"),
         ("import keras, sklearn\nsklearn.svm.SVC().fit(X)", ""),

@@ -82,8 +82,13 @@ def warms_up(pair):
     same_length(pair)
     for old, new in pair.runs:
         rates = new.rates
-        if pair.habits.get("schedule") == "plateau":  # It stays, and may cut the rate in the ramp.
-            rates = [now / was for now, was in zip(new.rates, old.rates, strict=True)][: WARMUP + 1]
+        # A plateau stays, and may cut the rate in the ramp. So may a cosine that runs past its end.
+        kind, lowest = pair.habits.get("schedule"), old.rates.index(min(old.rates))
+        rises_again = kind == "cosine by epoch" and max(old.rates[lowest:]) > 0.9 * max(old.rates)
+        if kind == "plateau" or (rises_again and lowest):
+            rates = [
+                now / was for now, was in zip(new.rates, old.rates[: WARMUP + 1], strict=False)
+            ]
         _as(f"no such warmup: {_shown(new)}", assert_ramp, rates, WARMUP, start=0.4)
 
 

@@ -187,7 +187,7 @@ class LoopHost:
     def _names_after(self, optimizer: str) -> list[str]:
         """`opt_g` gets `scheduler_g`; among several, `opts.gen` gets `gen_scheduler`."""
         own = optimizer.split(".")[-1]
-        alike, found = re.subn(r"(?i)optimi[sz]er|optim|opt", "scheduler", own)
+        alike, found = re.subn(r"(?i:optimi[sz]er|optim|opt)(?![a-z])", "scheduler", own)
         names = [alike] if found else [f"{own}_scheduler"] * (len(self.training.uses) > 1)
         return [*filter(str.isidentifier, names), "scheduler", "lr_scheduler"]
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 from functools import reduce
 
 from nbpatch.analysis.codegen import CodeWriter
@@ -20,6 +21,8 @@ from nbpatch.training.schedule.curve import LENGTH_STAND_IN, Curve, spellings_of
 from nbpatch.training.schedule.schedule import Pace, Part, Schedule, handed_over
 from nbpatch.training.schedule.scheduler import Scheduler
 from nbpatch.training.setting import Setting, unknown
+
+SETS_THE_RATE = re.compile(r"(?!get_)\w*(?:lr|learning_rate)\w*")
 
 
 def schedulers_of(program: Program, use: OptimizerUse) -> list[Scheduler]:
@@ -180,6 +183,9 @@ def _escape(program: Program, use: OptimizerUse) -> Setting | None:
         is_known = call in library.schedulers or call.short_name in ("unscale_", "state_dict")
         if is_handed and not (is_known or only_reports(call)):
             return handed_over(call)
+        is_its_own = use.optimizer in library.optimizers_in(call.receiver)
+        if is_its_own and SETS_THE_RATE.fullmatch(call.short_name):
+            return unknown(f"`{call.callee.text}` may set it, and is external", call.place)
         stepped = call.receiver if call.short_name == "step" and not call.args else None
         if stepped and not library.optimizers_in(stepped):
             makers = [root for root in stepped.alternatives if root not in library.schedulers]
