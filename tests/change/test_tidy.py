@@ -632,3 +632,9 @@ def test_a_hubs_model_without_its_weights_is_new():
     assert (
         read(patched("fix-stuck-loss", code + ADAM.replace("1e-3", "0.01") + "EACH_BATCH")) == 0.01
     )
+
+
+def test_a_comment_beside_the_old_scheduler_is_reported():
+    made = "scheduler = optim.lr_scheduler.StepLR(optimizer, 1)  # Exponential decay"
+    warnings = warnings_of("cosine-decay", f"{ADAM}{made}\nEACH_BATCH\n    scheduler.step()")
+    assert warnings.count("Exponential decay") == 1

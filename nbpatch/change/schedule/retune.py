@@ -141,7 +141,7 @@ def _ways(
                     given |= warmup.at(target.warmup)
                 elif abs(curve.ramp - target.warmup) > 1:
                     continue  # a short ramp can pass for another
-                if length and target.warmup and as_op(length.value, "Sub", "max"):
+                elif length and target.warmup and _is_remainder(length, goal):
                     continue  # and what is left after it, for the whole length
                 if length and goal.length:
                     changes.append((length, goal.length.steps))
@@ -152,6 +152,11 @@ def _ways(
                     given[clamp] = lambda progress: min(1.0, progress)
                 if all(target.is_met(curve, case | given, peak) for case in curve.cases):
                     yield changes, clamp
+
+
+def _is_remainder(length: Knob, goal: Goal) -> bool:
+    is_whole = goal.length and same(length.value, goal.length.steps)
+    return bool(as_op(length.value, "Sub", "max")) and not is_whole
 
 
 def _target(schedule: Schedule, goal: Goal) -> Target:

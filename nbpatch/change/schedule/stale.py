@@ -14,6 +14,7 @@ from nbpatch.analysis.values import UNKNOWN, Choice, Instance, Value
 from nbpatch.change.editor import Editor
 from nbpatch.change.placement import span_of
 from nbpatch.change.schedule.removal import mentions
+from nbpatch.edit.comments import comments_in
 from nbpatch.edit.edits import ReplaceStatements
 from nbpatch.model.place import Place
 from nbpatch.model.problem import Note
@@ -86,6 +87,7 @@ def _words_at(moment: Moment) -> Iterator[tuple[int, str]]:
         yield statement.lineno, statement.name
     elif isinstance(statement, ast.Assign):
         yield statement.lineno, moment.unit.text(statement.targets[0])
+        yield from ((statement.lineno, each) for each in comments_in(lines[statement.lineno - 1]))
     number = statement.lineno - 1
     while number and (comment := lines[number - 1].strip()).startswith("#"):
         if "(" not in comment:  # code that is commented out describes nothing
