@@ -187,3 +187,21 @@ def test_a_trainer_of_a_few_steps_gets_no_warmup_to_waste_them_on(window, gets_w
     code = trainer(f"num_train_epochs=1, gradient_accumulation_steps={window}", data)
     result = patched("fix-stuck-loss", f"from datasets import load_dataset\n{code}")
     assert ("warmup_" in result[1]) == gets_warmup
+
+
+def test_a_model_that_is_made_and_loaded_in_one_branch_keeps_its_rate():
+    adam = "optimizer = optim.Adam(model.parameters(), lr={})\n"
+    code = f"""import os
+if os.path.exists("base.pt"):
+    model = nn.Linear(6, 3)
+    model.load_state_dict(torch.load("base.pt"))
+else:
+    model = None
+{adam.format("5e-5")}EACH_BATCH"""
+    assert read(patched("fix-stuck-loss", code)) == 5e-5
+
+
+def test_a_hubs_model_without_its_weights_is_new():
+    adam = "optimizer = optim.Adam(model.parameters(), lr={})\n"
+    code = 'model = torch.hub.load("pytorch/vision", "resnet18", pretrained=False)\n'
+    assert read(patched("fix-stuck-loss", code + adam.format("0.01") + "EACH_BATCH")) == 0.01

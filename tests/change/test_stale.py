@@ -248,3 +248,48 @@ def test_code_is_not_too_new_for_the_version_that_the_notebook_shows(
     nbformat.write(notebook, tmp_path / "old.ipynb")
     outcome = api.patch(tmp_path / "old.ipynb", "fix-stuck-loss")
     assert outcome.status == ("refused" if reason else "changed") and reason in outcome.reason
+
+
+def warnings_of(recipe, code, **options):
+    return "\n".join(apply(recipe, code, **options)[0].warnings)
+
+
+def test_comments_on_the_old_rule_or_on_a_missing_scheduler_are_reported_once():
+    code = f"""{ADAM}# Reduce the rate by 0.5 after 2 epochs
+scheduler = optim.lr_scheduler.StepLR(optimizer, 2, 0.5)
+EACH_BATCH
+    scheduler.step()"""
+    assert warnings_of("cosine-decay", code).count("# Reduce the rate") == 1
+    code = f"# TODO: add a scheduler\n{ADAM}EACH_BATCH"
+    assert "is out of date" in warnings_of("cosine-decay", code)
+
+
+def test_a_comment_on_a_bound_that_gets_a_name_is_reported():
+    code = f"{ADAM}x, y = X, Y\nfor step in range(30):  # change to 300\n    UPDATE"
+    assert "now set above, as total_steps" in warnings_of("cosine-decay", code)
+
+
+def test_what_only_the_old_scheduler_needed_is_reported():
+    code = f"""def fit(patience=2):
+    # The usual object
+    scheduler = optim.lr_scheduler.ReduceLROnPlateau(optimizer, patience=patience)
+    batches = DataLoader(dataset)
+    for epoch in range(3):
+        for x, y in batches:
+            UPDATE
+        scheduler.step(1.0)
+{ADAM}fit()"""
+    warnings = warnings_of("cosine-decay", code)
+    assert "fit no longer reads its parameter patience" in warnings
+    assert "`# The usual object` is left from code that is gone" in warnings
+
+
+def test_a_comment_on_how_large_a_value_is_gets_a_warning():
+    code = ADAM.replace("\n", "  # aggressive, for speed\n") + "EACH_BATCH"
+    assert "may no longer be true" in warnings_of("set-lr", code, lr=5e-4)
+
+
+def test_a_comment_beside_the_old_scheduler_is_reported():
+    made = "scheduler = optim.lr_scheduler.StepLR(optimizer, 1)  # Exponential decay"
+    warnings = warnings_of("cosine-decay", f"{ADAM}{made}\nEACH_BATCH\n    scheduler.step()")
+    assert warnings.count("Exponential decay") == 1

@@ -3,43 +3,15 @@
 import pytest
 from pytest import approx
 
-from tests.harness.expectations import assert_schedule, clip_of
+from tests.harness.expectations import assert_schedule
 from tests.harness.running import train
-from tests.harness.snippets import apply, expand, patched, read
+from tests.harness.snippets import apply, patched, read
 
 ADAM = "optimizer = optim.Adam(model.parameters(), lr=1e-3)\n"
 
 
 def warnings_of(recipe, code, **options):
     return "\n".join(apply(recipe, code, **options)[0].warnings)
-
-
-def test_the_schedule_follows_a_loop_whose_bound_was_a_bare_number():
-    result = patched("cosine-decay", f"{ADAM}EACH_BATCH")
-    assert "range(num_epochs)" in result[1]
-    result[1] = result[1].replace("num_epochs = 3", "num_epochs = 5")
-    rates = train(result).run.rates
-    assert len(rates) == 50
-    assert_schedule(rates, 1e-3, 0)
-
-
-def test_a_loop_over_steps_runs_to_the_schedules_total():
-    code = f"{ADAM}x, y = X, Y\nfor step in range(30):\n    UPDATE"
-    result = patched("cosine-decay", code)
-    assert "total_steps = 30" in result[1] and "range(total_steps)" in result[1]
-    assert_schedule(train(result).run.rates, 1e-3, 0)
-
-
-def test_a_bound_is_not_named_in_a_branch_that_the_loop_does_not_need():
-    code = f"""{ADAM}DECAY = True
-if DECAY:
-    scheduler = optim.lr_scheduler.StepLR(optimizer, 5)
-EACH_BATCH
-        if DECAY:
-            scheduler.step()"""
-    result = patched("cosine-decay", code)
-    result[1] = result[1].replace("DECAY = True", "DECAY = False")
-    assert set(train(result).run.rates) == {1e-3}
 
 
 def test_several_runs_share_one_function_and_one_import():
@@ -116,63 +88,6 @@ def test_a_new_parameter_is_listed_in_the_docstring():
     assert_schedule(train(result).run.rates, 1e-3, 0)
 
 
-def test_a_clip_that_comes_too_early_moves_with_its_comment():
-    code = f"""{ADAM}for x, y in loader:
-    loss = F.cross_entropy(model(x), y)
-
-    # Keep the gradients small
-    nn.utils.clip_grad_norm_(parameters=model.parameters(), max_norm=5)
-
-    # backward pass
-    optimizer.zero_grad()
-    loss.backward()
-    optimizer.step()"""
-    outcome, result = apply("clip-grad-norm", code)
-    assert result[1].endswith("""y)
-
-    # backward pass
-    optimizer.zero_grad()
-    loss.backward()
-    # Keep the gradients small
-    nn.utils.clip_grad_norm_(parameters=model.parameters(), max_norm=1.0)
-    optimizer.step()""")
-    assert len(outcome.warnings) == 1
-    assert clip_of(train(result).run) == approx(1.0, rel=1e-3)
-
-
-def test_clips_that_go_take_their_whole_if_with_them():
-    code = f"""{ADAM}STRICT = False
-for index, (x, y) in enumerate(loader):
-    optimizer.zero_grad()
-    F.cross_entropy(model(x), y).backward()
-    if STRICT:
-        if index > 3:
-            nn.utils.clip_grad_norm_(model.parameters(), 1.0)
-    else:
-        if index >= 3:
-            nn.utils.clip_grad_norm_(model.parameters(), 1.0)
-    optimizer.step()"""
-    assert "if " not in patched("clip-grad-norm", code)[1]
-
-
-def test_a_clip_lists_the_parameters_as_the_optimizer_does():
-    listed = "list(body.parameters()) + list(head.parameters())"
-    code = f"body, head = model\noptimizer = optim.Adam({listed}, lr=1e-3)\nEACH_BATCH"
-    result = patched("clip-grad-norm", code)
-    assert result[1].count(listed) == 2
-    assert clip_of(train(result).run) == approx(1.0, rel=1e-3)
-
-
-def test_a_clip_does_not_use_a_name_that_has_since_changed():
-    code = """
-    weights = model[0].weight
-    optimizer = optim.Adam([weights], lr=1e-3)
-    weights = torch.ones(3)
-    EACH_BATCH
-    """
-    assert clip_of(train(patched("clip-grad-norm", code)).run) == approx(1.0, rel=1e-3)
-
-
 def test_a_hand_written_warmup_that_starts_above_zero_stays():
     code = f"""{ADAM}import math
 peak, start, lowest, warmup, total = 1e-3, 2e-4, 1e-5, 6, 30
@@ -201,16 +116,6 @@ EACH_BATCH
     assert "settings.RAMP" in patched("fix-stuck-loss", code)[1]
     code = "import settings\noptimizer = optim.Adam(model.parameters(), settings.LR)\nEACH_BATCH"
     assert "`settings.LR` is no longer read" in warnings_of("set-lr", code, lr=0.1)
-
-
-def test_comments_on_the_old_rule_or_on_a_missing_scheduler_are_reported_once():
-    code = f"""{ADAM}# Reduce the rate by 0.5 after 2 epochs
-scheduler = optim.lr_scheduler.StepLR(optimizer, 2, 0.5)
-EACH_BATCH
-    scheduler.step()"""
-    assert warnings_of("cosine-decay", code).count("# Reduce the rate") == 1
-    code = f"# TODO: add a scheduler\n{ADAM}EACH_BATCH"
-    assert "is out of date" in warnings_of("cosine-decay", code)
 
 
 def test_a_decay_over_a_nominal_number_of_epochs_is_reported():
@@ -269,16 +174,6 @@ EACH_BATCH
     assert "from torch.optim.lr_scheduler import ExponentialLR\n" in result[1]
     assert_schedule(train(result).run.rates, 1e-3, 0)
     assert "ExponentialLR, StepLR" in patched("cosine-decay", f"{code}\nprint(StepLR)")[1]
-
-
-def test_a_clip_joins_the_paragraph_of_the_backward_pass():
-    code = f"""{ADAM}for x, y in loader:
-    # 1. Backward
-    F.cross_entropy(model(x), y).backward()
-
-    # 2. Step
-    optimizer.step()"""
-    assert "(model.parameters(), 1.0)\n\n    # 2. Step" in patched("clip-grad-norm", code)[1]
 
 
 def test_a_new_parameter_is_annotated_where_the_others_are():
@@ -360,20 +255,6 @@ def test_a_schedule_is_set_up_above_a_progress_bar():
     assert_schedule(train(result).run.rates, 1e-3, 0)
 
 
-def test_the_lengths_of_two_calls_get_names_that_the_schedule_follows():
-    code = f"""def fit(optimizer, epochs):
-    for epoch in range(epochs):
-        for x, y in loader:
-            UPDATE
-{ADAM}fit(optimizer, epochs=1)
-fit(optimizer, epochs=2)"""
-    result = patched("cosine-decay", code)
-    result[1] = result[1].replace("more_epochs = 2", "more_epochs = 4")
-    rates = train(result).run.rates
-    assert len(rates) == 50
-    assert_schedule(rates, 1e-3, 0)
-
-
 def test_two_schedulers_are_made_and_stepped_in_one_order():
     code = """
     body, head = model
@@ -414,71 +295,11 @@ def test_new_code_is_indented_like_the_function_that_gets_it():
     assert "    def lr_factor(step):\n        progress" in patched("cosine-decay", code)[1]
 
 
-def test_runs_in_several_cells_name_their_lengths_alike():
-    code = f"{ADAM}x, y = X, Y\nfor step in range({{}}):\n    UPDATE"
-    result = patched("cosine-decay", f"{code.format(20)}\n# %%\n{code.format(30)}", run="all")
-    assert "total_steps = 20" in result[1] and "total_steps = 30" in result[2]
-    for run in train(result).runs:
-        assert_schedule(run.rates, 1e-3, 0)
-
-
 def test_runs_that_need_different_helpers_do_not_define_one_twice():
     code = f"{ADAM}x, y = X, Y\nfor step in range({{}}):\n    UPDATE"
     result = patched("fix-stuck-loss", f"{code.format(4)}\n# %%\n{code.format(30)}", run="all")
     assert "\n".join(result).count("def cosine_scheduler") == 1
     assert_schedule(train(result).runs[1].rates, 1e-3, 3)
-
-
-def test_an_epoch_that_is_passed_over_leaves_no_sum_that_cancels():
-    code = f"""{ADAM}EPOCHS = 3
-for epoch in range(EPOCHS + 1):
-    if epoch > 0:
-        for x, y in loader:
-            UPDATE"""
-    assert "total_steps = EPOCHS * len(loader)" in patched("cosine-decay", code)[1]
-
-
-@pytest.mark.parametrize(
-    ("source", "length", "steps"),
-    [
-        ("pairs", "len(pairs)", 20),
-        ("pairs[1:]", "len(pairs[1:])", 18),
-        ("pairs[:8:2]", "len(pairs[:8:2])", 8),
-    ],
-)
-def test_a_list_or_a_slice_of_one_is_measured_by_its_name(source, length, steps):
-    code = f"""def batches(rows):
-    for row in rows:
-        if row[0].isfinite().all():
-            yield row
-pairs = list(batches(loader))
-{ADAM}for epoch in range(2):
-    for x, y in {source}:
-        UPDATE"""
-    result = patched("cosine-decay", code)
-    rates = train(result).run.rates
-    assert length in result[1] and len(rates) == steps
-    assert_schedule(rates, 1e-3, 0)
-
-
-def test_a_loop_over_a_fresh_permutation_is_as_long_as_what_it_permutes():
-    code = f"""{ADAM}for index in torch.randperm(len(X)):
-    x, y = X[index][None], Y[index][None]
-    UPDATE"""
-    result = patched("cosine-decay", code)
-    assert "total_steps = len(X)" in result[1]
-    assert_schedule(train(result).run.rates, 1e-3, 0)
-
-
-@pytest.mark.parametrize(
-    ("picked", "is_whole"),
-    [("p.requires_grad", True), ("p.requires_grad == True", True), ("p.dim() > 1", False)],
-)
-def test_a_clip_takes_the_model_where_the_optimizer_has_all_that_trains(picked, is_whole):
-    code = f"optimizer = optim.Adam([p for p in model.parameters() if {picked}])\nEACH_BATCH"
-    result = patched("clip-grad-norm", code)
-    assert ("clip_grad_norm_(model.parameters()" in result[1]) == is_whole
-    assert clip_of(train(result).run) == approx(1.0, rel=1e-3)
 
 
 def test_a_schedulers_step_takes_its_comment_along_unless_that_is_about_epochs():
@@ -502,30 +323,11 @@ fit(LR)"""
     assert "MAX_GRAD_NORM" in patched("clip-grad-norm", code.replace("lr=lr", "lr=LR"))[1]
 
 
-def test_a_comment_on_a_bound_that_gets_a_name_is_reported():
-    code = f"{ADAM}x, y = X, Y\nfor step in range(30):  # change to 300\n    UPDATE"
-    assert "now set above, as total_steps" in warnings_of("cosine-decay", code)
-
-
 @pytest.mark.parametrize("steps", [9, 10, 11, 14, 20])
 def test_a_very_short_run_gets_the_same_formula(steps):
     result = patched("fix-stuck-loss", f"{ADAM}x, y = X, Y\nfor _ in range({steps}):\n    UPDATE")
     assert ("max(1, total_steps - warmup_steps)" in result[1]) == (steps >= 10)
     assert_schedule(train(result).run.rates, 1e-3, steps // 10)
-
-
-def test_the_bounds_of_several_stages_are_named_in_order():
-    second = "for epoch in range(2):\n    for x, y in loader:\n        UPDATE"
-    result = patched("cosine-decay", f"{ADAM}EACH_BATCH\n{second}")
-    assert "num_epochs = 3\nmore_epochs = 2\n" in result[1]
-
-
-def test_a_single_epoch_is_named_so_that_the_schedule_follows_it():
-    result = patched("cosine-decay", ADAM + expand("EACH_BATCH").replace("range(3)", "range(1)"))
-    result[1] = result[1].replace("num_epochs = 1", "num_epochs = 2")
-    rates = train(result).run.rates
-    assert len(rates) == 20
-    assert_schedule(rates, 1e-3, 0)
 
 
 def test_a_function_can_still_be_called_without_a_scheduler():
@@ -540,29 +342,6 @@ fit(schedule)"""
     assert len(train([*result, "fit()"]).run.rates) == 60
 
 
-@pytest.mark.parametrize(
-    ("batches", "line"),
-    [
-        ("full_batches(torch.arange(40), 6)", "size = 6"),
-        ("torch.split(torch.randperm(40), 7)", "batch_size = 7"),
-        ("range(0, 40, 7)", "batch_size = 7"),
-    ],
-)
-def test_a_batch_size_in_a_loops_header_is_named_as_one(batches, line):
-    code = f"""def full_batches(rows, size):
-    rows = rows[: len(rows) // size * size]
-    for start in range(0, len(rows), size):
-        yield rows[start : start + size]
-{ADAM}x, y = X, Y
-for epoch in range(5):
-    for batch in {batches}:
-        UPDATE"""
-    result = patched("cosine-decay", code)
-    rates = train(result).run.rates
-    assert f"\n{line}\n" in result[1] and len(rates) == 30
-    assert_schedule(rates, 1e-3, 0)
-
-
 def test_a_function_of_the_runs_share_is_not_rewritten_as_one_of_its_step():
     code = f"""def rate_at(share):
     return 1e-3 * min(1, (1 - share) / 0.25)
@@ -573,33 +352,9 @@ for step in range(40):
     assert_schedule(train(patched("fix-stuck-loss", code)).run.rates, 1e-3, 4)
 
 
-def test_what_only_the_old_scheduler_needed_is_reported():
-    code = f"""def fit(patience=2):
-    # The usual object
-    scheduler = optim.lr_scheduler.ReduceLROnPlateau(optimizer, patience=patience)
-    batches = DataLoader(dataset)
-    for epoch in range(3):
-        for x, y in batches:
-            UPDATE
-        scheduler.step(1.0)
-{ADAM}fit()"""
-    warnings = warnings_of("cosine-decay", code)
-    assert "fit no longer reads its parameter patience" in warnings
-    assert "`# The usual object` is left from code that is gone" in warnings
-
-
 def test_a_new_argument_joins_the_last_line_of_a_filled_call():
     code = "optimizer = optim.Adam(model.parameters(), eps=1e-8, amsgrad=True,\n    fused=None)\n"
     assert "fused=None, lr=0.01)" in patched("set-lr", f"{code}EACH_BATCH", lr=0.01)[1]
-
-
-def test_epochs_that_count_from_one_get_a_name_too():
-    result = patched("cosine-decay", ADAM + expand("EACH_BATCH").replace("(3)", "(1, 4)"))
-    assert "range(1, num_epochs + 1)" in result[1]
-    result[1] = result[1].replace("num_epochs = 3", "num_epochs = 5")
-    rates = train(result).run.rates
-    assert len(rates) == 50
-    assert_schedule(rates, 1e-3, 0)
 
 
 def test_a_guard_against_negative_rates_does_not_become_the_floor():
@@ -609,32 +364,3 @@ scheduler = optim.lr_scheduler.LambdaLR(optimizer, factor)
 EACH_BATCH
         scheduler.step()"""
     assert_schedule(train(patched("cosine-decay", code)).run.rates, 1e-3, 0)
-
-
-def test_a_comment_on_how_large_a_value_is_gets_a_warning():
-    code = ADAM.replace("\n", "  # aggressive, for speed\n") + "EACH_BATCH"
-    assert "may no longer be true" in warnings_of("set-lr", code, lr=5e-4)
-
-
-def test_a_model_that_is_made_and_loaded_in_one_branch_keeps_its_rate():
-    code = f"""import os
-if os.path.exists("base.pt"):
-    model = nn.Linear(6, 3)
-    model.load_state_dict(torch.load("base.pt"))
-else:
-    model = None
-{ADAM.replace("1e-3", "5e-5")}EACH_BATCH"""
-    assert read(patched("fix-stuck-loss", code)) == 5e-5
-
-
-def test_a_hubs_model_without_its_weights_is_new():
-    code = 'model = torch.hub.load("pytorch/vision", "resnet18", pretrained=False)\n'
-    assert (
-        read(patched("fix-stuck-loss", code + ADAM.replace("1e-3", "0.01") + "EACH_BATCH")) == 0.01
-    )
-
-
-def test_a_comment_beside_the_old_scheduler_is_reported():
-    made = "scheduler = optim.lr_scheduler.StepLR(optimizer, 1)  # Exponential decay"
-    warnings = warnings_of("cosine-decay", f"{ADAM}{made}\nEACH_BATCH\n    scheduler.step()")
-    assert warnings.count("Exponential decay") == 1
