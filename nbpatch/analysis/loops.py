@@ -102,6 +102,8 @@ def _run_once(
         for name in _assigned_in(node):
             scope = machine.scope.outer.get(name, machine.scope)
             if name in scope.current:
+                if scope is not machine.scope:  # a global may count through the caller's loop too
+                    stores.read(machine, scope, name)
                 stores.vary(machine, scope, name, frame)
         with machine.inside(frame):
             turn(frame)

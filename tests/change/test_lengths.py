@@ -159,3 +159,23 @@ def test_a_length_is_taken_from_the_functions_own_argument():
                 UPDATE
 fit(dict(train=loader))"""
     assert 'len(loaders["train"])' in patched("cosine-decay", code)[1]
+
+
+@pytest.mark.parametrize(("reset", "steps"), [("pass", 25), ("done = 0", 40)])
+def test_a_budget_on_a_global_count_spans_the_callers_epochs(reset, steps):
+    code = f"""{ADAM}done = 0
+def run_epoch():
+    global done
+    for x, y in loader:
+        UPDATE
+        done += 1
+        if done >= 25:
+            break
+for epoch in range(4):
+    {reset}
+    run_epoch()
+    if done >= 25:
+        break"""
+    rates = train(patched("cosine-decay", code)).run.rates
+    assert len(rates) == steps
+    assert_schedule(rates, 1e-3, 0)
