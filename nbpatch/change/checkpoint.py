@@ -7,8 +7,8 @@ import json
 from dataclasses import dataclass, field
 from textwrap import dedent, indent
 
-from nbpatch.analysis.loops import unwrap
-from nbpatch.analysis.numeric import sources
+from nbpatch.analysis.numeric import sources, walk
+from nbpatch.analysis.operators import terms
 from nbpatch.analysis.values import Value, as_call, as_op
 from nbpatch.change.editor import Editor
 from nbpatch.change.insertion_points import InsertionPoint, insertion_points
@@ -19,10 +19,12 @@ from nbpatch.training.known.versions import LOAD_WEIGHTS_ONLY
 from nbpatch.training.loop.carried import Carried, carried_by
 from nbpatch.training.loop.clipping import clipped_module
 from nbpatch.training.loop.conditions import open_tests
+from nbpatch.training.loop.counts import UnboundedLoop
 from nbpatch.training.loop.interruptions import emptied_logs, jumps_of
 from nbpatch.training.loop.optimizer_use import OptimizerUse
 from nbpatch.training.loop.staged import compounded_attributes, staged_changes
 from nbpatch.training.loop.structure import index_of, loops_of
+from nbpatch.training.loop.turns import TurnCounter
 from nbpatch.training.preconditions import need_sized_weights
 from nbpatch.training.processes import may_be_several
 from nbpatch.training.run import Run
@@ -249,9 +251,16 @@ class Checkpointer:
         if not self.inner:
             return size == 1
         flushes = any(use.loops(each.moment) == (self.loop,) for each in use.sites)
-        batches = sizes.of(unwrap(self.inner[-1].value))
-        is_whole = bool(batches and size and batches % size == 0)
-        return not window.spans_epochs and (is_whole or window.rounds_up or flushes)
+        flushes |= window.frame.kind == "with"
+        # `or i + 1 == len(loader)` ends a window; `i % size == 0` or a fixed number may not.
+        reasons = terms(window.frame.value, "or" if window.frame.taken else "and")
+        flushes |= bool(reasons[1:]) and any(as_op(part, "len") for part in walk(reasons))
+        try:
+            batches = sizes.number(TurnCounter(self.run.program, use).turns(self.inner[-1]))
+        except UnboundedLoop:
+            batches = None
+        is_whole = bool(batches and size and batches % size == 0 and not window.rounds_up)
+        return not window.spans_epochs and (is_whole or flushes)
 
     def _keep_for_each_weight(self, models: list[str], attribute: str, key: str) -> None:
         weight, item = self.editor.fresh_name("weight"), self.editor.fresh_name(key)

@@ -132,7 +132,15 @@ for index in range(30):
 """
 
 
-@pytest.mark.parametrize("loop", [WINDOWS, UNREAD_WINDOWS], ids=["epochs", "no epochs"])
+UNFINISHED = {
+    "epochs": WINDOWS,
+    "no epochs": UNREAD_WINDOWS,
+    "a step at once": WINDOWS.replace("(index + 1) % 3", "index % 5"),
+    "a flush that never comes": WINDOWS.replace("== 0:", "== 0 or index == 99:"),
+}
+
+
+@pytest.mark.parametrize("loop", UNFINISHED.values(), ids=UNFINISHED)
 def test_the_gradients_of_an_unfinished_window_are_kept(loop):
     resumed = cut_and_resumed(patched("checkpoint-resume", plain := program(loop, BREAK), every=10))
     assert torch.equal(weights(resumed["model"]), weights(execute(plain, BREAK_AT=0)["model"]))
