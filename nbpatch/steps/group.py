@@ -39,7 +39,9 @@ def _levels_groups(schedule: Schedule) -> bool:
     """Whether all groups train at one rate, whatever they were made with."""
     peaks = schedule.peak.values if schedule.peak else []
     is_scaled = any(part.group_factor for part in schedule.parts)
-    return bool(peaks) and not is_scaled and all(same(peak, peaks[0]) for peak in peaks)
+    is_written = any(part.writes for part in schedule.parts)
+    is_level = all(same(peak, peaks[0]) for peak in peaks) if peaks else is_written
+    return is_level and not is_scaled
 
 
 @dataclass

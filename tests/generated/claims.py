@@ -121,6 +121,7 @@ def resumes_at_its_rate(pair):
     is_whole = style == "resumes" or (style == "resumes by name" and "schedule" not in pair.habits)
     # Its own checkpoint has no history, so it cannot resume even as it was.
     is_whole &= pair.habits.get("evaluation") != "history is read"
+    is_whole &= pair.habits.get("schedule") != "function of a count"  # which it does not save
     if is_whole and not {"accumulation", "turns", "data", "shape", "optimizer"} & {*pair.habits}:
         whole, rest = pair.after.runs[0], _resumed(pair).runs[0]
         is_right = rest.rates == approx(whole.rates[-len(rest.rates) :])

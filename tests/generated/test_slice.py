@@ -24,13 +24,25 @@ def test_each_recipe_on_each_notebook(name, tmp_path):
     assert record.read_text() == (HERE / "verdicts" / f"{name}.txt").read_text()
 
 
-def test_a_debug_flag_is_not_switched_to_fit_a_schedule():
-    habits = {
-        "config": "debug switch",
-        "schedule": "own function",
-        "accumulation": "named, last batch too",
-    }
-    options = ["--recipe", "cosine-decay", "--show", json.dumps(habits)]
+DEBUG = {
+    "config": "debug switch",
+    "schedule": "own function",
+    "accumulation": "named, last batch too",
+}
+LEVELLED = {"config": "updated dict", "optimizer": "groups", "schedule": "written each step"}
+
+
+@pytest.mark.parametrize(
+    ("recipe", "habits", "result"),
+    [
+        ("cosine-decay", DEBUG, "right"),
+        ("warmup", {"config": "environment", "schedule": "sequential"}, "refused"),
+        ("split-lr", LEVELLED, "refused"),
+    ],
+    ids=["a debug flag is no switch of the schedule", "a floor is no warmup", "levelled groups"],
+)
+def test_a_pair_that_is_easy_to_get_wrong(recipe, habits, result):
+    options = ["--recipe", recipe, "--show", json.dumps(habits)]
     command = [sys.executable, "-m", "tests.generated", *options]
     done = subprocess.run(command, cwd=HERE.parents[1], capture_output=True, text=True)
-    assert "result='right'" in done.stdout, done.stdout + done.stderr
+    assert f"result='{result}'" in done.stdout, done.stdout + done.stderr

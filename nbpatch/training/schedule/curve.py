@@ -195,8 +195,8 @@ class Curve:
         """Whether the rate rises for `length` steps, and then `stays` high for so many."""
         given = knob.at(length)
         rates = [self.at(step, given) for step in range(length + 3)]
-        # The start of a very long curve creeps upward and looks flat at once; a ramp climbs.
-        climbs = rates[1] < 0.999 * max(rates)
+        # A very long curve creeps upward, also after a short ramp; this ramp has to climb on.
+        climbs = rates[length // 2 - 1] < 0.999 * max(rates)
         rises = climbs and all(a < b for a, b in pairwise(rates[1 : length - 1]))
         is_high = rates[length + stays] >= 0.6 * max(rates)
         return rises and is_high and rates[-1] <= rates[-2] * (1 + 1e-9)
