@@ -8,7 +8,7 @@ from nbpatch.analysis.codegen import CodeWriter
 from nbpatch.analysis.moments import Moment
 from nbpatch.analysis.numeric import compute, counters
 from nbpatch.analysis.operators import truth
-from nbpatch.analysis.values import UNKNOWN, Call, NewLiteral, Value, as_call
+from nbpatch.analysis.values import UNKNOWN, Call, Holder, NewLiteral, Value, as_call
 from nbpatch.change.editor import Editor
 from nbpatch.change.naming import nearest_name
 from nbpatch.change.placement import remove_call
@@ -140,7 +140,11 @@ def _retire(clip: Call, going: list[Call], editor: Editor) -> None:
 def _share_gradients(first: GuardedStep, second: GuardedStep) -> bool:
     """Models with a backward pass each are clipped apart, so that neither holds the other back."""
     one, other = _anchor(first), _anchor(second)
-    is_joint = first.losses < 2 or one.statement is other.statement
+    models = {
+        each.use.optimizer.model and each.use.optimizer.model.root for each in (first, second)
+    }
+    are_apart = len(models) == 2 and all(isinstance(each, Holder) for each in models)
+    is_joint = first.losses < 2 or not are_apart or one.statement is other.statement
     return is_joint and first.backward is second.backward and one.path == other.path
 
 

@@ -145,7 +145,10 @@ def accumulates(pair):
         # A trainer ends a window with the epoch, however short that is.
         is_whole_epochs = not pair.is_own_loop and now == [sum(was) // EPOCHS] * EPOCHS
         is_short_epoch = is_whole_epochs and now[0] < WINDOW * per_turn
-        assert now[0] == WINDOW * per_turn or is_short_epoch, f"the first window is off: {shown}"
+        first = now[0] if new.updates[0].raw_norm else new.updates[0].backward_passes
+        assert WINDOW * per_turn in (now[0], first) or is_short_epoch, (
+            f"the first window is off: {shown}"
+        )
         has_epochs = pair.is_own_loop and pair.habits.get("shape") != "counts steps"
         if pair.habits.get("accumulation") == "flushed after the loop" and has_epochs:
             assert sum(now) == sum(was) and max(now) == now[0], f"the flush is off: {shown}"

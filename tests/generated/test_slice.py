@@ -38,8 +38,9 @@ LEVELLED = {"config": "updated dict", "optimizer": "groups", "schedule": "writte
         ("cosine-decay", DEBUG, "right"),
         ("warmup", {"config": "environment", "schedule": "sequential"}, "refused"),
         ("split-lr", LEVELLED, "refused"),
+        ("set-lr", {"schedule": "written each epoch", "shape": "two stages"}, "right"),
+        ("clip-grad-norm", {"optimizer": "two", "loss": "two backward passes"}, "right"),
     ],
-    ids=["a debug flag is no switch of the schedule", "a floor is no warmup", "levelled groups"],
 )
 def test_a_pair_that_is_easy_to_get_wrong(recipe, habits, result):
     options = ["--recipe", recipe, "--show", json.dumps(habits)]

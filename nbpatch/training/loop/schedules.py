@@ -204,7 +204,7 @@ def _may_schedule(maker: Value, use: OptimizerUse, program: Program) -> bool:
 def _by_hand(use: OptimizerUse, writes: list[Write], schedule: Schedule) -> Part:
     part = Part(writes[0].moment.place, "irregular", False, None, writes=writes)
     rate = max(schedule.base_rates, key=lambda each: each.number or 0)
-    for write in writes:
+    for write in _less_repeats(use, writes):
         tests = _conditions(use, write.moment)
         test = reduce(lambda first, second: choose(first, second, first), tests) if tests else None
         rate = choose(test, write.value, rate) if test else write.value
@@ -243,6 +243,14 @@ def _by_hand(use: OptimizerUse, writes: list[Write], schedule: Schedule) -> Part
         # Each group has a formula of its own.
         part.outlines = [Curve(each.value, _step_of(each.value) or Unknown("")) for each in writes]
     return part
+
+
+def _less_repeats(use: OptimizerUse, writes: list[Write]) -> list[Write]:
+    """A later stage with the same formula goes on along the first one's curve."""
+    stage = use.loops(writes[0].moment)[:1]
+    first = [write for write in writes if use.loops(write.moment)[:1] == stage]
+    formulas = {write.value.text for write in first}
+    return first if all(write.value.text in formulas for write in writes) else writes
 
 
 def _pace_of(use: OptimizerUse, step: Value, counter: Counter) -> Pace:

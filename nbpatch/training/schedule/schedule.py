@@ -290,9 +290,12 @@ class Schedule:
 
 def _reads_own_group(use: Value) -> bool:
     """`group["initial_lr"]`, as opposed to `param_groups[0]["lr"]`, keeps the groups apart."""
-    node = use.node
-    is_entry = isinstance(node, ast.Subscript) and isinstance(node.value, ast.Name)
-    return is_entry and use.source is not None and _key(node) in ("lr", "initial_lr")
+    node, at = use.node, use.moment
+    if not (at and isinstance(node, ast.Subscript) and isinstance(node.value, ast.Name)):
+        return False
+    owner = at.scope.lookup(node.value.id, at.time)
+    is_config = owner and isinstance(owner.root, Table) and not owner.root.store.get("params")
+    return not is_config and use.source is not None and _key(node) in ("lr", "initial_lr")
 
 
 def _key(node: ast.AST | None) -> object:
