@@ -73,7 +73,9 @@ def set_clipping(clipping: Clipping, new: NewLiteral, editor: Editor) -> None:
 def _is_other_arm(backward: Call, sites: list[GuardedStep]) -> bool:
     """Whether it goes through accelerate, where the pass that a new clip follows does not."""
     plain = (site.backward for site in sites if site.backward and not site.backward.args)
-    is_accelerated = backward.receiver and _is_accelerator(backward.receiver)
+    # An accelerator that is made in another dead arm is an undefined name here.
+    is_undefined = backward.args and backward.name and backward.package != "torch"
+    is_accelerated = is_undefined or (backward.receiver and _is_accelerator(backward.receiver))
     return bool(is_accelerated) and any(each.moment.excludes(backward.moment) for each in plain)
 
 

@@ -121,10 +121,11 @@ for x, y in loader:
     assert "clip_grad_norm_(self.net.parameters()" in patched("clip-grad-norm", code)[1]
 
 
-def test_a_clip_warns_of_an_arm_that_goes_through_accelerate():
+@pytest.mark.parametrize("guard", ["", "if FP16: "])
+def test_a_clip_warns_of_an_arm_that_goes_through_accelerate(guard):
     code = f"""from accelerate import Accelerator
 FP16 = False
-accelerator = Accelerator()
+{guard}accelerator = Accelerator()
 {ADAM}for x, y in loader:
     loss = F.cross_entropy(model(x), y)
     if FP16:
