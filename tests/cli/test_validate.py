@@ -89,7 +89,12 @@ def test_a_run_that_is_cut_short_keeps_its_record_and_leaves_nothing(
     hangs = HANGS.replace("PID_FILE", str(pid_file))
     path = notebook("a.ipynb", [SETTINGS, TRAINING, hangs])
     arguments = ["validate", str(path), "--allow-shell", "--format=json"]
-    with subprocess.Popen([*COMMAND, *arguments], stdout=subprocess.PIPE) as process:
+    with subprocess.Popen(
+        [*COMMAND, *arguments],
+        stdout=subprocess.PIPE,
+        # A shell's background job ignores Ctrl-C, and would pass that on.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as process:
         while process.poll() is None and not (pid_file.exists() and pid_file.read_text()):
             time.sleep(0.1)
         kernel = psutil.Process(int(pid_file.read_text()))
