@@ -298,12 +298,12 @@ def _outermost_function(at: Moment) -> ast.AST:
 
 def _reads_settings(inside: Moment, anchor: Moment) -> bool:
     """Whether a function takes any of that cell's numbers as a global, and not as a parameter."""
+    function = _outermost_function(inside)
+    if not isinstance(function, ast.FunctionDef):
+        return True  # a lambda among the settings' own code
     lines = (each for each in anchor.unit.tree.body if isinstance(each, ast.Assign))
     numbers = (each for each in lines if isinstance(each.value, ast.Constant))
-    function = [_outermost_function(inside)]
-    if not isinstance(function[0], ast.FunctionDef):
-        return True  # a lambda among the settings' own code
-    return any(is_global(ast.unparse(each.targets[0]), function) for each in numbers)
+    return any(is_global(ast.unparse(each.targets[0]), [function]) for each in numbers)
 
 
 def _is_commented(statement: ast.Assign, value: ast.AST | None, moment: Moment) -> bool:

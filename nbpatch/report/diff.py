@@ -24,8 +24,11 @@ def diff_lines(outcome: FileOutcome) -> Iterator[str]:
             name += f" (cell {change.cell})"
         yield from (f"--- {name}", f"+++ {name}")
         # Compared before masking, so that a changed credential still shows as a change.
-        for hunk in hunks(_lines(change.before), _lines(change.after)):
-            old, new = masked_lines(change.before, hunk.old), masked_lines(change.after, hunk.new)
+        if not (found := list(hunks(_lines(change.before), _lines(change.after)))):
+            continue
+        old = masked_lines(change.before, range(found[0].old.start, found[-1].old.stop))
+        new = masked_lines(change.after, range(found[0].new.start, found[-1].new.stop))
+        for hunk in found:
             yield hunk.header
             for sign, index in hunk.rows:
                 line = new[index] if sign == "+" else old[index]

@@ -9,9 +9,13 @@ from tests.harness.snippets import expand, patched, refused
 ADAM = "optimizer = optim.Adam(model.parameters(), lr=1e-3)\n"
 
 
-def test_the_schedule_follows_a_loop_whose_bound_was_a_bare_number():
-    result = patched("cosine-decay", f"{ADAM}EACH_BATCH")
-    assert "range(num_epochs)" in result[1]
+@pytest.mark.parametrize(
+    ("bare", "named"),
+    [("range(3)", "range(num_epochs)"), ("range(1, 4)", "range(1, num_epochs + 1)")],
+)
+def test_the_schedule_follows_a_loop_whose_bound_was_a_bare_number(bare, named):
+    result = patched("cosine-decay", ADAM + expand("EACH_BATCH").replace("range(3)", bare))
+    assert named in result[1]
     result[1] = result[1].replace("num_epochs = 3", "num_epochs = 5")
     rates = train(result).run.rates
     assert len(rates) == 50
@@ -134,15 +138,6 @@ for epoch in range(5):
     result = patched("cosine-decay", code)
     rates = train(result).run.rates
     assert f"\n{line}\n" in result[1] and len(rates) == 30
-    assert_schedule(rates, 1e-3, 0)
-
-
-def test_epochs_that_count_from_one_get_a_name_too():
-    result = patched("cosine-decay", ADAM + expand("EACH_BATCH").replace("(3)", "(1, 4)"))
-    assert "range(1, num_epochs + 1)" in result[1]
-    result[1] = result[1].replace("num_epochs = 3", "num_epochs = 5")
-    rates = train(result).run.rates
-    assert len(rates) == 50
     assert_schedule(rates, 1e-3, 0)
 
 

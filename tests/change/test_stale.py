@@ -7,7 +7,7 @@ from pytest import approx
 from nbpatch import api
 from tests.harness.expectations import assert_schedule
 from tests.harness.running import train
-from tests.harness.snippets import apply, cells, patched, read, refused
+from tests.harness.snippets import apply, cells, patched, read, refused, warnings_of
 
 LOOP = "for epoch in range(3):\n    for x, y in loader:\n        UPDATE\n        {}.step()"
 ADAM = "optimizer = optim.Adam(model.parameters(), lr=1e-3)\n"
@@ -248,10 +248,6 @@ def test_code_is_not_too_new_for_the_version_that_the_notebook_shows(
     nbformat.write(notebook, tmp_path / "old.ipynb")
     outcome = api.patch(tmp_path / "old.ipynb", "fix-stuck-loss")
     assert outcome.status == ("refused" if reason else "changed") and reason in outcome.reason
-
-
-def warnings_of(recipe, code, **options):
-    return "\n".join(apply(recipe, code, **options)[0].warnings)
 
 
 def test_comments_on_the_old_rule_or_on_a_missing_scheduler_are_reported_once():

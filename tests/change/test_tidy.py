@@ -5,13 +5,9 @@ from pytest import approx
 
 from tests.harness.expectations import assert_schedule
 from tests.harness.running import train
-from tests.harness.snippets import apply, patched, read
+from tests.harness.snippets import apply, patched, read, warnings_of
 
 ADAM = "optimizer = optim.Adam(model.parameters(), lr=1e-3)\n"
-
-
-def warnings_of(recipe, code, **options):
-    return "\n".join(apply(recipe, code, **options)[0].warnings)
 
 
 def test_several_runs_share_one_function_and_one_import():

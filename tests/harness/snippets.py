@@ -62,6 +62,10 @@ def apply(recipe, code, *args, **options):
     return patching.apply(recipe, cells(code), *args, **options)
 
 
+def warnings_of(recipe, code, **options):
+    return "\n".join(apply(recipe, code, **options)[0].warnings)
+
+
 def patched(recipe, code, **options):
     return patching.patched(recipe, cells(code), **options)
 
