@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing
 from functools import partial
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from nbpatch.engine.cache import Answers, Cache, fingerprints
 from nbpatch.engine.job import Draft, Job, draft_patch, write_draft
 from nbpatch.model.errors import NbpatchError
 from nbpatch.model.outcomes import FileResult, Inspection
-from nbpatch.notebook.disk import Disk
+from nbpatch.notebook.disk import Disk, Layout
 from nbpatch.notebook.other_files import changed_files, open_document
 from nbpatch.project import journal
 from nbpatch.project.failures import explain, failure
@@ -50,7 +51,7 @@ def patch_files(
 
     try:
         results = _map(
-            partial(_patch_file, draft, writes_at_once, use_cache or follows),
+            partial(_patch_file, draft, writes_at_once, use_cache or follows, {}),
             jobs,
             lambda job: failure(job.path, _CRASHED),
             processes,
@@ -72,7 +73,7 @@ def inspect_files(
     def crashed(path: Path) -> Inspection:
         return Inspection(path, error=str(_CRASHED))
 
-    work = partial(_inspect_file, use_cache)
+    work = partial(_inspect_file, use_cache, {})
     key = repr if use_cache else None
     results = _map(work, paths, crashed, processes, key, _import_for_inspecting)
     return (inspection for inspection, _ in results)
@@ -132,8 +133,8 @@ def _in_turn(
         read = (Path(os.path.realpath(path)) for lookup, path in answers if lookup == "content")
         is_copy = job.output is not None
         if is_copy or result.outcome.status == "changed" or not changed.keys().isdisjoint(read):
-            with deferred_interrupt():
-                draft = drafter(job, disk=Disk({} if write else changed))
+            with deferred_interrupt(), closing(Disk({} if write else changed)) as disk:
+                draft = drafter(job, disk=disk)
                 result = write_draft(draft) if write else draft.result
                 if draft.document:
                     changed |= changed_files(draft.document)
@@ -144,23 +145,23 @@ def _in_turn(
 
 
 def _patch_file(
-    drafter: Drafter, write: bool, with_answers: bool, job: Job
+    drafter: Drafter, write: bool, with_answers: bool, layout: Layout, job: Job
 ) -> tuple[FileResult, Answers]:
-    disk = Disk()
-    draft = drafter(job, disk=disk, name_readers=False)
-    if write:
-        return write_draft(draft), {}
-    # An error may not come again, and with no answers it is not cached.
-    with_answers &= draft.result.outcome.status != "error"
-    return draft.result, fingerprints(disk) if with_answers else {}
+    with closing(Disk(layout=layout)) as disk:
+        draft = drafter(job, disk=disk, name_readers=False)
+        if write:
+            return write_draft(draft), {}
+        # An error may not come again, and with no answers it is not cached.
+        with_answers &= draft.result.outcome.status != "error"
+        return draft.result, fingerprints(disk) if with_answers else {}
 
 
-def _inspect_file(with_answers: bool, path: Path) -> tuple[Inspection, Answers]:
+def _inspect_file(with_answers: bool, layout: Layout, path: Path) -> tuple[Inspection, Answers]:
     from nbpatch.engine.inspect import inspect_document
 
-    disk = Disk()
     try:
-        inspection = inspect_document(open_document(path, disk))
-        return inspection, fingerprints(disk) if with_answers else {}
+        with closing(Disk(layout=layout)) as disk:
+            inspection = inspect_document(open_document(path, disk))
+            return inspection, fingerprints(disk) if with_answers else {}
     except Exception as error:
         return Inspection(path, error=str(explain(path, error))), {}

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import stat
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, KeysView, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
@@ -13,21 +13,37 @@ from nbpatch.model.errors import NbpatchError
 
 Kind = Literal["file", "folder", ""]
 Question = tuple[str, str]  # a key of _LOOKUPS, and a path
+Layout = dict[Question, Any]
 
 
 @dataclass
 class Disk:
-    """`unwritten` holds, by real path, the bytes that a dry run would have written by now."""
+    """`unwritten` holds, by real path, the bytes that a dry run would have written by now.
+
+    The files of a batch share their `layout`: what is where, which no patch changes.
+    """
 
     unwritten: Mapping[Path, bytes] = field(default_factory=dict)
+    layout: Layout = field(default_factory=dict)
     answers: dict[Question, Any] = field(default_factory=dict)
+    forms: list[object] = field(default_factory=list)  # of the documents that were read from it
+
+    def close(self) -> None:
+        """Free the files' bytes, and leave their documents unusable.
+
+        A trace refers to its document, and is cyclic garbage that waits long to be collected.
+        """
+        self.answers.clear()
+        while self.forms:
+            vars(self.forms.pop()).clear()
 
     def kind(self, path: Path) -> Kind:
         answer: Kind = self.ask("kind", path)
         return answer
 
-    def listing(self, folder: Path) -> tuple[str, ...]:
-        return tuple(self.ask("listing", folder))
+    def listing(self, folder: Path) -> KeysView[str]:
+        names: dict[str, None] = self.ask("listing", folder)
+        return names.keys()
 
     def real(self, path: Path) -> Path:
         return Path(self.ask("real", path))
@@ -49,7 +65,9 @@ class Disk:
 
     def ask(self, lookup: str, path: Path | str) -> Any:
         question = lookup, os.fspath(path)
-        if question not in self.answers:
+        if question in self.layout:
+            self.answers[question] = self.layout[question]
+        elif question not in self.answers:
             look, if_missing = _LOOKUPS[lookup]
             try:
                 answer = look(question[1])
@@ -58,6 +76,8 @@ class Disk:
             if lookup == "content" and self.unwritten:
                 answer = self.unwritten.get(self.real(Path(path)), answer)
             self.answers[question] = answer
+            if lookup not in ("size", "content"):
+                self.layout[question] = answer
         return self.answers[question]
 
 
@@ -69,7 +89,7 @@ def _kind(path: str) -> Kind:
 # How to answer each question, and the answer if that fails. None stands for the error's words.
 _LOOKUPS: dict[str, tuple[Callable[[str], object], object]] = {
     "kind": (_kind, ""),
-    "listing": (lambda path: sorted(os.listdir(path)), ()),  # noqa: PTH208
+    "listing": (lambda path: dict.fromkeys(sorted(os.listdir(path))), {}),  # noqa: PTH208
     "real": (os.path.realpath, ""),
     "size": (os.path.getsize, 0),
     "content": (lambda path: Path(path).read_bytes(), None),

@@ -52,6 +52,7 @@ def open_document(path: Path, disk: Disk, follow: bool = False) -> Document:
     data = disk.unwritten.get(disk.real(path))
     document = read_document(path) if data is None else parse_document(path, data)
     disk.remember(path, document.data)
+    disk.forms.append(document.form)
     return replace(document, follow=follow, disk=disk)
 
 
@@ -65,7 +66,9 @@ def other_document(document: Document, name: str, limit: int = MAX_FILE_BYTES) -
     if document.disk.real(path) == document.disk.real(document.path):
         return document
     if path.suffix.lower() in CODE_SUFFIXES:
-        return parse_document(path, data)
+        other = parse_document(path, data)
+        document.disk.forms.append(other.form)
+        return other
     form = TextFile(path, data)
     return Document(path, form.cells, form)
 

@@ -25,8 +25,8 @@ MAX_PROCESSES = 61  # the most that Windows allows
 SECONDS_TO_CLEAN_UP = 15
 # Traces are cyclic, and collecting them at Python's usual pace takes a third of a batch's time.
 # So garbage is left until there are this many objects. A worker retires before that, for free.
-MOST_OBJECTS = 1_200_000
-_RETIRING_OBJECTS = 900_000
+MOST_OBJECTS = 1_500_000
+_RETIRING_OBJECTS = 1_300_000
 
 
 class _Worker(NamedTuple):

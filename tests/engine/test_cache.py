@@ -27,7 +27,7 @@ def folder(in_tmp_path, tmp_path_factory, monkeypatch):
 def opened(monkeypatch):
     """The files that were worked on, and so did not come from the cache."""
     paths, disk = [], batch.Disk
-    monkeypatch.setattr(batch, "Disk", lambda *given: paths.append(1) or disk(*given))
+    monkeypatch.setattr(batch, "Disk", lambda *a, **k: paths.append(1) or disk(*a, **k))
     return paths
 
 
