@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from pathlib import Path
 
 from nbpatch.analysis.interpreter import call_entry_points, run_unused_files, trace_document
 from nbpatch.frameworks.registry import frameworks
@@ -10,17 +11,17 @@ from nbpatch.frameworks.unread import unread_training
 from nbpatch.model.errors import NbpatchError, NoMatch, Refusal
 from nbpatch.model.place import SCRIPT_CELL, Place
 from nbpatch.notebook.code import parse_cell
+from nbpatch.notebook.disk import Disk
 from nbpatch.notebook.document import Document
 from nbpatch.notebook.other_files import project_root
 from nbpatch.training.library import TorchLibrary
 from nbpatch.training.program import Program
 from nbpatch.training.run import Run
 
-RUNS_OTHER_FILES = re.compile(
-    r"%run|%cd|\.py\b| -m (?!pip)|sys\.path|hydra|LightningCLI|deepspeed\.init"
-)
-# Comments, but for the magics that a script keeps as such, and addresses on the web.
-NOT_RUN = re.compile(r"\n[ \t]*#(?! ?[%!]).*|://[\w./-]+")
+RUNS_OTHER_FILES = re.compile(r"%run|hydra|LightningCLI|deepspeed\.init")
+RUNS_MODULES = re.compile(r"%cd|\.py\b| -m (?!pip)|sys\.path")
+COMMENT = re.compile(r"\n[ \t]*#.*")
+ADDRESS = re.compile(r"://[\w./-]+")
 IMPORTED = re.compile(r"(?m)^[ \t]*(?:from|import)[ \t]+(\w+)")
 TRAINS = re.compile(
     r"\.step\(|\.backward\(|clip_grad|param_groups|optim\.\w+\(|Arguments\(|Trainer\("
@@ -29,13 +30,22 @@ TRAINS = re.compile(
 
 def may_train(document: Document) -> bool:
     """A quick look, which spares most other notebooks being parsed."""
-    code = NOT_RUN.sub("", "".join(f"\n{cell.source}" for cell in document.cells))
+    code = "".join(f"\n{cell.source}" for cell in document.cells)
+    code = ADDRESS.sub("", COMMENT.sub("", code))
     if any(each.may_train(code) for each in frameworks()) or RUNS_OTHER_FILES.search(code):
         return True
     root = project_root(document)
+    if RUNS_MODULES.search(code) and _may_hold_modules(document.disk, root):
+        return True
     folders = {document.disk.real(document.path.parent), root, root / "src"}
     imported = {name + suffix for name in IMPORTED.findall(code) for suffix in ("", ".py")}
-    return any(not imported.isdisjoint(document.disk.listing(each)) for each in folders)
+    return any(not document.disk.listing(each).isdisjoint(imported) for each in folders)
+
+
+def _may_hold_modules(disk: Disk, root: Path) -> bool:
+    """Only files within the project are read, and a folder of notebooks has none to import."""
+    others = (name for name in disk.listing(root) if not name.endswith(".ipynb"))
+    return any(name.endswith(".py") or disk.kind(root / name) == "folder" for name in others)
 
 
 def has_backward(document: Document) -> bool:

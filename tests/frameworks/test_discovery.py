@@ -4,6 +4,7 @@ import pytest
 
 from nbpatch.frameworks.discovery import may_train
 from nbpatch.notebook.files import document_from_sources
+from tests.cli.project import write
 from tests.harness.patching import settings, unchanged
 
 
@@ -38,12 +39,26 @@ def test_descent_by_hand_is_explained_at_its_backward_pass():
     [
         ("# see train.py\n!wget https://example.org/train.py", False),
         ("!wget https://example.org/train.py;python train.py", True),
-        ("# %run train", True),
+        ("# %run train", False),
+        ("%run train", True),
+        ("loss.backward()\nw -= w.grad  # one step of the optimization by hand", False),
+        ("loss.backward()\ngetattr(rule, 'step')()", True),
         ("loss.backward()\n# optimizer.step()", False),
         ("loss.backward()\nrule.step()", True),
     ],
 )
 def test_comments_and_addresses_are_no_sign_of_training(code, may, tmp_path):
+    (tmp_path / "train.py").touch()
+    assert may_train(document_from_sources([code], tmp_path / "a.ipynb")) == may
+
+
+@pytest.mark.parametrize(
+    "file, may",
+    [("b.ipynb", False), ("notes.md", False), ("run.py", True), ("v1.0/code/lab.py", True)],
+)
+def test_a_longer_module_path_matters_only_in_a_project_that_may_have_modules(file, may, tmp_path):
+    write(tmp_path / file, "")
+    code = "import sys\nsys.path.append('v1.0/code')\nimport lab\nlab.main()"
     assert may_train(document_from_sources([code], tmp_path / "a.ipynb")) == may
 
 

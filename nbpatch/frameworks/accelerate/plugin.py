@@ -3,7 +3,7 @@ from nbpatch.frameworks.accelerate.read import HOOKS, AcceleratedRun, find_runs
 from nbpatch.frameworks.framework import Framework
 
 FRAMEWORK = Framework(
-    lambda code: "backward" in code and "prepare" in code,
+    lambda code: "backward" in code and ".prepare" in code,
     find_runs,
     {AcceleratedRun: AcceleratedChanger},
     HOOKS,

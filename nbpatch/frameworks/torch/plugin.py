@@ -6,7 +6,7 @@ from nbpatch.frameworks.torch.external_loop import ExternalLoopRun, find_leftove
 from nbpatch.frameworks.torch.read import LoopRun, find_runs
 
 _MAKES_OPTIMIZER = re.compile(r"optim(?:\.| import )[A-Z]|parameters\(\),|import .*Adam")
-_USES_OPTIMIZER = re.compile(r"step\b|[Oo]ptim|zero_grad")
+_USES_OPTIMIZER = re.compile(r"""[."']step\b|[Oo]ptim(?!i[sz]ation\s)|zero_grad""")
 
 FRAMEWORK = Framework(
     lambda code: (
