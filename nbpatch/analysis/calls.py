@@ -62,7 +62,7 @@ def call(
         for name in ("__call__", machine.library.call_method):
             if method := members.own_attribute(machine, callee, name):
                 return call(machine, method, arguments, node)
-    result = standard.call(machine, callee, arguments, node)
+    result = standard.may_know(machine, root) and standard.call(machine, callee, arguments, node)
     return result or external.call(machine, callee, arguments, node)
 
 

@@ -31,8 +31,8 @@ def evaluate(machine: Machine, node: Comprehension) -> Value:
             mirrors = source if len(node.generators) == 1 and not clauses[0].ifs else None
             frame = Frame("loop", machine.moment, source)
             with (
-                effects.may_not_run(machine, loops.MAY_NOT_RUN),
-                effects.repeating(machine, Region(node, machine.time, frame)),
+                effects.MayNotRun(machine, loops.MAY_NOT_RUN),
+                effects.Repeating(machine, Region(node, machine.time, frame)),
                 machine.inside(frame),
             ):
                 turn(clauses, loops.element(machine, source, frame))
@@ -46,7 +46,7 @@ def evaluate(machine: Machine, node: Comprehension) -> Value:
         if tests:
             holds = truth(expressions.evaluate(machine, tests[0]))
             is_open = is_open or holds is None
-            with nullcontext() if holds is not None else effects.may_not_run(machine, FILTERED):
+            with nullcontext() if holds is not None else effects.MayNotRun(machine, FILTERED):
                 if holds is not False:
                     select(clauses, tests[1:])
         elif clauses[1:]:

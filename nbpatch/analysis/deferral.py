@@ -21,11 +21,11 @@ def deferred(
 ) -> Iterator[Region]:
     """Code that runs any number of times: only now, or from now on if `again` can run it."""
     region = Region(node, machine.time)
-    with effects.may_not_run(machine, reason):
+    with effects.MayNotRun(machine, reason):
         with (
             _lasting(machine, region, again, reason)
             if again
-            else effects.repeating(machine, region)
+            else effects.Repeating(machine, region)
         ):
             yield region
         for (store, key), values in region.writes.items():
@@ -76,7 +76,7 @@ def catch_up(machine: Machine) -> None:
 def _lasting(machine: Machine, region: Region, again: Action, reason: str) -> Iterator[None]:
     rerun, outer, machine.lasting = Rerun(again, machine.moment, reason), machine.lasting, region
     try:
-        with effects.repeating(machine, region):
+        with effects.Repeating(machine, region):
             yield
     finally:
         machine.lasting = outer

@@ -16,6 +16,7 @@ from nbpatch.analysis.words import typed
 from nbpatch.model.problem import Note
 from nbpatch.notebook.code import parse_cell
 
+SHELL = "get_ipython"
 SHELL_METHODS = ("run_cell", "ex", "ev", "push", "run_code", "safe_execfile", "reset")
 RUNNING_MAGICS = ("run", "store", "time", "timeit", "prun", "capture", "load")
 
@@ -118,7 +119,7 @@ def _reload(invocation: Invocation) -> Value | None:
 def call_method(invocation: Invocation, owner: Value, name: str) -> Value | None:
     """IPython's shell can run anything among the notebook's variables."""
     shell, machine = as_call(owner), invocation.machine
-    if shell and shell.short_name == "get_ipython":
+    if shell and shell.short_name == SHELL:
         magic = str(invocation.args[0].known).split(" ")[0] if invocation.args else ""
         if name in SHELL_METHODS or (name.endswith("magic") and magic in RUNNING_MAGICS):
             invalidate_all(machine, machine.main, f"`{name}` of IPython may change it")

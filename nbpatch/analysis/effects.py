@@ -7,8 +7,7 @@ write at any time (`deferral`). Numbers become unknown; objects keep their ident
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Hashable, Iterable
 
 from nbpatch.analysis import aliases
 from nbpatch.analysis.machine import Changes, Machine, Region, is_resolved, merge
@@ -156,19 +155,29 @@ def _also(machine: Machine, store: Store, key: Hashable, other: Value | None, re
         machine.write(store, key, merged)
 
 
-@contextmanager
-def may_not_run(machine: Machine, reason: str) -> Iterator[None]:
-    mark, start = len(machine.journal), machine.time
-    yield
-    for (store, key), old in replaced_since(machine, mark, start).items():
-        _also(machine, store, key, old, reason)
+class MayNotRun:
+    """Code whose writes may not happen. These two are much quicker than a `contextmanager`."""
+
+    def __init__(self, machine: Machine, reason: str) -> None:
+        self._machine, self._reason = machine, reason
+
+    def __enter__(self) -> None:
+        self._mark, self._start = len(self._machine.journal), self._machine.time
+
+    def __exit__(self, error: object, *_: object) -> None:
+        machine = self._machine
+        if not error and len(machine.journal) > self._mark:
+            for (store, key), old in replaced_since(machine, self._mark, self._start).items():
+                _also(machine, store, key, old, self._reason)
 
 
-@contextmanager
-def repeating(machine: Machine, region: Region) -> Iterator[None]:
-    machine.regions.append(region)
-    try:
-        yield
-    finally:
-        machine.regions.pop()
-        region.active = False
+class Repeating:
+    def __init__(self, machine: Machine, region: Region) -> None:
+        self._machine, self._region = machine, region
+
+    def __enter__(self) -> None:
+        self._machine.regions.append(self._region)
+
+    def __exit__(self, *_: object) -> None:
+        self._machine.regions.pop()
+        self._region.active = False

@@ -24,6 +24,10 @@ class Library:
     def finish(self, machine: Machine) -> None:
         """Called after the document's last statement."""
 
+    def may_work_out(self, package: str, name: str) -> bool:
+        """False if `work_out` knows neither this function nor any method of its result."""
+        return False
+
     def work_out(self, invocation: Invocation, callee: Value) -> Value | None:
         """The result of a call that is modelled in full, and so stays out of the trace."""
         return None

@@ -96,8 +96,8 @@ def _run_once(
     machine.trace.loops.append(frame)
     first, mark = len(machine.jumps), len(machine.journal)
     with (
-        nullcontext() if is_entered else effects.may_not_run(machine, MAY_NOT_RUN),
-        effects.repeating(machine, Region(node, machine.time, frame)),
+        nullcontext() if is_entered else effects.MayNotRun(machine, MAY_NOT_RUN),
+        effects.Repeating(machine, Region(node, machine.time, frame)),
     ):
         for name in _assigned_in(node):
             scope = machine.scope.outer.get(name, machine.scope)

@@ -6,11 +6,11 @@ import ast
 import builtins
 import math
 from collections.abc import Callable, Hashable
-from functools import partial
+from functools import lru_cache, partial
 
 from nbpatch.analysis import calls, effects, files, hooks, stores
 from nbpatch.analysis.machine import Machine, is_resolved
-from nbpatch.analysis.memory import Store
+from nbpatch.analysis.memory import Scope, Store
 from nbpatch.analysis.operators import is_set
 from nbpatch.analysis.trace import Write
 from nbpatch.analysis.values import (
@@ -33,10 +33,13 @@ from nbpatch.analysis.values import (
 )
 
 BUILTIN_NAMES = frozenset(dir(builtins)) | {"display", "get_ipython", "__file__"}
+_label = lru_cache(maxsize=4096)(Const)
 
 
 def variable(machine: Machine, name: str, node: ast.AST | None) -> Value:
-    scope = machine.scope if name in machine.scope.current else machine.scope.holder(name)
+    scope: Scope | None = machine.scope
+    while scope and name not in scope.current:  # `Scope.holder`, less a call for each name
+        scope = scope.outer.get(name, scope.parent)
     if scope and (value := stores.read(machine, scope, name)):
         return Alias(value, node, machine.moment)
     if name not in BUILTIN_NAMES:
@@ -78,7 +81,7 @@ def attribute(machine: Machine, owner: Value, name: str, node: ast.AST | None = 
     if found:
         return Alias(found, node, machine.moment)
     machine.risks += 1
-    return Op("attr", (owner, Const(name)), node, machine.moment)
+    return Op("attr", (owner, _label(name)), node, machine.moment)
 
 
 def own_attribute(machine: Machine, owner: Value, name: str) -> Value | None:

@@ -5,13 +5,13 @@ from __future__ import annotations
 import ast
 import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, KeysView
 from contextlib import contextmanager
 from functools import lru_cache
 
 from nbpatch.analysis import dynamic, members, statements, stores
 from nbpatch.analysis.files import Files
-from nbpatch.analysis.machine import Invocation, Machine
+from nbpatch.analysis.machine import Machine
 from nbpatch.analysis.memory import Scope
 from nbpatch.analysis.moments import Frame, Unit
 from nbpatch.analysis.operators import plain
@@ -48,7 +48,7 @@ class Modules:
         self.counted: set[object] = set()
         self.declared: set[object] = set()  # as global or nonlocal
         self.argv: list[Value] = []
-        self._listed: dict[tuple[str, ...], dict[str, set[str]]] = {}
+        self._listed: dict[tuple[str, ...], dict[str, KeysView[str]]] = {}
 
     def new_scope(self, module: str, file: str = "") -> Scope:
         scope, path = Scope(0), self.files.document.path
@@ -109,14 +109,9 @@ class Modules:
                     statements.run_block(machine, unit.tree.body)
         machine.stack = stack
 
-    def note_call(self, invocation: Invocation, name: str) -> None:
-        """Note a call that adds to `sys.path`."""
-        if name in ("sys.path.append", "sys.path.insert", "site.addsitedir") and invocation.args:
-            folder = self.files.name_of(invocation.args[-1].known or ".")
-            if folder and invocation.machine.possible:
-                self.search_path.insert(
-                    0 if name.endswith("insert") else len(self.search_path), folder
-                )
+    def add_to_path(self, path: object, first: bool) -> None:
+        if folder := self.files.name_of(path):
+            self.search_path.insert(0 if first else len(self.search_path), folder)
 
     def _folders(self, top: str) -> list[str]:
         """The folders on the module search path that may hold a top-level name."""
@@ -124,8 +119,8 @@ class Modules:
         key = (*self.search_path, *map(posixpath.dirname, self.running[:1]), files.cwd or ".")
         if key not in self._listed:
             folders = dict.fromkeys((*key, ".", files.root, f"{files.root}/src"))
-            listings = {each: files.document.disk.listing(files.folder / each) for each in folders}
-            self._listed[key] = {each: set(names) for each, names in listings.items()}
+            listing = files.document.disk.listing
+            self._listed[key] = {each: listing(files.folder / each) for each in folders}
         listed = self._listed[key].items()
         return [
             each for each, names in listed if self.written or top in names or f"{top}.py" in names

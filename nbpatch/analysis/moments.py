@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Literal
 
@@ -33,7 +33,7 @@ class Unit:
         return not self.module.startswith("<")
 
     def span(self, node: Located) -> Span:
-        return replace(Span.of(self.cell, node), module=self.module)
+        return Span.of(self.cell, node, self.module)
 
     def place(self, node: Located) -> Place:
         return Place(self.cell, node.lineno, self.module)

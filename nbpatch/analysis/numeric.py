@@ -10,6 +10,7 @@ from typing import Any
 from nbpatch.analysis.operators import PURE, calculate, plain
 from nbpatch.analysis.values import (
     UNKNOWN,
+    Alias,
     Call,
     Choice,
     Counter,
@@ -29,6 +30,8 @@ def compute(value: Value, given: Given) -> Any:
     memo: dict[Value, Any] = {}
 
     def visit(value: Value) -> Any:
+        while type(value) is Alias and value not in given:
+            value = value.source
         if value not in memo:
             replacement = given.get(value, UNKNOWN)
             if replacement is UNKNOWN:

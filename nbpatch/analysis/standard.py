@@ -49,8 +49,6 @@ def call(
 ) -> Value | None:
     """The result of a call that is understood, or None."""
     root = callee.root
-    if type(root) is not Ref and not _may_be_modelled(root):
-        return None
     invocation = Invocation(
         machine, arguments.args, arguments.keywords, node, arguments.open, arguments.unpacked
     )
@@ -73,7 +71,6 @@ def call(
             this, *invocation.args = arguments.args
             return classes.call_inherited(invocation, this, name)
         handler = _handler(root.name)
-        machine.modules.note_call(invocation, root.name)
         result = handler(invocation) if handler else None
         if result and name == "shuffle":  # it also draws from a generator
             external.record(machine, callee, arguments, node)
@@ -107,10 +104,25 @@ def _handler(dotted: str) -> Callable[[Invocation], Value | None] | None:
     )
 
 
-def _may_be_modelled(callee: Value) -> bool:
-    """False for most calls, which are of tensors' methods and of layers."""
+@lru_cache(maxsize=4096)
+def _look_up(dotted: str) -> tuple[str, str, bool]:
+    """A function's package and name, and whether it may be one of the standard ones."""
+    module, _, name = dotted.rpartition(".")
+    is_numeric = name in FUNCTIONS and module in NUMERIC_MODULES
+    is_standard = is_numeric or module in ("object", "dict") or bool(_handler(dotted))
+    return dotted.partition(".")[0], name, is_standard
+
+
+def may_know(machine: Machine, callee: Value) -> bool:
+    """False for most calls, which are of torch, of tensors' methods and of layers."""
+    if type(callee) is Ref:
+        package, name, is_standard = _look_up(callee.name)
+        return is_standard or machine.library.may_work_out(package, name)
     if type(callee) is Op and callee.name == "attr":
         owner = callee.operands[0].root
+        if type(owner) is Call:
+            name = owner.short_name
+            return name == dynamic.SHELL or machine.library.may_work_out(owner.package, name)
         return type(owner) is not Op or owner.constant is not UNKNOWN or owner.name == "super"
     return type(callee) is not Call
 
@@ -213,6 +225,12 @@ def _map(invocation: Invocation) -> Value | None:
     return results
 
 
+def _extend_path(invocation: Invocation, first: bool = False) -> None:
+    machine = invocation.machine
+    if invocation.args and machine.possible:
+        machine.modules.add_to_path(invocation.args[-1].known or ".", first)
+
+
 def _wrapper(name: str) -> Callable[[Invocation], Value]:
     return lambda invocation: invocation.op(name, *invocation.args)
 
@@ -234,4 +252,7 @@ HANDLERS: dict[str, Callable[[Invocation], Value | None]] = {
     "pydantic.Field": _field,
     "functools.partial": _partial,
     "types.MethodType": _partial,
+    "site.addsitedir": _extend_path,
+    "sys.path.append": _extend_path,
+    "sys.path.insert": lambda invocation: _extend_path(invocation, first=True),
 }

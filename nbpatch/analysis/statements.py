@@ -87,12 +87,11 @@ def branch(machine: Machine, test: Value, yes: Callable[[], Flow], no: Callable[
 
 def _expression(machine: Machine, node: ast.Expr) -> None:
     # Much of a notebook only shows things, which changes nothing that it does not name.
-    if SHOWS.match(machine.unit.lines[node.lineno - 1], node.col_offset):
-        names = _names_in(machine.unit.source_of(node))
-        if not any(_matters(machine, name) for name in names):
-            machine.risks += 1
-            return
-    expressions.evaluate(machine, node.value)
+    shows = SHOWS.match(machine.unit.lines[node.lineno - 1], node.col_offset)
+    if shows and not _any_matters(machine, _names_in(machine.unit.source_of(node))):
+        machine.risks += 1
+    else:
+        expressions.evaluate(machine, node.value)
 
 
 @lru_cache(maxsize=4096)
@@ -100,11 +99,13 @@ def _names_in(code: str) -> tuple[str, ...]:
     return tuple(dict.fromkeys(NAMES.findall(code)))
 
 
-def _matters(machine: Machine, name: str) -> bool:
-    scope = machine.scope.holder(name)
-    if not scope:
-        return name in REFLECTIVE
-    roots = scope.current[name].alternatives
+def _any_matters(machine: Machine, names: tuple[str, ...]) -> bool:
+    roots: list[Value] = []
+    for name in names:
+        if scope := machine.scope.holder(name):
+            roots += scope.current[name].alternatives
+        elif name in REFLECTIVE:
+            return True
     return any(map(machine.library.tracks, roots)) or bool(aliases.aliased(machine, roots))
 
 
@@ -168,7 +169,7 @@ def _match(machine: Machine, node: ast.Match) -> Flow:
         elif isinstance(case.pattern, ast.MatchAs) and not (case.guard or case.pattern.pattern):
             test = Const(True)
         # A pattern binds its names, and its guard is run, even if the case is then passed over.
-        with nullcontext() if test.known is True else effects.may_not_run(machine, MATCHED):
+        with nullcontext() if test.known is True else effects.MayNotRun(machine, MATCHED):
             for part in ast.walk(case.pattern):
                 if name := getattr(part, "name", None) or getattr(part, "rest", None):
                     captured = effects.any_of(machine, [subject], MATCHED)

@@ -48,12 +48,14 @@ def read(machine: Machine, store: Store, key: Hashable) -> Value | None:
 def _watch(machine: Machine, store: Store, key: Hashable, value: Value | None) -> Value | None:
     """A reading by code that may run again, and then find something else."""
     reading, now = None, store.current.get(key)
+    written = store.history[key][-1][0] if key in store.history else 0
     for region in machine.regions:
         if store.born > region.start:
             continue
-        before = store.get(key, region.start)
-        if before is not now and (before and before.root) is not (now and now.root):
-            continue  # the region has written it by now
+        if written > region.start:
+            before = store.get(key, region.start)
+            if (before and before.root) is not (now and now.root):
+                continue  # the region has written it by now
         why = machine.unstable.get((region.node, key)) if machine.unstable else None
         varies = why == "" or (not why and value and _is_counted(machine, store, key))
         if varies and region.loop and value and is_scalar(value.root):

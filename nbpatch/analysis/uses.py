@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass
@@ -23,53 +24,54 @@ class Use:
 
 class Uses:
     def __init__(self, trace: Trace, more: Iterable[Use] = ()) -> None:
-        self._uses: dict[Value, list[Use]] = {}
-        self._feeds: dict[Value, list[Value]] = {}  # has every value that has been met
-        self._by_node: dict[Hashable, list[Value]] = defaultdict(list)
+        self._feeds: dict[Value, list[Value | Use]] = {}  # has every value that has been met
+        self._by_node: dict[ast.AST | None, list[Value]] = defaultdict(list)
         uses = [*_all_uses(trace), *more]
-        self._add(use for use in uses if not use.is_in_config)
+        self._add([use for use in uses if not use.is_in_config])
         # An entry that this code does not read is there for something else.
         unread = [
             Use(each, None)
             for each in trace.shared
-            if each not in self._feeds and _expression(each) not in self._by_node
+            if each not in self._feeds and not self._written_alike(each)
         ]
-        self._add([*(use for use in uses if use.is_in_config), *unread])
+        self._add([use for use in uses if use.is_in_config] + unread)
 
-    def _add(self, uses: Iterable[Use]) -> None:
-        feeds, queue = self._feeds, []
-        for use in uses:
-            self._uses.setdefault(use.value, []).append(use)
-            if use.value not in feeds:
-                feeds[use.value] = []
-                queue.append(use.value)
-        for value in queue:
-            if value.node and value.moment:
-                self._by_node[value.moment.unit, value.node].append(value)
-            for part in _parts(value):
-                if part in feeds:
-                    feeds[part].append(value)
-                else:
-                    feeds[part] = [value]
-                    queue.append(part)
+    def _add(self, uses: list[Use]) -> None:
+        feeds, by_node = self._feeds, self._by_node
+        edges: list[tuple[Value, Value | Use]] = [(use.value, use) for use in uses]
+        for value, fed in edges:
+            if value in feeds:
+                feeds[value].append(fed)
+                continue
+            feeds[value] = [fed]
+            by_node[value.node].append(value)
+            if type(value) is Alias:
+                edges.append((value.source, value))
+            elif type(value) is not Call:
+                for part in _parts(value):
+                    edges.append((part, value))
+
+    def _written_alike(self, value: Value) -> list[Value]:
+        """What the expression behind this value came to, each time that it was run."""
+        if not (value.node and value.moment):
+            return []
+        met, unit = self._by_node.get(value.node, ()), value.moment.unit
+        return [each for each in met if each.moment and each.moment.unit is unit]
 
     def direct(self, value: Value) -> list[Use]:
-        return self._uses.get(value, [])
+        return [fed for fed in self._feeds.get(value, ()) if isinstance(fed, Use)]
 
     def of(self, value: Value) -> Iterator[Use]:
         """Every use that would change if the expression behind this value were replaced."""
-        queue = list(dict.fromkeys([value, *self._by_node.get(_expression(value), ())]))
+        queue = list(dict.fromkeys([value, *self._written_alike(value)]))
         seen = set(queue)
         for each in queue:
-            yield from self._uses.get(each, ())
             for fed in self._feeds.get(each, ()):
-                if fed not in seen:
+                if isinstance(fed, Use):
+                    yield fed
+                elif fed not in seen:
                     seen.add(fed)
                     queue.append(fed)
-
-
-def _expression(value: Value) -> Hashable:
-    return (value.moment.unit, value.node) if value.moment and value.node else value
 
 
 def _parts(value: Value) -> tuple[Value, ...]:
@@ -83,7 +85,7 @@ def _parts(value: Value) -> tuple[Value, ...]:
         return () if value.name == "text" else value.operands  # text should follow a new value
     if type(value) is Counter:
         return (value.start, *(new for _, new in value.ticks))
-    return () if type(value) is Call else value.holds
+    return value.holds
 
 
 def _all_uses(trace: Trace) -> Iterator[Use]:

@@ -35,6 +35,9 @@ FUNCTIONS: dict[str, Callable[[Invocation], Value | None]] = {
     "simple_parsing.parse": records.cli,
 }
 PASS_THE_PARSER_ON = ("add_argparse_args", "add_config_arguments")
+PACKAGES = {"copy", "hydra", "marimo", "omegaconf", "ruamel"}
+PACKAGES |= {dotted.partition(".")[0] for dotted in FUNCTIONS}
+FROM_ANY_PACKAGE = {"LightningCLI", *PASS_THE_PARSER_ON, *hf_arguments.PARSERS}
 READERS = ("click", "hydra", "marimo", "omegaconf", "toml", "tomli", "tomlkit", "tomllib", "tyro")
 
 
@@ -48,6 +51,9 @@ class ConfigLibrary(Library):
 
     def only_reads(self, package: str, name: str) -> bool:
         return package in READERS
+
+    def may_work_out(self, package: str, name: str) -> bool:
+        return package in PACKAGES or name in FROM_ANY_PACKAGE
 
     def work_out(self, invocation: Invocation, callee: Value) -> Value | None:
         root = callee.root

@@ -18,6 +18,6 @@ class Span:
     module: str = ""  # another file, named as in `Place`
 
     @classmethod
-    def of(cls, cell: int, node: ast.expr | ast.stmt) -> Span:
+    def of(cls, cell: int, node: ast.expr | ast.stmt, module: str = "") -> Span:
         assert node.end_lineno is not None and node.end_col_offset is not None
-        return cls(cell, node.lineno, node.col_offset, node.end_lineno, node.end_col_offset)
+        return cls(cell, node.lineno, node.col_offset, node.end_lineno, node.end_col_offset, module)

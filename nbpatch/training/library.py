@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Mapping
+from copy import copy
 
 from nbpatch.analysis import calls, members, stores
 from nbpatch.analysis.machine import Machine
@@ -57,16 +58,22 @@ class TorchLibrary(ConfigLibrary):
         self.modes = Modes()
         self.sweeping = False  # a sweep overrides the config that the code passes
 
-    def findings(self) -> object:
-        """What has been learned of the optimizers, in a form that can be compared."""
-        groups = {key: (each, [*each.added_groups]) for key, each in self.optimizers.items()}
-        return groups, {**self.schedulers}, {**self.prepared}
+    def snapshot(self) -> TorchLibrary:
+        """A copy that knows nothing of the optimizers and schedulers that are made from now on."""
+        kept = copy(self)
+        kept.optimizers, kept.schedulers = {**self.optimizers}, {**self.schedulers}
+        kept.prepared = {**self.prepared}
+        return kept
 
     def optimizers_in(self, value: Value | None) -> list[Optimizer]:
         if not value or not self.optimizers:
             return []
-        roots = (value.root, *value.root.leaves) if type(value.root) is Choice else (value.root,)
-        return [found for root in roots if (found := self.optimizers.get(signature(root)))]
+        root = value.root
+        if type(root) is Choice:
+            held = (self.optimizers.get(signature(each)) for each in (root, *root.leaves))
+            return [found for found in held if found]
+        found = self.optimizers.get(root if type(root) is Call else signature(root))
+        return [found] if found else []
 
     def group_owners(self, group: Value) -> list[Optimizer]:
         """The optimizers whose `param_groups` this is one of."""
@@ -117,7 +124,7 @@ class TorchLibrary(ConfigLibrary):
         return call if call.name and self._recognise(machine, call, call) else None
 
     def only_reads(self, package: str, name: str) -> bool:
-        return super().only_reads(package, name) or only_reads(package, name)
+        return only_reads(package, name) or super().only_reads(package, name)
 
     def calls_back_at_once(self, call: Call) -> bool:
         return call.short_name in CALLS_BACK_AT_ONCE
@@ -212,9 +219,9 @@ class TorchLibrary(ConfigLibrary):
         if call.name == "wandb.init" and not self.sweeping:
             table = config.root if config else machine.table("dict", ())
             if isinstance(table, Table | Instance):
-                copy = machine.namespace(stores.entries(machine, table), table.store.open)
-                machine.write(machine.external, "wandb.config", copy)
-                members.set_member(machine, call, "config", copy)
+                held = machine.namespace(stores.entries(machine, table), table.store.open)
+                machine.write(machine.external, "wandb.config", held)
+                members.set_member(machine, call, "config", held)
         elif call.name == "wandb.agent" and (function := call.argument("function", 1)):
             self.sweeping = True
             calls.call(machine, function, Arguments([]))

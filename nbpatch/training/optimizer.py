@@ -41,8 +41,8 @@ class Optimizer:
             if picked and str(picked.known).startswith(("adam", "nadam", "radam")):
                 kind = kind._replace(family="adam")
             return cls(root, kind)
-        first = as_call(call.args[0]) if call.args else None
-        takes_parameters = first and first.short_name == "parameters" and "lr" in call.keywords
+        first = as_call(call.args[0]) if "lr" in call.keywords and call.args else None
+        takes_parameters = first and first.short_name == "parameters"
         if takes_parameters or call.short_name == "Optimizer":
             own = root.cls.name if isinstance(root, Instance) and root.cls else ""
             is_muon = "muon" in own.lower()  # which takes only matrices

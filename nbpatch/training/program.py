@@ -27,11 +27,16 @@ class Program:
     library: TorchLibrary
 
     def __post_init__(self) -> None:
-        self._findings = self.library.findings()
+        self._as_traced = self.library.snapshot()  # probing the methods adds to the library
+        self._groups = self._added_groups()
+
+    def _added_groups(self) -> int:
+        return sum(len(each.added_groups) for each in self._as_traced.optimizers.values())
 
     def unread(self) -> Program | None:
-        """The same with nothing cached. None if probing its methods has added to its library."""
-        return replace(self) if self.library.findings() == self._findings else None
+        """The same with nothing cached. None if probing its methods has changed an optimizer."""
+        is_intact = self._added_groups() == self._groups
+        return replace(self, library=self._as_traced) if is_intact else None
 
     @property
     def trace(self) -> Trace:

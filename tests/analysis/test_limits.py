@@ -59,7 +59,6 @@ UNKNOWN = {
     "mutual recursion",
 }
 REFUSED = {
-    "long chain of names": "too deeply derived",
     "long chain of sums": "too deeply derived",
     "doubling list": "too long to trace",
     "many elifs": "nested too deeply",

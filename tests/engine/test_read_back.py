@@ -18,7 +18,14 @@ class Thaw(nn.Module):
         optimizer.add_param_group({"params": [], "lr": 0.5})
 thaw = Thaw()
 """
+UNCALLED = """
+class Tuner:
+    def adapt(self):
+        return optim.lr_scheduler.StepLR(optim.SGD(model.parameters(), lr=0.5), 2)
+tuner = Tuner()
+"""
 STEERS_NOTHING = {
+    "an optimizer in an uncalled method": f"LR = 1e-3\n{UNCALLED}{TRAIN}",
     "variable": f"LR = 1e-3\n{TRAIN}",
     "printed": f"LR = 1e-3\nprint(f'rate {{LR}}')\n{TRAIN}",
     "entry": f"config = {{'é': 1, 'rate': 1e-3}}\nLR = config['rate']\n{TRAIN}",

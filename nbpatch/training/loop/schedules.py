@@ -173,18 +173,11 @@ def _escape(program: Program, use: OptimizerUse) -> Setting | None:
     for call in program.between(use.start.time, use.end):
         if not (call.moment.live and use.during(call.moment)) or call in updates:
             continue
-        groups = (as_op(each, "attr") for each in call.arguments)
-        owners = [
-            each.operands[0] for each in groups if each and each.operands[1].known == "param_groups"
-        ]
-        is_handed = any(
-            use.optimizer in library.optimizers_in(each) for each in (*call.arguments, *owners)
-        )
         is_known = call in library.schedulers or call.short_name in ("unscale_", "state_dict")
-        if is_handed and not (is_known or only_reports(call)):
+        if _is_handed(program, use, call) and not (is_known or only_reports(call)):
             return handed_over(call)
-        is_its_own = use.optimizer in library.optimizers_in(call.receiver)
-        if is_its_own and SETS_THE_RATE.fullmatch(call.short_name):
+        sets_rate = SETS_THE_RATE.fullmatch(call.short_name)
+        if sets_rate and use.optimizer in library.optimizers_in(call.receiver):
             return unknown(f"`{call.callee.text}` may set it, and is external", call.place)
         stepped = call.receiver if call.short_name == "step" and not call.args else None
         if stepped and not library.optimizers_in(stepped):
@@ -192,6 +185,17 @@ def _escape(program: Program, use: OptimizerUse) -> Setting | None:
             if any(_may_schedule(maker, use, program) for maker in makers):
                 return unknown(f"`{stepped.text}` is stepped, and is external", call.place)
     return None
+
+
+def _is_handed(program: Program, use: OptimizerUse, call: Call) -> bool:
+    """Whether a call is given the optimizer, or its groups."""
+    owns = program.library.optimizers_in
+    for given in call.arguments:
+        read = as_op(given, "attr")
+        owner = read.operands[0] if read and read.operands[1].known == "param_groups" else None
+        if use.optimizer in owns(given) or (owner and use.optimizer in owns(owner)):
+            return True
+    return False
 
 
 def _may_schedule(maker: Value, use: OptimizerUse, program: Program) -> bool:
