@@ -5,6 +5,7 @@ from __future__ import annotations
 import gc
 import importlib
 import io
+import os
 import sys
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
@@ -84,6 +85,8 @@ def cli() -> None:
 
 def _importing_libcst() -> AbstractContextManager[None]:
     """Before the command's own imports, so that it is done when the first edit is."""
+    if sys.argv[1:2] != ["apply"] or any(map(os.path.isdir, sys.argv[3:])):
+        return nullcontext()  # a folder's workers import it themselves
     from nbpatch.edit.apply import LIBCST
 
     return LIBCST.started()
@@ -97,7 +100,7 @@ def main() -> None:
     if sys.argv[1:2] in (["apply"], ["check"], ["inspect"]):
         gc.set_threshold(MOST_OBJECTS)  # these hold no tensors, so their garbage can wait
     try:
-        with _importing_libcst() if sys.argv[1:2] == ["apply"] else nullcontext():
+        with _importing_libcst():
             cli(prog_name="nbpatch")
     except OSError as error:
         _complain(f"error: {error}")

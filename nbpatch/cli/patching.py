@@ -48,12 +48,14 @@ def run_jobs(
         view = replace(view, dry_run=True)
     fail_on_change = fail_on_change and view.dry_run
     codes: list[int | None] = []
+    done: list[FileResult] = []
 
     def judged(results: Iterable[tuple[FileResult, Veto | None]]) -> Iterator[FileResult]:
         for result, veto in results:
             codes.append(veto.exit_code if veto else exit_code(result, fail_on_change))
             if keep_contents and result.outcome.status in exits.OF_STATUS:
                 say("\n".join(text.file_lines(result, view)))  # A patch has no room for these.
+            done.append(result)
             yield result
 
     results: Iterable[tuple[FileResult, Veto | None]]
@@ -73,8 +75,7 @@ def run_jobs(
     writes_one = not view.dry_run and [job.path.suffix for job in jobs] == [".ipynb"]
     # Shown only when all is done, so that a closed pipe cannot stop a batch half way.
     with NBFORMAT.started() if writes_one and not gates else nullcontext():
-        done = list(judged(progress.over(results)))
-    report = render(done, view)
+        report = render(judged(progress.over(results)), view)
     show(report, for_terminal=format_name == "text", results=[view, *done])
     if progress.interrupted:
         return exits.EXIT_INTERRUPTED

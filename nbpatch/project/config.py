@@ -75,6 +75,8 @@ class Configs:
         return self._at(start if os.path.isdir(start) else start.parent)
 
     def _at(self, folder: Path) -> Config:
+        if folder in self._by_folder:
+            return self._by_folder[folder]
         unseen = []
         config = Config()
         for candidate in (folder, *folder.parents):

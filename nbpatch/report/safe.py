@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from functools import lru_cache
 
 from nbpatch.notebook.secrets import mask_secrets
 
@@ -25,5 +26,6 @@ def one_line(text: str) -> str:
     return printable(text).replace("\n", r"\n")
 
 
+@lru_cache(maxsize=1024)
 def readable(text: str) -> str:
     return printable(mask_secrets(text))

@@ -19,11 +19,13 @@ MOST_IDLE_REWRITES = 3  # more would bury the few that match
 
 
 def render(results: Iterable[FileResult], view: View) -> str:
-    results = list(results)
+    # Each as it comes, while other processes work on the rest.
+    rendered = [(result, [*file_lines(result, view)]) for result in results]
+    results = [result for result, _ in rendered]
     lines: list[str] = []
-    for result in results:
+    for result, own in rendered:
         if _is_shown(result.outcome, view, alone=len(results) == 1):
-            lines += file_lines(result, view)
+            lines += own
     if len(results) != 1 or not lines or view.remedy:
         lines += [""] * bool(lines) + [view.summary(r.outcome.status for r in results)]
     if notebooks := sum(r.written.suffix.lower() == ".ipynb" for r in results if r.written):
