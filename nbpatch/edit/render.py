@@ -21,11 +21,12 @@ LIBCST_ERRORS = (cst.ParserSyntaxError, cst.CSTValidationError, UnicodeError, Re
 
 # A recipe writes the same code into many files, and libcst's nodes are immutable.
 _parse_module = lru_cache(maxsize=256)(cst.parse_module)
+_parse_expression = lru_cache(maxsize=256)(cst.parse_expression)
 
 
 def parse_expression(code: str) -> cst.BaseExpression:
     """Also what is an expression only within brackets, such as `a := 1` or one of two lines."""
-    node = cst.parse_expression(f"({code})")
+    node = _parse_expression(f"({code})")
     return node.with_changes(lpar=node.lpar[1:], rpar=node.rpar[:-1])
 
 
@@ -36,7 +37,7 @@ def expression(
     code = code.strip()
     _check(code, f"({code})", f"_[{code}]")
     with _readable(code):
-        node = cst.parse_expression(f"({code})")
+        node = _parse_expression(f"({code})")
         if '"' in code or "\n" in code:
             node = cst.ensure_type(
                 node.visit(_Restyle(style, margin, replaces, quote)),

@@ -74,7 +74,7 @@ def _functions(source: str) -> Iterator[tuple[ast.FunctionDef, bool]]:
 
 def _added(original: Document, patched: Document) -> Iterator[_Added]:
     for before, after in zip(original.cells, patched.cells, strict=True):
-        if after.source.count("None") <= before.source.count("None"):
+        if after is before or after.source.count("None") <= before.source.count("None"):
             continue
         old = [function for function, _ in _functions(before.source)]
         for function, is_method in _functions(after.source):

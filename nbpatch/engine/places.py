@@ -22,6 +22,7 @@ def cell_changes(original: Document, patched: Document) -> Iterator[CellChange]:
                 yield CellChange(old.number, old.source, new.source, module)
 
 
+@lru_cache(maxsize=64)
 def differing_lines(change: CellChange) -> tuple[str, str]:
     """The lines that a cell has lost, and those that it has gained."""
     old, new = Counter(change.before.split("\n")), Counter(change.after.split("\n"))

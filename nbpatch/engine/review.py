@@ -67,8 +67,9 @@ def check_result(original: Document, patched: Document, changes: Sequence[CellCh
             if code.tree is None and parse_cell(change.before).tree is not None:
                 at = Place(change.cell, code.error_line, module)
                 raise _fault(f"this would not parse: {code.error}", at)
-            old, new = (Counter(WORD.findall(source)) for source in differing_lines(change))
-            touched |= {word for word in old | new if old[word] != new[word]}
+            lost, gained = differing_lines(change)
+            old, new = Counter(WORD.findall(lost)), Counter(WORD.findall(gained))
+            touched |= {*(old - new), *(word for word in new - old if _may_read(gained, word))}
         if missing := _undefined(after, touched - {*dir(builtins), *keyword.kwlist}):
             before = other_document(original, module) if module else original
             _require_defined(missing - _undefined(before or after, missing))

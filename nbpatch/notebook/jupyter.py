@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Mapping
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 from nbpatch.model.errors import NbpatchError, OtherLanguage
@@ -84,6 +84,7 @@ class Notebook:
             raise _invalid_json(error) from None
 
 
+@lru_cache(maxsize=1024)
 def _integer(digits: str) -> int | str:
     """An output may hold more digits than Python converts."""
     return int(digits) if len(digits) < 100 else digits
@@ -148,16 +149,18 @@ def _code_cells(cells: list[Any]) -> tuple[Cell, ...]:
         if cell["cell_type"] != "code":
             continue
         source = cell.get("source", "")
-        if isinstance(source, list) and all(isinstance(item, str) for item in source):
+        if isinstance(source, list) and {str}.issuperset(map(type, source)):
             source = "".join(source)
         if not isinstance(source, str):
             raise NbpatchError(f"the source of cell {number} is not text", advice=_RESTORE)
         tags = _mapping(cell.get("metadata")).get("tags")
-        names = tags if isinstance(tags, list) else [tags]
-        found.append(
-            Cell(number, with_newlines(source), tuple(tag for tag in names if isinstance(tag, str)))
-        )
+        found.append(Cell(number, with_newlines(source), () if tags is None else _names(tags)))
     return tuple(found)
+
+
+def _names(tags: object) -> tuple[str, ...]:
+    listed = tags if isinstance(tags, list) else [tags]
+    return tuple(tag for tag in listed if isinstance(tag, str))
 
 
 def _mapping(value: Any) -> Mapping[str, Any]:
