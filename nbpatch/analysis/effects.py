@@ -156,7 +156,7 @@ def _also(machine: Machine, store: Store, key: Hashable, other: Value | None, re
 
 
 class MayNotRun:
-    """Code whose writes may not happen. These two are much quicker than a `contextmanager`."""
+    """Code whose writes may not happen. A class is much quicker than a `contextmanager`."""
 
     def __init__(self, machine: Machine, reason: str) -> None:
         self._machine, self._reason = machine, reason
@@ -172,6 +172,8 @@ class MayNotRun:
 
 
 class Repeating:
+    """Code that may run again, until the end of the `with` that this begins."""
+
     def __init__(self, machine: Machine, region: Region) -> None:
         self._machine, self._region = machine, region
 

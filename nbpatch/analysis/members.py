@@ -33,7 +33,7 @@ from nbpatch.analysis.values import (
 )
 
 BUILTIN_NAMES = frozenset(dir(builtins)) | {"display", "get_ipython", "__file__"}
-_label = lru_cache(maxsize=4096)(Const)
+_label = lru_cache(maxsize=4096)(Const)  # one for all the attributes of a name
 
 
 def variable(machine: Machine, name: str, node: ast.AST | None) -> Value:

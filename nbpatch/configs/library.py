@@ -35,6 +35,7 @@ FUNCTIONS: dict[str, Callable[[Invocation], Value | None]] = {
     "simple_parsing.parse": records.cli,
 }
 PASS_THE_PARSER_ON = ("add_argparse_args", "add_config_arguments")
+# `work_out` is asked only about these packages and names.
 PACKAGES = {"copy", "hydra", "marimo", "omegaconf", "ruamel"}
 PACKAGES |= {dotted.partition(".")[0] for dotted in FUNCTIONS}
 FROM_ANY_PACKAGE = {"LightningCLI", *PASS_THE_PARSER_ON, *hf_arguments.PARSERS}
