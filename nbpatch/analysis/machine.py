@@ -33,8 +33,6 @@ if TYPE_CHECKING:
     from nbpatch.analysis.modules import Modules
 
 WORK_LIMIT = 100_000  # statements; the largest public notebook tried takes a few thousand
-TOO_LONG = f"the code is too long to trace: over {WORK_LIMIT:,} statements are run"
-SPLIT_IT = "Move the training code into a notebook or script of its own."
 Result = TypeVar("Result")
 Changes = dict[tuple[Store, Hashable], Value | None]
 
@@ -119,15 +117,16 @@ class Machine:
     def spend(self, work: int) -> None:
         self.work += work
         if self.work > WORK_LIMIT:
-            raise Refusal(TOO_LONG, advice=SPLIT_IT)
+            raise Refusal(
+                f"the code is too long to trace: over {WORK_LIMIT:,} statements are run",
+                advice="Move the training code into a notebook or script of its own.",
+            )
 
     def begin(self, statement: ast.stmt) -> Moment:
-        self.work += 1
-        if self.work > WORK_LIMIT:
-            raise Refusal(TOO_LONG, advice=SPLIT_IT)
-        time = self.time = self.time + 1
-        moment = self.moment = Moment(self.unit, statement, self.scope, self.path, time, self.live)
-        return moment
+        self.spend(1)
+        self.time += 1
+        self.moment = Moment(self.unit, statement, self.scope, self.path, self.time, self.live)
+        return self.moment
 
     def write(self, store: Store, key: Hashable, value: Value | None) -> None:
         old = store.current.get(key)

@@ -10,7 +10,7 @@ from functools import lru_cache, partial
 
 from nbpatch.analysis import calls, effects, files, hooks, stores
 from nbpatch.analysis.machine import Machine, is_resolved
-from nbpatch.analysis.memory import Scope, Store
+from nbpatch.analysis.memory import Store
 from nbpatch.analysis.operators import is_set
 from nbpatch.analysis.trace import Write
 from nbpatch.analysis.values import (
@@ -37,9 +37,7 @@ _label = lru_cache(maxsize=4096)(Const)  # one for all the attributes of a name
 
 
 def variable(machine: Machine, name: str, node: ast.AST | None) -> Value:
-    scope: Scope | None = machine.scope
-    while scope and name not in scope.current:  # `Scope.holder`, less a call for each name
-        scope = scope.outer.get(name, scope.parent)
+    scope = machine.scope if name in machine.scope.current else machine.scope.holder(name)
     if scope and (value := stores.read(machine, scope, name)):
         return Alias(value, node, machine.moment)
     if name not in BUILTIN_NAMES:

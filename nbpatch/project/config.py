@@ -10,6 +10,7 @@ import os
 import re
 from collections.abc import Mapping
 from dataclasses import field
+from itertools import chain
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -75,11 +76,9 @@ class Configs:
         return self._at(start if os.path.isdir(start) else start.parent)
 
     def _at(self, folder: Path) -> Config:
-        if folder in self._by_folder:
-            return self._by_folder[folder]
         unseen = []
         config = Config()
-        for candidate in (folder, *folder.parents):
+        for candidate in chain([folder], folder.parents):
             found = self._by_folder.get(candidate) or _config_in(candidate)
             unseen.append(candidate)
             if found:

@@ -68,12 +68,8 @@ class TorchLibrary(ConfigLibrary):
     def optimizers_in(self, value: Value | None) -> list[Optimizer]:
         if not value or not self.optimizers:
             return []
-        root = value.root
-        if type(root) is Choice:
-            held = (self.optimizers.get(signature(each)) for each in (root, *root.leaves))
-            return [found for found in held if found]
-        found = self.optimizers.get(root if type(root) is Call else signature(root))
-        return [found] if found else []
+        roots = (value.root, *value.root.leaves) if type(value.root) is Choice else (value.root,)
+        return [found for root in roots if (found := self.optimizers.get(signature(root)))]
 
     def group_owners(self, group: Value) -> list[Optimizer]:
         """The optimizers whose `param_groups` this is one of."""
