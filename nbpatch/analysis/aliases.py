@@ -12,6 +12,7 @@ from nbpatch.analysis.values import (
     Call,
     Choice,
     Class,
+    Const,
     Function,
     Generator,
     Holder,
@@ -34,11 +35,11 @@ def aliased(machine: Machine, values: Iterable[Value]) -> list[Value]:
     queue, seen = list(values), set()
     for value in queue:
         root = value.root
+        if type(root) is Const or (type(root) is Ref and not root.name.startswith(MAIN_HANDLES)):
+            continue
         if root.is_data and not (root.holds or root.is_config):
             continue
         if root.is_float or root.constant is not UNKNOWN or root in seen:
-            continue
-        if type(root) is Ref and not root.name.startswith(MAIN_HANDLES):
             continue
         seen.add(root)
         if root.is_data:

@@ -23,15 +23,14 @@ from nbpatch.analysis.values import (
     signature,
 )
 from nbpatch.configs.library import ConfigLibrary
+from nbpatch.training.by_name import BY_NAME, result_of
 from nbpatch.training.data import Loader, has_length
 from nbpatch.training.known.functions import (
     BASE_CLASSES,
     CALLS_BACK_AT_ONCE,
-    SAME_OBJECT_METHODS,
-    WRAPPERS,
     only_reads,
 )
-from nbpatch.training.modes import SWITCHES, Modes
+from nbpatch.training.modes import Modes
 from nbpatch.training.optimizer import Optimizer, largest
 from nbpatch.training.schedule.scheduler import Scheduler, recognise_scheduler
 
@@ -79,45 +78,21 @@ class TorchLibrary(ConfigLibrary):
         return self.optimizers_in(listed.operands[0]) if listed and is_groups else []
 
     def call(self, machine: Machine, call: Call) -> Value | None:
-        name, receiver = call.short_name, call.receiver
-        call.is_object = call.is_object or "schedule" in name
-        call.is_config = name.endswith(("Arguments", "Config"))
-        if result := super().call(machine, call):
+        name = call.short_name
+        made = result_of(call.name or name)
+        call.is_object, call.is_config = call.is_object or made.is_object, made.is_config
+        if call.name and (result := super().call(machine, call)):
             return result
         if name in self.hooks and (result := self.hooks[name](self, machine, call)):
             return result
-        if receiver and name in SAME_OBJECT_METHODS:
-            if name in SWITCHES and machine.possible:
-                self.modes.note(call)
-            return receiver
-        if name in WRAPPERS and call.args and not call.name.startswith("re."):
-            return call.args[0]
-        if name == "size" and receiver and not call.keywords:
-            shape = Op("attr", (receiver, Const("shape")))
-            return Op("item", (shape, call.args[0])) if call.args else shape
-        if name == "step" and call.args and (own := self._own_step(machine, call.args[0])):
-            return calls.call(machine, own, Arguments([]))  # a scaler steps a home-made wrapper
-        if name == "zero_grad" and receiver and not self.optimizers_in(receiver):
-            if not (isinstance(receiver.root, Instance) and receiver.root.inherits("Module")):
-                self.adopt(receiver)
-        elif name == "step" and receiver and not call.arguments and _is_made_as_optimizer(receiver):
-            if receiver.root not in self.schedulers:
-                self.adopt(receiver)
-        elif name == "update" and receiver and self.group_owners(receiver):
-            tables = [each.root for each in call.args if isinstance(each.root, Table)]
-            for key, value in (
-                *call.keywords.items(),
-                *(entry for each in tables for entry in each.store.items()),
-            ):
-                members.set_member(machine, receiver, key, value)
-        elif name == "add_param_group":
-            for optimizer in self.optimizers_in(receiver):
-                optimizer.added_groups += call.args
-        elif call.name.startswith("wandb."):
+        if name in BY_NAME and (result := BY_NAME[name](self, machine, call)):
+            return result
+        if not call.name:
+            return None
+        if call.name.startswith("wandb."):
             return self._wandb(machine, call)
-        elif name == "ModuleList" and call.args and _holds_losses(call.args[0]):
-            return call.args[0]
-        return call if call.name and self._recognise(machine, call, call) else None
+        is_candidate = made.may_make_part or "lr" in call.keywords
+        return call if is_candidate and self._recognise(machine, call, call) else None
 
     def only_reads(self, package: str, name: str) -> bool:
         return only_reads(package, name) or super().only_reads(package, name)
@@ -139,10 +114,6 @@ class TorchLibrary(ConfigLibrary):
             else not NO_GRADIENTS.isdisjoint(getattr(frame.value, "decorators", ()))
             for frame in machine.path
         )
-
-    def _own_step(self, machine: Machine, wrapper: Value) -> Value | None:
-        is_own = isinstance(wrapper.root, Instance) and not self.optimizers_in(wrapper)
-        return members.own_attribute(machine, wrapper, "step") if is_own else None
 
     def _recognise(self, machine: Machine, root: Value, call: Call) -> bool:
         if optimizer := Optimizer.recognise(root):
@@ -176,7 +147,8 @@ class TorchLibrary(ConfigLibrary):
             return mode
         if type(root) is Ref or (type(root) is Op and root.name == "attr"):
             return None
-        if type(root) is Op and isinstance(key, str) and (optimizers := self.group_owners(owner)):
+        may_be_group = self.optimizers and type(root) is Op and isinstance(key, str)
+        if may_be_group and (optimizers := self.group_owners(owner)):
             own = [group.store.get(key) for group in optimizers[0].groups if group]
             is_rate = key in ("lr", "initial_lr")
             return largest(optimizers[0].option("lr") if is_rate else [*filter(None, own)])
@@ -188,13 +160,13 @@ class TorchLibrary(ConfigLibrary):
             return None
         if key == "module" and isinstance(owner.root, Instance):
             return owner  # the wrapper that has this attribute was seen through
+        if not result_of(made.short_name).keeps_keywords:
+            return None
         if made.short_name.endswith("Trainer") and key == "args":
             return made.argument("args", 1)
         if made.short_name == "DataLoader" and key == "dataset":
             return made.argument("dataset", 0)
-        if made.short_name.endswith(("Arguments", "Config", "Trainer", "Loader", "Accelerator")):
-            return made.store.get(key) or made.keywords.get(key)
-        return None
+        return made.store.get(key) or made.keywords.get(key)
 
     def has_length(self, value: Value) -> bool | None:
         return has_length(value)
@@ -223,16 +195,3 @@ class TorchLibrary(ConfigLibrary):
             calls.call(machine, function, Arguments([]))
             self.sweeping = False
         return call
-
-
-def _is_made_as_optimizer(value: Value) -> bool:
-    """Whether this is, or is among, what an external `model.setup_optimizers(...)` returns."""
-    picked = as_op(value, "item", "element")
-    made = as_call(picked.operands[0] if picked else value)
-    name = made.short_name.lower() if made else ""
-    return "optim" in name and "sched" not in name
-
-
-def _holds_losses(listed: Value) -> bool:
-    made = map(as_call, listed.root.values()) if isinstance(listed.root, Table) else ()
-    return any(call and call.short_name.endswith("Loss") for call in made)

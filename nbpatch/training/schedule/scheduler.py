@@ -57,6 +57,11 @@ class Recognised(Protocol):
     def adopt(self, value: Value) -> Optimizer: ...
 
 
+def may_schedule(name: str) -> bool:
+    is_listed = name in SCHEDULERS or name in (*BASE_CLASSES, "get_scheduler")
+    return is_listed or bool(SUGGESTS_SCHEDULER.match(name))
+
+
 def recognise_scheduler(
     library: Recognised, machine: Machine, root: Value, call: Call
 ) -> Scheduler | None:
