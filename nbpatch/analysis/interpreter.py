@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable
+from contextlib import suppress
 from copy import copy
 from dataclasses import fields, replace
 from functools import partial
@@ -20,6 +21,10 @@ from nbpatch.notebook.code import parse_cell
 from nbpatch.notebook.document import Document
 
 MOST_TRACES = 8
+
+
+class _Restart(Exception):
+    """The trace has to be made again, so the rest of it is not worth waiting for."""
 
 
 def trace_document(document: Document, library: Library) -> Machine:
@@ -41,14 +46,16 @@ def call_entry_points(machine: Machine) -> None:
 def _run_stage(machine: Machine, stage: Callable[[Machine], None]) -> None:
     """A loop or callback may read what is overwritten later. Then trace again, knowing that."""
     machine.stages.append(stage)
-    stages = [stage]
-    for _ in range(MOST_TRACES):
-        unstable = len(machine.unstable)
-        for each in stages:
-            each(machine)
-        if len(machine.unstable) == unstable:
-            machine.literals.note_traced()
-            return
+    stages, whole_traces = [stage], 0
+    while whole_traces < MOST_TRACES:
+        with suppress(_Restart):
+            for each in stages:
+                each(machine)
+            if not machine.is_outdated:
+                machine.literals.note_traced()
+                return
+            whole_traces += 1
+        machine.last_work = machine.work
         machine.reset(Modules(machine.modules.files.document))
         stages = machine.stages
     raise Refusal(
@@ -65,6 +72,9 @@ _run_stage.__code__ = _run_stage.__code__.replace(co_stacksize=1 << 15)
 def _run_cells(machine: Machine) -> None:
     modules = machine.modules
     for cell in modules.files.document.cells:
+        # Each try goes twice as far as the last, so that all of them cost at most two traces.
+        if machine.is_outdated and machine.work > 2 * machine.last_work:
+            raise _Restart
         code = parse_cell(cell.source)
         if code.tree is None:
             broken = Unreadable(cell.number, code.error_line or 1, code.error or "", cell.source)

@@ -82,6 +82,7 @@ class Machine:
         self.stages: list[Callable[[Machine], None]] = []  # what has been run, to run it again
         # What a region reads and is then overwritten, with why it is unknown, if not as a counter.
         self.unstable: dict[tuple[ast.AST | None, Hashable], str] = {}
+        self.last_work = 0  # of the trace that was given up for this one
         self.literals = Literals()
         self.reset(modules)
 
@@ -89,6 +90,7 @@ class Machine:
         self.library.reset()
         self.modules, self.trace = modules, Trace()
         self.time = self.work = 0
+        self.is_outdated = False  # it has read what it did not know to be `unstable`
         self.unit = Unit(0, "", ast.Module([], []))
         self.scope = self.main = modules.new_scope("__main__")
         self.path: tuple[Frame, ...] = ()
@@ -159,9 +161,9 @@ class Machine:
             is_wrong = not reading or (is_resolved(reading) and not is_equal)
             if is_equal or region.rerun:  # the next write may matter too
                 watchers.setdefault(key, []).append((region, reading))
-            if is_wrong and region.is_traced:
-                reason = new.reason if isinstance(new, Unknown) else ""
-                self.unstable.setdefault((region.node, key), reason)
+            if is_wrong and region.is_traced and (region.node, key) not in self.unstable:
+                self.unstable[region.node, key] = new.reason if isinstance(new, Unknown) else ""
+                self.is_outdated = True
             is_object = new and any(root.is_own for root in new.alternatives)
             may_write_more = is_wrong and region.writes and not region.is_traced
             held_settings = old and any(root.is_config for root in old.alternatives)

@@ -95,6 +95,9 @@ def operate(
     result = Op(name, operands, node, moment)
     if name not in PURE:
         return result
+    for operand in operands if name in ARITHMETIC else ():
+        if not operand.root.is_float and plain(operand) is UNKNOWN:
+            return result  # with no look at a float beside it: see `literals`
     known = list(map(plain, operands))
     if UNKNOWN not in known:
         is_identity = name in ("Is", "IsNot") and all(type(each) is tuple for each in known)

@@ -84,3 +84,13 @@ def test_code_past_a_limit_is_refused_with_advice(name):
 def test_modules_that_import_each_other_are_read_once():
     files = {"a.py": "import b\nrate = 0.5", "b.py": "import a"}
     assert read("from a import rate" + RUN, files=files) == 0.5
+
+
+def test_many_loops_that_change_what_they_have_read_are_all_allowed_for():
+    loop = (
+        "c{this} = {{'x': 1}}\nfor _ in loader:\n    v{this} = c{this}['x']\n    c{this}['x'] = 2"
+    )
+    cells = repeat(loop + "\n# %%", 200)
+    for name in ("v1", "v100", "v200"):
+        assert read(f"{cells}\nrate = {name}{RUN}") == "unknown"
+    assert read(f"{cells}\nrate = 0.5{RUN}") == 0.5

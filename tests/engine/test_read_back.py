@@ -30,6 +30,7 @@ STEERS_NOTHING = {
     "printed": f"LR = 1e-3\nprint(f'rate {{LR}}')\n{TRAIN}",
     "entry": f"config = {{'é': 1, 'rate': 1e-3}}\nLR = config['rate']\n{TRAIN}",
     "scheduled": f"LR = 1e-3\n{ADAM}{STEPS}EACH_BATCH\n    scheduler.step()",
+    "scaled by an unknown": f"LR = 1e-3\n{TRAIN}\n    shown = LR / (epoch + 1)",
     "two runs": f"LR = 1e-3\n{TRAIN}\n# %%\nLR = 2e-3  # again\n{TRAIN}",
 }
 NEEDS_A_TRACE = {
