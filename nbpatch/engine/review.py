@@ -17,6 +17,7 @@ from nbpatch.model.outcomes import CellChange
 from nbpatch.model.place import Place
 from nbpatch.model.problem import Note
 from nbpatch.model.settings import READ_SETTINGS
+from nbpatch.notebook.bindings import bound_names
 from nbpatch.notebook.code import parse_cell
 from nbpatch.notebook.document import Document
 from nbpatch.notebook.other_files import CODE_SUFFIXES, other_document
@@ -67,18 +68,25 @@ def check_result(original: Document, patched: Document, changes: Sequence[CellCh
             if code.tree is None and parse_cell(change.before).tree is not None:
                 at = Place(change.cell, code.error_line, module)
                 raise _fault(f"this would not parse: {code.error}", at)
-            lost, gained = differing_lines(change)
-            old, new = Counter(WORD.findall(lost)), Counter(WORD.findall(gained))
-            touched |= {*(old - new), *(word for word in new - old if _may_read(gained, word))}
+            touched |= _variables_touched(change)
         if missing := _undefined(after, touched - {*dir(builtins), *keyword.kwlist}):
             before = other_document(original, module) if module else original
             _require_defined(missing - _undefined(before or after, missing))
 
 
+def _variables_touched(change: CellChange) -> set[str]:
+    """Those that a change may have left unbound, and those that it reads anew."""
+    old, new = (Counter(WORD.findall(lines)) for lines in differing_lines(change))
+    lost, gained = set(old - new), set(new - old)
+    before, after = (parse_cell(each).tree or ast.Pass() for each in (change.before, change.after))
+    bound = bound_names([before]) if lost else set()
+    read = {node.id for node in ast.walk(after) if type(node) is ast.Name} if gained else set()
+    return (lost & bound) | (gained & read)
+
+
 def _undefined(document: Document, names: set[str]) -> set[str]:
     """Those of these names that pyflakes finds undefined. It reads only the cells that have one."""
     files: dict[str | None, list[ast.stmt]] = {}
-    names = {name for name in names if any(_may_read(each.source, name) for each in document.cells)}
     for cell in document.cells if names else ():
         code = parse_cell(cell.source)
         if code.tree and any(name in cell.source for name in names):
@@ -94,12 +102,6 @@ def _undefined(document: Document, names: set[str]) -> set[str]:
         each for body in files.values() for each in checker.Checker(ast.Module(body, [])).messages
     )
     return names & {each.message_args[0] for each in said if isinstance(each, kinds)}
-
-
-def _may_read(source: str, name: str) -> bool:
-    """False where a word is only an attribute, or a keyword as in `lr=0.1`."""
-    read = rf"(?<![\w.]){name}\b(?!=[^=}}!:])|: *{name}\b"
-    return name in source and bool(re.search(read, source))
 
 
 def _require_defined(missing: Collection[str]) -> None:
