@@ -8,7 +8,7 @@ from contextlib import closing
 from functools import partial
 from pathlib import Path
 
-from nbpatch.engine.cache import Answers, Cache, fingerprints
+from nbpatch.engine.cache import Answers, Cache, Fingerprinter
 from nbpatch.engine.job import Draft, Job, draft_patch, write_draft
 from nbpatch.model.errors import NbpatchError
 from nbpatch.model.outcomes import FileResult, Inspection
@@ -49,9 +49,10 @@ def patch_files(
     def key(job: Job) -> str | None:
         return None if job.patcher or job.skip else repr((job, locate))
 
+    fingerprint = Fingerprinter() if use_cache or follows else None
     try:
         results = _map(
-            partial(_patch_file, draft, writes_at_once, use_cache or follows, {}),
+            partial(_patch_file, draft, writes_at_once, fingerprint, {}),
             jobs,
             lambda job: failure(job.path, _CRASHED),
             processes,
@@ -73,7 +74,7 @@ def inspect_files(
     def crashed(path: Path) -> Inspection:
         return Inspection(path, error=str(_CRASHED))
 
-    work = partial(_inspect_file, use_cache, {})
+    work = partial(_inspect_file, Fingerprinter() if use_cache else None, {})
     key = repr if use_cache else None
     results = _map(work, paths, crashed, processes, key, _import_for_inspecting)
     return (inspection for inspection, _ in results)
@@ -145,23 +146,25 @@ def _in_turn(
 
 
 def _patch_file(
-    drafter: Drafter, write: bool, with_answers: bool, layout: Layout, job: Job
+    drafter: Drafter, write: bool, fingerprint: Fingerprinter | None, layout: Layout, job: Job
 ) -> tuple[FileResult, Answers]:
     with closing(Disk(layout=layout)) as disk:
         draft = drafter(job, disk=disk, name_readers=False)
         if write:
             return write_draft(draft), {}
         # An error may not come again, and with no answers it is not cached.
-        with_answers &= draft.result.outcome.status != "error"
-        return draft.result, fingerprints(disk) if with_answers else {}
+        is_error = draft.result.outcome.status == "error"
+        return draft.result, fingerprint(disk) if fingerprint and not is_error else {}
 
 
-def _inspect_file(with_answers: bool, layout: Layout, path: Path) -> tuple[Inspection, Answers]:
+def _inspect_file(
+    fingerprint: Fingerprinter | None, layout: Layout, path: Path
+) -> tuple[Inspection, Answers]:
     from nbpatch.engine.inspect import inspect_document
 
     try:
         with closing(Disk(layout=layout)) as disk:
             inspection = inspect_document(open_document(path, disk))
-            return inspection, fingerprints(disk) if with_answers else {}
+            return inspection, fingerprint(disk) if fingerprint else {}
     except Exception as error:
         return Inspection(path, error=str(explain(path, error))), {}

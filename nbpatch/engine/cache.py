@@ -38,8 +38,19 @@ _RECORDS = {
 }
 
 
-def fingerprints(disk: Disk) -> Answers:
-    return {question: _digest(answer) for question, answer in disk.answers.items()}
+class Fingerprinter:
+    """For one batch: its files share a layout, in which a folder's listing may be long."""
+
+    def __init__(self) -> None:
+        self._of_layout: dict[Question, str] = {}
+
+    def __call__(self, disk: Disk) -> Answers:
+        digests = {}
+        for question, answer in disk.answers.items():
+            digests[question] = self._of_layout.get(question) or _digest(answer)
+            if question in disk.layout:
+                self._of_layout[question] = digests[question]
+        return digests
 
 
 class Cache:

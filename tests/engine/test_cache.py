@@ -84,6 +84,19 @@ def test_a_module_that_appears_changes_or_goes_is_seen():
     assert rate() is None
 
 
+def test_a_module_that_appears_is_seen_by_every_file_of_a_batch():
+    for name in ("a.ipynb", "b.ipynb"):
+        notebook(name, ("import torch\nfrom knobs import LR\nSTEPS = 4", TRAINING))
+
+    def rates():
+        report = json.loads(invoke("inspect", "a.ipynb", "b.ipynb", "--format=json").stdout)
+        return [entry["runs"][0]["settings"]["lr"]["value"] for entry in report["files"]]
+
+    assert rates() == [None, None]
+    write("knobs.py", "LR = 0.5\n")
+    assert rates() == [0.5, 0.5]
+
+
 @pytest.mark.parametrize(
     "damage",
     [
