@@ -12,11 +12,22 @@ Lines = Sequence[str] | Sequence[bytes]
 
 def differences(old: Lines, new: Lines) -> Iterator[tuple[range, range]]:
     """Each stretch of lines that was removed, with the lines that were added in its place."""
-    ends = [(-1, -1), *_landmarks(old, new), (len(old), len(new))]
+    head, tail = common_ends(old, new)
+    old_stop, new_stop = len(old) - tail, len(new) - tail
+    marks = _landmarks(old[head:old_stop], new[head:new_stop])
+    ends = [(head - 1, head - 1), *((head + i, head + j) for i, j in marks), (old_stop, new_stop)]
     for (old_mark, new_mark), (old_end, new_end) in pairwise(ends):
         i, j = old_mark + 1, new_mark + 1
         for removed, added in _differences_between(old[i:old_end], new[j:new_end]):
             yield range(i + removed.start, i + removed.stop), range(j + added.start, j + added.stop)
+
+
+def common_ends(old: Lines, new: Lines) -> tuple[int, int]:
+    """How many items the two share at the front, and how many more at the back."""
+    shortest = min(len(old), len(new))
+    head = next((at for at in range(shortest) if old[at] != new[at]), shortest)
+    rest = shortest - head
+    return head, next((at for at in range(rest) if old[~at] != new[~at]), rest)
 
 
 def _differences_between(old: Lines, new: Lines) -> Iterator[tuple[range, range]]:

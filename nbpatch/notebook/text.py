@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from itertools import accumulate
 from typing import NamedTuple
 
-from nbpatch.notebook.line_diff import differences
+from nbpatch.notebook.line_diff import common_ends, differences
 
 # Python's own line ends. `str.splitlines` would also split at a form feed and at U+2028.
 _LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
@@ -50,14 +50,6 @@ def byte_length(text: str) -> int:
     return len(text) if text.isascii() else len(text.encode("utf-8", "surrogatepass"))
 
 
-def _common_ends(old: Sequence[str], new: Sequence[str]) -> tuple[int, int]:
-    """How many items the two share at the front, and how many more at the back."""
-    shortest = min(len(old), len(new))
-    head = next((at for at in range(shortest) if old[at] != new[at]), shortest)
-    rest = shortest - head
-    return head, next((at for at in range(rest) if old[~at] != new[~at]), rest)
-
-
 def splices_between(stored: str, wanted: str, default_line_end: str = "\n") -> list[Splice]:
     """Small splices that turn `stored` into `wanted`, whose "\\n" become the stored line ends."""
     stored_lines = split_lines(stored)
@@ -76,7 +68,7 @@ def splices_between(stored: str, wanted: str, default_line_end: str = "\n") -> l
         last_written = new[-1:] or stored[starts[first] - 1 : starts[first]]
         if last_written == "\r" and stored.startswith("\n", starts[last]):
             new += "\r"
-        head, tail = _common_ends(old, new)
+        head, tail = common_ends(old, new)
         splices.append(
             Splice(starts[first] + head, starts[last] - tail, new[head : len(new) - tail])
         )

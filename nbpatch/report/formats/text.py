@@ -19,13 +19,14 @@ MOST_IDLE_REWRITES = 3  # more would bury the few that match
 
 
 def render(results: Iterable[FileResult], view: View) -> str:
-    # Each as it comes, while other processes work on the rest.
-    rendered = [(result, [*file_lines(result, view)]) for result in results]
-    results = [result for result, _ in rendered]
+    coming, results = results, []
     lines: list[str] = []
-    for result, own in rendered:
-        if _is_shown(result.outcome, view, alone=len(results) == 1):
-            lines += own
+    for result in coming:  # each as it comes, while other processes work on the rest
+        results.append(result)
+        if _is_shown(result.outcome, view, alone=False):
+            lines += file_lines(result, view)
+    if len(results) == 1 and not lines and _is_shown(results[0].outcome, view, alone=True):
+        lines += file_lines(results[0], view)
     if len(results) != 1 or not lines or view.remedy:
         lines += [""] * bool(lines) + [view.summary(r.outcome.status for r in results)]
     if notebooks := sum(r.written.suffix.lower() == ".ipynb" for r in results if r.written):
