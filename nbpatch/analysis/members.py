@@ -30,6 +30,7 @@ from nbpatch.analysis.values import (
     Table,
     Value,
     as_op,
+    signature,
 )
 
 BUILTIN_NAMES = frozenset(dir(builtins)) | {"display", "get_ipython", "__file__"}
@@ -72,10 +73,12 @@ def attribute(machine: Machine, owner: Value, name: str, node: ast.AST | None = 
     if type(root) is Choice:
         found = _each(root, partial(attribute, machine, name=name))
     else:
-        found = own_attribute(machine, owner, name)
+        found = None if type(root) is Op else own_attribute(machine, owner, name)
     found = found or machine.library.member(machine, owner, name)
-    if not (found or root.is_data):
-        found = hooks.missing_attribute(machine, owner, name) or files.part(owner, name)
+    if not found and type(root) is Instance:
+        found = hooks.missing_attribute(machine, owner, name)
+    elif not (found or root.is_data or root.constant is UNKNOWN):
+        found = files.part(owner, name)
     if found:
         return Alias(found, node, machine.moment)
     machine.risks += 1
@@ -85,7 +88,7 @@ def attribute(machine: Machine, owner: Value, name: str, node: ast.AST | None = 
 def own_attribute(machine: Machine, owner: Value, name: str) -> Value | None:
     """An attribute that the program itself has given an object or its class."""
     root = owner.root
-    if type(root) in (Op, Table) or not isinstance(root, Holder):
+    if type(root) is Table or not isinstance(root, Holder):
         return None
     if name == "__dict__":
         root.is_config = root.is_config or not root.is_own  # settings may be put in this way
@@ -206,6 +209,8 @@ def set_member(machine: Machine, owner: Value, key: Hashable, value: Value) -> N
     _store(machine, owner, key, value)
     if not (owner.root.is_own or all(leaf.is_own for leaf in owner.alternatives)):
         machine.trace.writes.append(Write(owner, key, value, machine.moment))
+        for loop in machine.moment.loops:
+            loop.assigned.add((signature(owner), key))
 
 
 def _store(machine: Machine, owner: Value, key: Hashable, value: Value) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Literal
@@ -134,3 +135,5 @@ class Frame:
     taken: bool = True
     node: ast.AST | None = None  # of a call
     may_stop: bool = False  # its body may be left early, by a jump or an exception
+    # What a loop assigns on external objects: each owner's `signature`, and the key.
+    assigned: set[tuple[Hashable, Hashable]] = field(default_factory=set)

@@ -1,5 +1,7 @@
 """Where the steps of a run cannot be counted, a decay is refused until the length is given."""
 
+import math
+
 import pytest
 
 from tests.harness.running import train
@@ -18,6 +20,9 @@ data = Splits()
 data.show(8)
 loader = DataLoader(data, batch_size=4)
 """
+# An object whose attributes nbpatch cannot follow.
+FLAGS = "import unittest.mock\nrun = unittest.mock.Mock()\nrun.flags.off = False"
+NOTE = "run.flags.hard = int(y[0] == 0)\n        "
 
 
 def each_batch(before="pass", after="pass", each_epoch="pass"):
@@ -42,6 +47,25 @@ CASES = {
     "a buffer that has to fill": (
         "memory = []" + each_batch("memory.append(x)\n        if len(memory) < 20: continue"),
         "some turns only",
+    ),
+    **{
+        f"a flag that the loop sets: {line}": (FLAGS + each_batch(NOTE + line), why)
+        for line, why in {
+            "if run.flags.hard: continue": "some turns only",
+            "if run.flags.hard and not run.flags.off: continue": "some turns only",
+            "if index < run.flags.hard: continue": "some turns only",
+            "if index > 4 * run.flags.hard + 4: break": "length changes",
+        }.items()
+    },
+    "turns that the loop counts out": (
+        f"{FLAGS}\nfor x, y in loader:\n    run.flags.turns = 1 + int(y[0])\n"
+        "    for _ in range(run.flags.turns):\n        UPDATE",
+        "length changes",
+    ),
+    "a bound that the loop moves": (
+        f"{FLAGS}\nrun.flags.last, step, x, y = 6, 0, X, Y\nwhile step < run.flags.last:\n"
+        "    UPDATE\n    step += 1\n    run.flags.last = 9",
+        "bound changes",
     ),
     "an episode that ends": (each_batch(after="if y[0] == 0: break"), "may end early"),
     "indices that grow": (
@@ -111,6 +135,19 @@ def test_a_training_frequency_is_no_accumulation():
     code = ADAM + "for frame, (x, y) in enumerate(loader):\n    if frame % 2 == 0:\n        UPDATE"
     assert read(code, "accumulation") == "absent"
     refused("grad-accumulation", code, "some of its turns only")
+
+
+def test_accumulation_is_refused_where_a_flag_that_the_loop_sets_decides_the_step():
+    code = ADAM + FLAGS + each_batch(NOTE).replace("UPDATE", "optimizer.zero_grad()")
+    step = "F.cross_entropy(model(x), y).backward()\n        if run.flags.hard: optimizer.step()"
+    refused("grad-accumulation", code.replace("pass", step, 1), "pass over a step")
+
+
+def test_a_decay_allows_for_first_turns_that_wait_for_an_unknown_count():
+    code = f"{ADAM}{FLAGS}\nrun.flags.wait = 2" + each_batch("if index < run.flags.wait: continue")
+    rates = train(patched("cosine-decay", code)).run.rates
+    cosine = [1e-4 + 9e-4 * (1 + math.cos(math.pi * step / 32)) / 2 for step in range(32)]
+    assert rates == pytest.approx(cosine)
 
 
 def test_accumulation_is_refused_where_a_first_backward_pass_is_cleared():

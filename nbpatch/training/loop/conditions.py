@@ -7,7 +7,18 @@ import ast
 from nbpatch.analysis.moments import Frame, Moment
 from nbpatch.analysis.numeric import compute, counters, sources, unknown_leaves, walk
 from nbpatch.analysis.operators import truth
-from nbpatch.analysis.values import UNKNOWN, Call, Choice, Counter, Op, Ref, Value, as_call, as_op
+from nbpatch.analysis.values import (
+    UNKNOWN,
+    Call,
+    Choice,
+    Counter,
+    Op,
+    Ref,
+    Value,
+    as_call,
+    as_op,
+    signature,
+)
 from nbpatch.training.loop.counts import initial_value
 from nbpatch.training.sizes import measured_by
 
@@ -38,7 +49,17 @@ def leaves_loop(branch: Frame, loop: Frame) -> bool:
 
 def is_fixed(value: Value, loop: Frame) -> bool:
     """Whether a value is settled before the loop starts, and so the same in every turn."""
-    return all(_is_old(group[0].root, loop) for group in unknown_leaves([value]).values())
+    leaves = unknown_leaves([value]).values()
+    return all(_is_old(group[0].root, loop) for group in leaves) and not is_assigned(value, loop)
+
+
+def is_assigned(value: Value, loop: Frame) -> bool:
+    """Whether a formula reads a member of an external object that the loop assigns."""
+    members = filter(None, (as_op(part, "attr", "item") for part in walk([value])))
+    return any(
+        (signature(owner), key.known) in loop.assigned or is_assigned(owner, loop)
+        for owner, key in (member.operands for member in members)
+    )
 
 
 def _is_old(root: Value, loop: Frame) -> bool:

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from nbpatch.analysis.moments import Frame, Moment
 from nbpatch.analysis.numeric import walk
 from nbpatch.analysis.operators import terms, truth
-from nbpatch.analysis.values import UNKNOWN, Counter, Value, as_op, signature
+from nbpatch.analysis.values import UNKNOWN, Counter, Value, as_op
 from nbpatch.model.frozen import frozen
 from nbpatch.model.place import Place
 from nbpatch.model.problem import Note
@@ -156,18 +156,11 @@ class _Reader:
             self.gate.skips_short_batch = True
             return True
         return (
-            (is_fixed(test, self.loops[0]) and not self._is_assigned(test))
+            is_fixed(test, self.loops[0])
             or checks_for_failure(test)
             or outcome_from_scratch(test) is outcome
             or any(map(is_restored, _fixed_operands(test, self.loops[0])))
         )
-
-    def _is_assigned(self, test: Value) -> bool:
-        """Whether the loop assigns an attribute that the test reads from an unresolved object."""
-        members = filter(None, (as_op(part, "attr", "item") for part in walk([test])))
-        read = {(signature(each.operands[0]), each.operands[1].known) for each in members}
-        writes = (each for each in self.program.trace.writes if self.loops[0] in each.moment.path)
-        return bool(read) and any((signature(each.owner), each.key) in read for each in writes)
 
     def _is_threshold(self, test: Value, outcome: bool, frame: Frame) -> bool:
         if not as_op(test, "Lt", "LtE", "Gt", "GtE"):

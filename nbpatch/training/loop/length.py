@@ -13,7 +13,7 @@ from nbpatch.analysis.numeric import counters, same
 from nbpatch.analysis.operators import operate
 from nbpatch.analysis.values import Const, Counter, Value, as_op
 from nbpatch.model.frozen import frozen
-from nbpatch.training.loop.conditions import open_tests
+from nbpatch.training.loop.conditions import is_assigned, open_tests
 from nbpatch.training.loop.counts import (
     Length,
     UnboundedLoop,
@@ -74,6 +74,8 @@ class StepCounter(TurnCounter):
         gate, budget = gate_of(self.program, self.use, update), self._budget(update)
         if budget and sum(loops[0] in each.moment.path for each in self.use.phases) > 1:
             raise UnboundedLoop("several inner loops share one bound", update.call.place)
+        if budget and is_assigned(budget.count, loops[0]):
+            raise UnboundedLoop("the bound changes as the run goes on", loops[0].moment.place)
         limit = self._steps_within(budget, update, gate) if budget else None
         try:
             if limit and limit.exact and budget and not budget.ends_epoch:
@@ -96,7 +98,7 @@ class StepCounter(TurnCounter):
         for doubt in gate.unaccounted:
             raise UnboundedLoop(doubt.message, doubt.place)
         for loop, count in counts.items():
-            if any(each.loop in loops for each in counters(count)):
+            if any(each.loop in loops for each in counters(count)) or is_assigned(count, loops[0]):
                 raise UnboundedLoop(
                     "this loop's length changes as the run goes on", loop.moment.place
                 )

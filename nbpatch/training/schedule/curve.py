@@ -126,12 +126,15 @@ class Curve:
                 elif part.name in ORDERINGS and left not in self.moving:
                     yield left
 
-    def _plausibility(self, trial: Given) -> int:
+    def _plausibility(self, trial: Given) -> tuple[int, bool]:
+        """How like a schedule the curve is, and then whether all its counts are positive."""
+        counts = [compute(count, trial) for count in self._counts()]
+        is_positive = all(count > 0 for count in counts if isinstance(count, int | float))
         steps = (dict.fromkeys(self.steps, step) for step in (10, 100, 3000, 9000))
         rates = [compute(self.rate, {**trial, **step}) for step in steps]
         if not all(isinstance(rate, int | float) and rate >= 0 for rate in rates):
-            return 0
-        return 1 + int(rates[0] < rates[1]) + 2 * int(rates[1] > rates[2] > rates[3])
+            return 0, is_positive
+        return 1 + int(rates[0] < rates[1]) + 2 * int(rates[1] > rates[2] > rates[3]), is_positive
 
     @cached_property
     def knobs(self) -> list[Knob]:
@@ -300,10 +303,10 @@ class Curve:
             doubled = self.highest(knob.at(2 * number)) if number > 0 else 0
             return math.isclose(doubled, 2 * self.peak, rel_tol=0.02)
 
-        scaling = [knob for knob in self.knobs if scales(knob)]
-        exact = [knob for knob in scaling if is_near(self.peak, self.number(knob.value))]
-        named = [knob for knob in scaling if not isinstance(knob.value.root, Op | Choice)]
-        return next(iter([knob for knob in exact if knob in named] or exact or named), None)
+        exact = [knob for knob in self.knobs if is_near(self.peak, self.number(knob.value))]
+        named = [knob for knob in self.knobs if not isinstance(knob.value.root, Op | Choice)]
+        both = [knob for knob in exact if knob in named]
+        return next(filter(scales, dict.fromkeys([*both, *exact, *named])), None)
 
 
 def spellings_of(step: Value, rate: Value) -> list[Value]:
