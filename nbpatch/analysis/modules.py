@@ -77,12 +77,14 @@ class Modules:
                 return units
         if not self.files.kind(name):
             name = self.files.name_of(name) or name
+        if self.files.written.get(name) or self.files.kind(name) != "file":
+            return []
         limit = MAX_FILE_BYTES if name.endswith(".ipynb") else LARGEST_MODULE
         try:
-            found = None if self.files.written.get(name) else self.files.read(name, limit)
+            found = self.files.read(name, limit)
         except NbpatchError:
             return []
-        cells = found.cells if found and found is not self.files.document else ()
+        cells = found.cells if found is not self.files.document else ()
         units = []
         for cell in cells:
             code = parse_cell(cell.source)

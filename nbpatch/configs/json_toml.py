@@ -5,7 +5,6 @@ from __future__ import annotations
 
 import json
 import re
-import tomllib
 from collections.abc import Callable, Hashable, Iterator
 from typing import Any
 
@@ -27,6 +26,8 @@ def parse_json(config: ConfigText) -> Value:
 
 
 def parse_toml(config: ConfigText) -> Value:
+    import tomllib
+
     return _parse(config, tomllib.loads, _toml_values(config.text))
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from nbpatch.analysis.interpreter import call_entry_points, run_unused_files, trace_document
 from nbpatch.frameworks.registry import frameworks
-from nbpatch.frameworks.unread import unread_training
+from nbpatch.frameworks.unread import imported_names, unread_training
 from nbpatch.model.errors import NbpatchError, NoMatch, Refusal
 from nbpatch.model.place import SCRIPT_CELL, Place
 from nbpatch.notebook.code import parse_cell
@@ -18,11 +18,10 @@ from nbpatch.training.library import TorchLibrary
 from nbpatch.training.program import Program
 from nbpatch.training.run import Run
 
-RUNS_OTHER_FILES = re.compile(r"%run|hydra|LightningCLI|deepspeed\.init")
+RUNS_OTHER_FILES = ("%run", "hydra", "LightningCLI", "deepspeed.init")
 RUNS_MODULES = re.compile(r"%cd|\.py\b| -m (?!pip)|sys\.path")
 COMMENT = re.compile(r"\n[ \t]*#.*")
 ADDRESS = re.compile(r"://[\w./-]+")
-IMPORTED = re.compile(r"(?m)^[ \t]*(?:from|import)[ \t]+(\w+)")
 TRAINS = re.compile(
     r"\.step\(|\.backward\(|clip_grad|param_groups|optim\.\w+\(|Arguments\(|Trainer\("
 )
@@ -32,13 +31,15 @@ def may_train(document: Document) -> bool:
     """A quick look, which spares most other notebooks being parsed."""
     code = "".join(f"\n{cell.source}" for cell in document.cells)
     code = ADDRESS.sub("", COMMENT.sub("", code))
-    if any(each.may_train(code) for each in frameworks()) or RUNS_OTHER_FILES.search(code):
+    if any(each.may_train(code) for each in frameworks()):
+        return True
+    if any(word in code for word in RUNS_OTHER_FILES):
         return True
     root = project_root(document)
     if RUNS_MODULES.search(code) and _may_hold_modules(document.disk, root):
         return True
     folders = {document.disk.real(document.path.parent), root, root / "src"}
-    imported = {name + suffix for name in IMPORTED.findall(code) for suffix in ("", ".py")}
+    imported = {name + suffix for name in imported_names(document) for suffix in ("", ".py")}
     return any(not document.disk.listing(each).isdisjoint(imported) for each in folders)
 
 

@@ -35,12 +35,16 @@ _DESCENT = re.compile(r"(?m)^[^#\n]*(?:-=|\+= *-)[^#\n]*\.grad\b")  # as in `w -
 _UPDATES = re.compile(
     r"(?i)\w*(?:sgd|adam|step|optimi[sz]e|update_?(?:param|weight))\w*|sub_|addcdiv_"
 )
-_IMPORTED = re.compile(r"(?m)^[ \t]*(?:from|import)[ \t]+(\w+)")
+_IMPORTED = re.compile(r"\n[ \t]*(?:from|import)[ \t]+(\w+)")
+
+
+def imported_names(document: Document) -> set[str]:
+    return {name for cell in document.cells for name in _IMPORTED.findall(f"\n{cell.source}")}
 
 
 def unread_training(document: Document) -> Note | None:
     """Where a document trains through one of these libraries, if it does."""
-    imported = {name for cell in document.cells for name in _IMPORTED.findall(cell.source)}
+    imported = imported_names(document)
     for name, (packages, starts) in UNREAD.items():
         for cell in document.cells if imported.intersection(packages.split("|")) else ():
             if found := re.search(rf"(?m)^[^#\n]*?(?:{starts})", cell.source):

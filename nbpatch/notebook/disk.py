@@ -46,7 +46,8 @@ class Disk:
         return names.keys()
 
     def real(self, path: Path) -> Path:
-        return Path(self.ask("real", path))
+        answer: Path = self.ask("real", path)
+        return answer
 
     def read(self, path: Path, limit: int) -> bytes | None:
         """None where there is no regular file."""
@@ -90,7 +91,7 @@ def _kind(path: str) -> Kind:
 _LOOKUPS: dict[str, tuple[Callable[[str], object], object]] = {
     "kind": (_kind, ""),
     "listing": (lambda path: dict.fromkeys(sorted(os.listdir(path))), {}),  # noqa: PTH208
-    "real": (os.path.realpath, ""),
+    "real": (lambda path: Path(os.path.realpath(path)), Path()),
     "size": (os.path.getsize, 0),
     "content": (lambda path: Path(path).read_bytes(), None),
 }

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Mapping
-from functools import cached_property, lru_cache
+from collections.abc import Callable, Mapping
+from functools import cached_property
 from typing import Any
 
 from nbpatch.model.errors import NbpatchError, OtherLanguage
@@ -26,7 +26,7 @@ class Notebook:
     def __init__(self, data: bytes) -> None:
         self.data = data
         self._encoding = json_encoding(data)
-        content = self._load(data)
+        content = self._load(data, float)  # quicker, and no count matters here
         _check_format(content)
         _check_language(_mapping(content.get("metadata")))
         self.cells = _code_cells(content["cells"])
@@ -51,7 +51,8 @@ class Notebook:
         return result if self._encoding == "utf-8" else result.decode().encode(self._encoding)
 
     def confirm(self, data: bytes, sources: Mapping[int, str]) -> None:
-        if problem := _find_fault(self._load(self.data), self._load(data), sources):
+        before, after = (self._load(each, _integer) for each in (self.data, data))
+        if problem := _find_fault(before, after, sources):
             raise NbpatchError(
                 f"the patched notebook {problem}, so it was not written",
                 advice="Save it once in Jupyter and try again.",
@@ -75,16 +76,15 @@ class Notebook:
         with_returns = sum("\\r\\n" in source.raw for source in stored)
         return "\r\n" if 2 * with_returns > sum("\\n" in source.raw for source in stored) else "\n"
 
-    def _load(self, data: bytes) -> Any:
+    def _load(self, data: bytes, integer: Callable[[str], object]) -> Any:
         text = decode(data, self._encoding).removeprefix(MARK)
         try:
-            return json.loads(text, parse_int=_integer)
+            return json.loads(text, parse_int=integer)
         except json.JSONDecodeError as error:
             reject_conflict(text)
             raise _invalid_json(error) from None
 
 
-@lru_cache(maxsize=1024)
 def _integer(digits: str) -> int | str:
     """An output may hold more digits than Python converts."""
     return int(digits) if len(digits) < 100 else digits
@@ -106,7 +106,7 @@ def _invalid_json(error: json.JSONDecodeError) -> NbpatchError:
 
 def _check_format(content: Any) -> None:
     fields = _mapping(content)
-    version = fields.get("nbformat", 4)
+    version = str(fields.get("nbformat", 4)).removesuffix(".0")
     if "worksheets" in fields and "cells" not in fields:
         raise NbpatchError(
             f"this is an old notebook, in format {version}, and nbpatch reads format 4",
@@ -117,9 +117,9 @@ def _check_format(content: Any) -> None:
             "this is JSON, but not a notebook: it has no list of cells",
             advice="Give a file that Jupyter can open.",
         )
-    if str(version).partition(".")[0] != "4":
+    if version.partition(".")[0] != "4":
         raise NbpatchError(
-            f"this notebook is in format {version!r:.20}, and nbpatch reads format 4",
+            f"this notebook is in format {version:.20}, and nbpatch reads format 4",
             advice="Save it in that format first.",
         )
     if len(fields["cells"]) > MAX_CELLS:

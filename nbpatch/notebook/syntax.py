@@ -6,16 +6,15 @@ import ast
 import re
 import string
 import warnings
+from itertools import accumulate
 
 from nbpatch.notebook.limits import MAX_CODE_DEPTH
-from nbpatch.notebook.text import line_starts
 
 TOO_DEEP = f"the code is nested more than {MAX_CODE_DEPTH} levels deep"
 
 # JSON can hold half of a surrogate pair, which the parser cannot take. U+FFFD is as wide.
 _SURROGATE = re.compile("[\ud800-\udfff]")
-_WITHOUT_WORDS = str.maketrans("", "", string.ascii_letters + string.digits + "_")
-_INDENT = re.compile(r"\n +")
+_WORD_BYTES = (string.ascii_letters + string.digits + "_").encode()
 _FREE_LEVELS = 3  # such as the module, the statement and a name's context
 
 
@@ -36,10 +35,10 @@ def try_parse(code: str, mode: str = "exec") -> ast.AST | SyntaxError:
 
 def _is_too_deep(tree: ast.AST, code: str) -> bool:
     # Each level takes a space or a sign at least, so code with few of them needs no visit.
-    code = _INDENT.sub("\n", code).translate(_WITHOUT_WORDS)
-    if len(code) < MAX_CODE_DEPTH - _FREE_LEVELS:
+    signs = code.encode().replace(b"    ", b" ").translate(None, _WORD_BYTES)
+    if len(signs) < MAX_CODE_DEPTH - _FREE_LEVELS:
         return False
-    starts = line_starts(code + "\n")
+    starts = [0, *accumulate(map(len, (signs + b"\n").splitlines(keepends=True)))]
     pending = [(tree, 0)]
     while pending:
         node, depth = pending.pop()

@@ -70,10 +70,13 @@ class Configs:
 
     def __init__(self) -> None:
         self._by_folder: dict[Path, Config] = {}
+        self._by_start: dict[Path, Config] = {}
 
     def of(self, start: Path) -> Config:
-        start = absolute(start)
-        return self._at(start if os.path.isdir(start) else start.parent)
+        if start not in self._by_start:
+            path = absolute(start)
+            self._by_start[start] = self._at(path if os.path.isdir(path) else path.parent)
+        return self._by_start[start]
 
     def _at(self, folder: Path) -> Config:
         unseen = []

@@ -73,7 +73,7 @@ class ExternalLoopRun(OwnOptimizerRun):
 
 def find_leftover_runs(program: Program, others: Sequence[Run]) -> list[Run]:
     library = program.library
-    claimed = {root for run in others for root in run.roles().get("optimizer", [])}
+    claimed = {optimizer.root for run in others for optimizer in run.optimizers}
     claimed |= {
         each.root for call in program.calls("step") for each in library.optimizers_in(call.receiver)
     }

@@ -44,9 +44,8 @@ def catch_ups_of(program: Program, schedulers: list[Scheduler]) -> list[Call]:
 
 
 def _catches_up(step: Call) -> bool:
-    loop = step.moment.unit.parents.get(step.moment.statement)
-    match loop:
-        case ast.For(ast.Name("_"), ast.Call(ast.Name("range")), [only]):
+    match [loop.moment.statement for loop in step.moment.loops]:
+        case [*_, ast.For(ast.Name("_"), ast.Call(ast.Name("range")), [only])]:
             return only is step.moment.statement
     return False
 
