@@ -169,6 +169,17 @@ def test_a_schedule_that_counts_skipped_turns_gives_no_length():
     refused("linear-decay", code, "some turns only", min_lr_ratio=0.2)
 
 
+@pytest.mark.parametrize(
+    ("cut", "stride", "turns"),
+    [("if index >= 4: break", "len(loader)", 4), ("pass", "12", 10), ("pass", "len(loader)", 10)],
+)
+def test_a_step_that_jumps_between_epochs_is_not_kept_for_a_decay(cut, stride, turns):
+    write = f"optimizer.param_groups[0]['lr'] = 1e-3 * (1 - (epoch * {stride} + index) / 100)"
+    code = ADAM + each_batch(f"{cut}\n        {write}")
+    rates = train(patched("linear-decay", code, min_lr_ratio=0)).run.rates
+    assert rates == pytest.approx([1e-3 * (1 - step / (4 * turns)) for step in range(4 * turns)])
+
+
 def test_a_window_is_not_resized_where_turns_are_skipped():
     code = f"""{ADAM}for index, (x, y) in enumerate(loader):
     if index % 4 == 0:

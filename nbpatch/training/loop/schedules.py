@@ -8,14 +8,15 @@ from functools import reduce
 
 from nbpatch.analysis.codegen import CodeWriter
 from nbpatch.analysis.moments import Frame, Moment
-from nbpatch.analysis.numeric import counters, sources, unknown_leaves, walk
+from nbpatch.analysis.numeric import counters, same, sources, unknown_leaves, walk
 from nbpatch.analysis.operators import choose, operate, truth
 from nbpatch.analysis.trace import Write
 from nbpatch.analysis.values import UNKNOWN, Call, Counter, Instance, Table, Unknown, Value, as_op
 from nbpatch.training.known.functions import only_reports
-from nbpatch.training.loop.counts import initial_value
+from nbpatch.training.loop.counts import UnboundedLoop, initial_value
 from nbpatch.training.loop.gate import gate_of
 from nbpatch.training.loop.optimizer_use import OptimizerUse, increments
+from nbpatch.training.loop.turns import TurnCounter
 from nbpatch.training.program import Program
 from nbpatch.training.schedule.curve import LENGTH_STAND_IN, Curve, spellings_of
 from nbpatch.training.schedule.schedule import Pace, Part, Schedule, handed_over
@@ -72,7 +73,7 @@ def read_schedule(program: Program, use: OptimizerUse) -> Schedule:
     writes = [write for write in rate_writes(program, use) if write.moment.live]
     by_hand = [write for write in writes if use.during(write.moment)]
     if by_hand:
-        schedule.parts.append(_by_hand(use, by_hand, schedule))
+        schedule.parts.append(_by_hand(program, use, by_hand, schedule))
     for scheduler in schedulers_of(program, use):
         moments = [tick.moment for tick in ticks_of(program, [scheduler])]
         pace = use.pace(moments)
@@ -204,7 +205,7 @@ def _may_schedule(maker: Value, use: OptimizerUse, program: Program) -> bool:
     return maker.known is not None and (isinstance(maker, Unknown) or not use.optimizer.kind)
 
 
-def _by_hand(use: OptimizerUse, writes: list[Write], schedule: Schedule) -> Part:
+def _by_hand(program: Program, use: OptimizerUse, writes: list[Write], schedule: Schedule) -> Part:
     part = Part(writes[0].moment.place, "irregular", False, None, writes=writes)
     rate = max(schedule.base_rates, key=lambda each: each.number or 0)
     for write in _less_repeats(use, writes):
@@ -239,13 +240,28 @@ def _by_hand(use: OptimizerUse, writes: list[Write], schedule: Schedule) -> Part
         # The rate has to be in place before each update, the first one too.
         in_time = all(write.moment.time < use.main.call.time for write in writes)
         each_step = use.pace([write.moment for write in writes]) != "epoch"
-        part.lockstep = part.pace == "step" and in_time and each_step
+        is_even = step is counter or not _jumps_between_epochs(program, use, step, counter)
+        part.lockstep = part.pace == "step" and in_time and each_step and is_even
     else:
         part.curve = Curve(rate, Unknown(""))
     if len(indices - {UNKNOWN}) > 1 and len({write.value.root for write in writes}) > 1:
         # Each group has a formula of its own.
         part.outlines = [Curve(each.value, _step_of(each.value) or Unknown("")) for each in writes]
     return part
+
+
+def _jumps_between_epochs(program: Program, use: OptimizerUse, step: Value, inner: Counter) -> bool:
+    """Whether the `n` of `epoch * n + i` may differ from the turns that an epoch takes."""
+    try:
+        turns = TurnCounter(program, use).turns(inner.loop, use.main)
+    except UnboundedLoop:
+        return False  # the formula is all that tells
+    products = filter(None, (as_op(part, "Mult") for part in walk([step]) if counters(part)))
+    strides = [each for product in products for each in product.operands if not counters(each)]
+    count = program.sizes.number(turns)
+    return bool(strides) and not any(
+        same(each, turns) or (count and program.sizes.number(each) == count) for each in strides
+    )
 
 
 def _less_repeats(use: OptimizerUse, writes: list[Write]) -> list[Write]:
