@@ -11,7 +11,7 @@ from functools import partial
 
 from nbpatch.analysis import calls, magics, members, statements
 from nbpatch.analysis.library import Library
-from nbpatch.analysis.machine import Machine
+from nbpatch.analysis.machine import SPLIT_IT, Machine
 from nbpatch.analysis.modules import Modules
 from nbpatch.analysis.moments import Unit
 from nbpatch.analysis.trace import Trace, Unreadable
@@ -60,7 +60,7 @@ def _run_stage(machine: Machine, stage: Callable[[Machine], None]) -> None:
         stages = machine.stages
     raise Refusal(
         "the code is too involved to trace: its loops keep changing what they have read",
-        advice="Move the training code into a notebook or script of its own.",
+        advice=SPLIT_IT,
     )
 
 

@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from nbpatch.analysis.modules import Modules
 
 WORK_LIMIT = 100_000  # statements; the largest public notebook tried takes a few thousand
+SPLIT_IT = "Move the training code into a notebook or script of its own."
 Result = TypeVar("Result")
 Changes = dict[tuple[Store, Hashable], Value | None]
 
@@ -121,7 +122,7 @@ class Machine:
         if self.work > WORK_LIMIT:
             raise Refusal(
                 f"the code is too long to trace: over {WORK_LIMIT:,} statements are run",
-                advice="Move the training code into a notebook or script of its own.",
+                advice=SPLIT_IT,
             )
 
     def begin(self, statement: ast.stmt) -> Moment:

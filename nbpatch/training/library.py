@@ -81,7 +81,7 @@ class TorchLibrary(ConfigLibrary):
         name = call.short_name
         made = result_of(call.name or name)
         call.is_object, call.is_config = call.is_object or made.is_object, made.is_config
-        if call.name and (result := super().call(machine, call)):
+        if result := super().call(machine, call):
             return result
         if name in self.hooks and (result := self.hooks[name](self, machine, call)):
             return result

@@ -65,9 +65,9 @@ def may_schedule(name: str) -> bool:
 def recognise_scheduler(
     library: Recognised, machine: Machine, root: Value, call: Call
 ) -> Scheduler | None:
-    kind = _kind(call)
-    if not (kind or (call.name and SUGGESTS_SCHEDULER.match(call.short_name))):
+    if not may_schedule(call.short_name):
         return None
+    kind = _kind(call)
     listed = argument(call, kind.signature, "schedulers") if kind else None
     children = [library.schedulers.get(child.root) for child in _items(listed)]
     optimizers = [each for value in call.arguments for each in library.optimizers_in(value)]
