@@ -100,7 +100,7 @@ def take_turns(model: str, device: str, steps: int, probe: bool) -> tuple[Steps,
         for scratch in (plain, probed):
             ours, theirs = context.Pipe()
             arguments = (theirs, model, device, scratch, probe and scratch == probed)
-            processes.append(context.Process(target=train, args=arguments))
+            processes.append(context.Process(target=train, args=arguments, daemon=True))
             processes[-1].start()
             theirs.close()
             ours.recv()

@@ -64,3 +64,17 @@ LOOKALIKES = {
 
 def sample(name):
     return next(each for each in SAMPLES if each.name == name)
+
+
+# By base: the ends of the expressions that make its data and its model.
+_TO_MOVE = {
+    "sequential": ("torch.randint(12, (1000,))", "randn(12, 10)", "randn(1000, 10)", "(32, 12))"),
+    "regression": ("torch.randn(900, 4)", "torch.randn(900)", "nn.Linear(24, 1))"),
+    "recurrent": ("torch.randn(900, 5, 2)", "= Reader()"),
+    "pixels": ("< 0.3).float()", "torch.randn(400, 1, 6, 6)", "= Segmenter()"),
+}
+
+
+def on_gpu(base, replacements=None):
+    moved = replaced(BASES[base], {made: f"{made}.cuda()" for made in _TO_MOVE[base]})
+    return replaced(moved, replacements or {})

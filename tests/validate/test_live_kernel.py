@@ -3,6 +3,7 @@ import torch
 
 from nbpatch.model.errors import Refusal
 from nbpatch.validate.live_kernel import check_room_on_gpu, require_room
+from tests.gpu import needs_gpu
 
 GIB = 2**30
 
@@ -13,8 +14,7 @@ def test_a_second_run_needs_as_much_as_the_first_took():
         require_room(peak=9 * GIB, free=5 * GIB)
 
 
-@pytest.mark.gpu
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
+@needs_gpu
 def test_a_kernel_that_fills_most_of_the_gpu_leaves_no_room():
     held = torch.empty(int(torch.cuda.mem_get_info()[0] * 0.6), dtype=torch.uint8, device="cuda")
     try:

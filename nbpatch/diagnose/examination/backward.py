@@ -21,7 +21,7 @@ from .graph import Graph
 from .layers import Call, Layers
 from .loop import LoopWatch
 from .non_finite import trace_gradients, trace_loss, trace_rejection
-from .outputs import rejected_targets
+from .outputs import rejected_targets, will_be_rejected
 from .replay import random_state_kept
 from .scores import Scorecard
 from .sites import Instruction, Sites
@@ -81,9 +81,10 @@ class Backwards:
                 is_causal = generates and not getattr(call.layer.config, "is_encoder_decoder", True)
                 self._labelled = (call, ids, labels) if is_causal and ids.dim() == 2 else None
 
-    def note_rejection(self, operation: Operation) -> None:
+    def note_loss(self, operation: Operation) -> None:
+        """Called before the loss, since nothing on a GPU can be read once it has failed."""
         with self._guard():
-            if term := library_term(operation):
+            if (term := library_term(operation)) and will_be_rejected(term):
                 graph = Graph(Value("computed", (), None, operation), self._sites, self._layers)
                 self._findings.keep_first("rejected", lambda: rejected_targets(term, graph))
                 with self._replaying():

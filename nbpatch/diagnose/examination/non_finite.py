@@ -30,7 +30,7 @@ class _Health:
 
 
 def trace_rejection(loss: Operation, graph: Graph, step: int) -> NonFinite | None:
-    """For a loss function that raised, as a binary cross-entropy does for a NaN."""
+    """For a loss function that will raise, as a binary cross-entropy does for a NaN."""
     prediction, targets = loss.inputs[:2]
     if targets.tensor is not None and (share := _Health.of(targets.tensor).nan):
         return _found("targets", loss, graph, step, share, 0.0, _source_at(targets, graph))

@@ -54,6 +54,8 @@ LOSSES: dict[str, tuple[Task, Scale]] = {
     "smooth_l1_loss": ("regression", "values"),
     "huber_loss": ("regression", "values"),
 }
+# These fail on a value out of range.
+RANGE_CHECKED = _names("cross_entropy nll_loss binary_cross_entropy")
 IN_PLACE_OPERATORS = {
     "__iadd__": "add",
     "__isub__": "sub",

@@ -133,10 +133,24 @@ def find_broadcast(graph: Graph) -> Broadcast | None:
     return None
 
 
+def will_be_rejected(term: Term) -> bool:
+    """Whether a label is no class, or a binary cross-entropy is given what is no probability."""
+    if not term.is_aligned:
+        return False
+    labels = term.labels()
+    if term.task == "classes":
+        fits = ~term.counted(labels) | (labels >= 0) & (labels < term.classes)
+    else:
+        both = torch.cat([labels, tensor_of(term.prediction).flatten()])
+        fits = (both >= 0) & (both <= 1)
+    try:
+        return not fits.all()
+    except RuntimeError:  # under vmap, no value can be read
+        return False
+
+
 def rejected_targets(term: Term, graph: Graph) -> Rejected | None:
-    """For a loss function that raised: its targets, if they are what it cannot take."""
-    if term.task == "regression" or not term.is_aligned:
-        return None
+    """For a loss function that will raise: its targets, if they are what it cannot take."""
     labels = term.labels()
     labels = labels[term.counted(labels)]
     low, high = float(labels.min()), float(labels.max())

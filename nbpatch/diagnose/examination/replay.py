@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager, nullcontext
 from typing import Any
 
 import torch
@@ -56,14 +56,17 @@ def replayed(value: Value, replacements: Replacements) -> Tensor:
 
 @contextmanager
 def random_state_kept(device: torch.device) -> Iterator[None]:
-    module = None if device.type == "cpu" else getattr(torch, device.type)
-    states = torch.get_rng_state(), module and module.get_rng_state(device)
-    try:
+    with ExitStack() as restore:
+        restore.callback(torch.set_rng_state, torch.get_rng_state())
+        if device.type == "cuda":
+            # Draws go to a copy, since setting a state also reseeds the dropout of cuDNN's RNNs.
+            generator = torch.cuda.default_generators[device.index]
+            restore.callback(generator.graphsafe_set_state, generator.graphsafe_get_state())
+            generator.graphsafe_set_state(generator.clone_state())
+        elif device.type != "cpu":
+            module = getattr(torch, device.type)
+            restore.callback(module.set_rng_state, module.get_rng_state(device), device)
         yield
-    finally:
-        torch.set_rng_state(states[0])
-        if module:
-            module.set_rng_state(states[1], device)
 
 
 _PACKET = torch._ops.OpOverloadPacket
@@ -95,6 +98,19 @@ def _run(
         return [args[0].clone()]
     if "max_norm" in kwargs:
         kwargs["max_norm"] = None  # an embedding would rescale its own weights
-    with torch.autocast(device.type, step.autocast, step.autocast is not None, False):
+    # cuDNN's RNNs draw their dropout from a state of their own, which cannot be put back.
+    kernels = _without_cudnn() if step.name in operations.RECURRENT else nullcontext()
+    with kernels, torch.autocast(device.type, step.autocast, step.autocast is not None, False):
         result = step.function(*args, **kwargs)
     return found_in(args[0] if step.name == "setitem" else result, Tensor)
+
+
+@contextmanager
+def _without_cudnn() -> Iterator[None]:
+    """`cudnn.flags` would also set all the flags that it is not given."""
+    cudnn = torch.backends.cudnn
+    was_enabled, cudnn.enabled = cudnn.enabled, False
+    try:
+        yield
+    finally:
+        cudnn.enabled = was_enabled

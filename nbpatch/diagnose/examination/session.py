@@ -23,7 +23,7 @@ from .layers import Call, Layers
 from .loop import LoopWatch
 from .replay import NotReplayable
 from .sites import Code, Sites
-from .tape import Tape
+from .tape import Operation, Tape
 
 # Beside a real training, the tape is taken off after this many steps or backward passes.
 _PASSIVE_STEPS = 300
@@ -50,7 +50,7 @@ class Examination:
     def install(self) -> None:
         self._is_installed = True
         self._layers.on_enter, self._layers.on_leave = self._enter_layer, self._backwards.note_call
-        self._tape.on_rejection = self._backwards.note_rejection
+        self._tape.before_loss = self._before_loss
         for handle in (
             module_hooks.register_module_forward_pre_hook(self._layers.enter),
             module_hooks.register_module_forward_hook(
@@ -173,6 +173,10 @@ class Examination:
         if not call.parent:
             self._loop.note_forward(call)
         self._backwards.note_input(call, args)
+
+    def _before_loss(self, operation: Operation) -> None:
+        if not _is_being_recorded():
+            self._backwards.note_loss(operation)
 
     def _backward(
         self, backward: Callable[..., Any], tensors: Any, /, *args: Any, **kw: Any

@@ -115,7 +115,7 @@ class Tape(TorchFunctionMode):
         self.cuts: dict[Instruction, None] = {}
         # By address, since a Parameter made of a random table is another tensor on its memory.
         self.drawn: dict[int, Instruction | None] = {}
-        self.on_rejection: Callable[[Operation], None] = lambda _: None
+        self.before_loss: Callable[[Operation], None] = lambda _: None
 
     def __torch_function__(
         self, func: Any, types: Any, args: Any = (), kwargs: dict[str, Any] | None = None
@@ -124,12 +124,12 @@ class Tape(TorchFunctionMode):
         if torch.compiler.is_compiling() or not self.recording:
             return func(*args, **kwargs)
         name = getattr(func, "__name__", "")
-        try:
-            result = func(*args, **kwargs)
-        except (IndexError, RuntimeError):
-            if name in operations.LOSSES:
-                self.on_rejection(self._operation(name, func, args, kwargs))
-            raise
+        if name in operations.RANGE_CHECKED:
+            try:
+                self.before_loss(self._operation(name, func, args, kwargs))
+            except Exception as error:
+                self._on_error(error)
+        result = func(*args, **kwargs)
         made = args[0] if name == "__setitem__" else result
         if isinstance(made, Tensor | tuple) and not isinstance(made, torch.Size):
             try:

@@ -9,7 +9,8 @@ from torch.nn.modules import module
 
 from nbpatch.diagnose.examination.session import Examination
 from nbpatch.diagnose.examination.tape import Operation
-from tests.diagnose.samples import BASES, replaced, sample
+from tests.diagnose.samples import BASES, on_gpu, replaced, sample
+from tests.gpu import needs_gpu
 
 FILE = "<the user's cell>"
 
@@ -77,6 +78,24 @@ def test_torch_is_left_as_it_was_after_an_error():
         run(sample("targets-out-of-range-sequential").faulty)
     assert examination.evidence()["rejected"]["high"] == 12
     assert marks() == before
+
+
+def test_a_loss_under_vmap_is_passed_over():
+    scores, labels = torch.randn(3, 2, 5), torch.randint(5, (3, 2))
+    with examined() as examination:
+        losses = torch.vmap(torch.nn.functional.cross_entropy)(scores, labels)
+    assert losses.shape == (3,) and examination.evidence()["errors"] == []
+
+
+@needs_gpu
+def test_it_leaves_the_dropout_of_a_recurrent_layer_on_a_gpu_as_it_was():
+    source = on_gpu("recurrent", {"GRU(2, 12,": "GRU(2, 12, 2, dropout=0.5,"})
+    alone = run(source)["reader"].state_dict().values()
+    with examined() as examination:
+        watched = run(source)["reader"].state_dict().values()
+        evidence = examination.evidence()
+    assert "mixing" not in evidence and evidence["errors"] == []
+    assert all(torch.equal(one, other) for one, other in zip(alone, watched, strict=True))
 
 
 def test_a_long_run_is_no_longer_taped():

@@ -3,7 +3,6 @@
 from pathlib import Path
 
 import pytest
-import torch
 
 from nbpatch.model.place import Place
 from nbpatch.notebook.files import document_from_sources
@@ -11,10 +10,10 @@ from nbpatch.validate.execute import record_run
 from nbpatch.validate.judge.verdict import judge
 from nbpatch.validate.options import Options
 from nbpatch.validate.trial import Trial
+from tests.gpu import NEEDS_GPU, needs_gpu
 from tests.validate.forked import SETUP, record
 from tests.validate.records import verdict_of
 
-NEEDS_GPU = [pytest.mark.gpu, pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")]
 LOOP = """
     model, X, y = model.to(DEVICE), X.to(DEVICE), y.to(DEVICE)
     opt = torch.optim.AdamW(model.parameters(), lr=0.02, fused=FUSED)
@@ -56,16 +55,10 @@ def test_a_fused_step_does_not_hide_a_clip_of_scaled_gradients(device):
     assert "clip-before-unscale" in verdict_of(found)[1]
 
 
-def on_the_gpu(test):
-    for mark in NEEDS_GPU:
-        test = mark(test)
-    return test
-
-
 ON_CUDA = "model, X, y = model.cuda(), X.cuda(), y.cuda()"
 
 
-@on_the_gpu
+@needs_gpu
 def test_no_step_between_two_surveys_waits_for_the_gpu():
     cell = """
         opt = torch.optim.AdamW(model.parameters(), lr=0.02, fused=True)
@@ -79,7 +72,7 @@ def test_no_step_between_two_surveys_waits_for_the_gpu():
     assert verdict_of(record(SETUP, ON_CUDA, cell)) == ("pass", set())
 
 
-@on_the_gpu
+@needs_gpu
 def test_the_replays_of_a_cuda_graph_are_steps():
     cell = """
         opt = torch.optim.AdamW(model.parameters(), lr=0.02, fused=True, capturable=True)
@@ -101,7 +94,7 @@ def test_the_replays_of_a_cuda_graph_are_steps():
     assert [step.replayed for step in found.steps] == [False] * 3 + [True] * 57
 
 
-@on_the_gpu
+@needs_gpu
 def test_a_device_side_assert_is_reported_at_its_own_line():
     cell = """import torch
 table, head = torch.nn.Embedding(10, 8).cuda(), torch.nn.Linear(8, 8).cuda()

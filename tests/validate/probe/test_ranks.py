@@ -9,6 +9,7 @@ import pytest
 from nbpatch.model.place import Place
 from nbpatch.validate.expectations import Expectation
 from nbpatch.validate.judge.claims import check_claims
+from tests.gpu import needs_gpu
 from tests.validate.forked import SETUP, record, validate
 from tests.validate.records import verdict_of
 
@@ -42,7 +43,8 @@ def loopback():
     with socket.socket() as free:
         free.bind(("127.0.0.1", 0))
         address = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(free.getsockname()[1])}
-    return f"import os; os.environ.update({address}, GLOO_SOCKET_IFNAME='lo')"
+    interfaces = dict.fromkeys(("GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME"), "lo")
+    return f"import os; os.environ.update({address | interfaces})"
 
 
 def test_forked_ranks_are_each_probed(loopback):
@@ -67,6 +69,15 @@ def test_forked_ranks_are_each_probed(loopback):
 def test_a_fault_of_one_rank_is_found(loopback, change, code, words):
     result = validate(loopback, SETUP, TRAIN.replace(*change), FORK, forward_seconds=0.05)
     assert words in next(finding.message for finding in result.findings if finding.code == code)
+
+
+@needs_gpu
+def test_a_rank_under_nccl_is_probed(loopback):
+    on_cuda = "model, X, y = model.cuda(), X.cuda(), y.cuda()"
+    script = f"%%writefile train.py\n{SETUP}{on_cuda}{TRAIN.replace('gloo', 'nccl')}train()"
+    found = record(loopback, script, "!torchrun --nproc_per_node=1 train.py")
+    assert verdict_of(found) == ("pass", set())
+    assert (len(found.steps), found.optimizers[0].device) == (60, "cuda:0")
 
 
 def test_training_after_a_job_is_numbered_on(loopback):

@@ -13,9 +13,10 @@ from nbpatch.validate.reference.loop import Trainer, prepare
 from nbpatch.validate.reference.optimizers import REPLAYABLE
 from nbpatch.validate.reference.replay import capture_cuda_graph
 from nbpatch.validate.reference.settings import TrainerSettings
+from tests.gpu import NEEDS_GPU
 from tests.validate.reference.builders import experiment, summary, tiny_task, train
 
-pytestmark = [pytest.mark.gpu, pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")]
+pytestmark = NEEDS_GPU
 
 CUDA = torch.device("cuda")
 SETTINGS = TrainerSettings(rates=(1e-3,), max_grad_norm=1.0, label_smoothing=0.1, accumulation=2)
