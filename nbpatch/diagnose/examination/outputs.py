@@ -135,7 +135,8 @@ def find_broadcast(graph: Graph) -> Broadcast | None:
 
 def will_be_rejected(term: Term) -> bool:
     """Whether a label is no class, or a binary cross-entropy is given what is no probability."""
-    if not term.is_aligned:
+    are_shares = term.task == "classes" and tensor_of(term.targets).is_floating_point()
+    if are_shares or not term.is_aligned:
         return False
     labels = term.labels()
     if term.task == "classes":

@@ -80,6 +80,29 @@ def test_torch_is_left_as_it_was_after_an_error():
     assert marks() == before
 
 
+class LosingTheLabels(torch.overrides.TorchFunctionMode):
+    """As a GPU loses all its tensors to a failed assertion."""
+
+    def __torch_function__(self, func, types, args=(), kwargs=None):
+        try:
+            return func(*args, **kwargs or {})
+        except IndexError:
+            args[1].zero_()
+            raise
+
+
+def test_labels_are_read_before_the_loss_rejects_them():
+    with LosingTheLabels(), examined() as examination, pytest.raises(IndexError):
+        run(sample("targets-out-of-range-sequential").faulty)
+    assert examination.evidence()["rejected"]["high"] == 12
+
+
+def test_the_shares_of_a_single_class_are_not_taken_for_labels():
+    with examined() as examination:
+        torch.nn.functional.cross_entropy(torch.randn(4, 1, requires_grad=True), torch.ones(4, 1))
+    assert "rejected" not in examination.evidence()
+
+
 def test_a_loss_under_vmap_is_passed_over():
     scores, labels = torch.randn(3, 2, 5), torch.randint(5, (3, 2))
     with examined() as examination:
