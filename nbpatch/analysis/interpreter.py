@@ -17,6 +17,7 @@ from nbpatch.analysis.moments import Unit
 from nbpatch.analysis.trace import Trace, Unreadable
 from nbpatch.analysis.values import Arguments, Function, Instance
 from nbpatch.model.errors import Refusal
+from nbpatch.model.stack import with_room
 from nbpatch.notebook.code import parse_cell
 from nbpatch.notebook.document import Document
 
@@ -43,6 +44,7 @@ def call_entry_points(machine: Machine) -> None:
     _run_stage(machine, _call_entry_points)
 
 
+@with_room
 def _run_stage(machine: Machine, stage: Callable[[Machine], None]) -> None:
     """A loop or callback may read what is overwritten later. Then trace again, knowing that."""
     machine.stages.append(stage)
@@ -62,11 +64,6 @@ def _run_stage(machine: Machine, stage: Callable[[Machine], None]) -> None:
         "the code is too involved to trace: its loops keep changing what they have read",
         advice=SPLIT_IT,
     )
-
-
-# CPython maps its stack in pieces of 16 kB, and a trace crosses their ends thousands of times,
-# with two system calls each. So large a frame gets a piece with as much again to spare.
-_run_stage.__code__ = _run_stage.__code__.replace(co_stacksize=1 << 15)
 
 
 def _run_cells(machine: Machine) -> None:

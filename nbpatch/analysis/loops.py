@@ -27,7 +27,7 @@ from nbpatch.analysis.values import (
 Loop = ast.For | ast.AsyncFor | ast.While
 MOST_TURNS = 24
 MAY_NOT_RUN = "it depends on whether a loop runs"
-CHANGES = r"(?:\.(?:append|extend|insert|pop|remove|clear)\(| *\+=|\[.*\] *=[^=])"
+CHANGED = re.compile(r"\b\w++(?=\.(?:append|extend|insert|pop|remove|clear)\(| *\+=|\[.*\] *=[^=])")
 PROGRESS_BARS = ("tqdm", "tqdm_notebook", "qqdm", "progress_bar", "master_bar", "track")
 
 
@@ -35,8 +35,9 @@ def run_for(machine: Machine, node: ast.For | ast.AsyncFor) -> statements.Flow:
     source = expressions.evaluate(machine, node.iter)
     items = known_items(machine, source)
     # A list that the body changes is not the list that it began with.
-    is_named = getattr(source.root, "kind", "") == "list" and source.text.isidentifier()
-    if is_named and re.search(rf"\b{source.text}{CHANGES}", machine.unit.source_of(node)):
+    is_list = items is not None and getattr(source.root, "kind", "") == "list"
+    name = source.text if is_list else ""
+    if name.isidentifier() and name in CHANGED.findall(machine.unit.source_of(node)):
         items = None
     if items:
         return _unroll(machine, node, source, items)

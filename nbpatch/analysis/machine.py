@@ -78,6 +78,14 @@ class Region:
 
 
 class Machine:
+    # Without slots, Python gives an object with over 30 attributes a slower kind of dict.
+    __slots__ = (
+        *("counters", "decorating", "due", "external", "is_outdated", "journal", "jumps"),
+        *("last_work", "lasting", "library", "literals", "live", "main", "modules", "moment"),
+        *("path", "possible", "raising", "regions", "rehearsed", "retained", "risks", "scope"),
+        *("stack", "stages", "time", "trace", "turns", "unit", "unstable", "work"),
+    )
+
     def __init__(self, library: Library, modules: Modules) -> None:
         self.library = library
         self.stages: list[Callable[[Machine], None]] = []  # what has been run, to run it again

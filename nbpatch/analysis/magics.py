@@ -57,8 +57,8 @@ def run_cell_magic(machine: Machine, magic: Magic, code: CellCode) -> None:
 
 def run_python_cell(machine: Machine, code: CellCode, run: Callable[[], None]) -> None:
     """`%%timeit` runs its body many times, in a function."""
-    lines = machine.unit.lines
-    if not any(m.name == "timeit" and "%%" in lines[m.line - 1] for m in code.magics):
+    unit = machine.unit
+    if not any(m.name == "timeit" and "%%" in unit.lines[m.line - 1] for m in code.magics):
         return run()
     with (
         machine.within(machine.unit, Scope(machine.tick(), machine.scope)),

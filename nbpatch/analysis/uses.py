@@ -4,12 +4,27 @@ from __future__ import annotations
 
 import ast
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 
 from nbpatch.analysis.moments import Frame
 from nbpatch.analysis.trace import Trace, Write
-from nbpatch.analysis.values import Alias, Call, Choice, Counter, Op, Table, Value
+from nbpatch.analysis.values import (
+    Alias,
+    Call,
+    Choice,
+    Const,
+    Counter,
+    Default,
+    Op,
+    Ref,
+    Table,
+    Value,
+)
+
+Filter = Callable[[Value], bool]
+_NO_PARTS = {Call, Ref, Const}
+_MOST_HOPS = 16
 
 
 @dataclass(eq=False, slots=True)
@@ -23,15 +38,37 @@ class Use:
 
 
 class Uses:
-    def __init__(self, trace: Trace, more: Iterable[Use] = ()) -> None:
+    """A question about a rate as it is written needs only a small part of the trace indexed."""
+
+    def __init__(self, trace: Trace, more: Sequence[Use] = ()) -> None:
+        self._trace, self._more = trace, more
+        self._graphs: dict[Filter, _Graph] = {}
+
+    def direct(self, value: Value) -> list[Use]:
+        return self._graph(value.root).direct(value)
+
+    def of(self, value: Value) -> Iterator[Use]:
+        """Every use that would change if the expression behind this value were replaced."""
+        return self._graph(value).of(value)
+
+    def _graph(self, asked: Value) -> _Graph:
+        may_be_rate = asked.is_float or type(asked) is Default
+        matters = _may_be_from_rate if may_be_rate and not self._trace.shared else bool
+        if matters not in self._graphs:
+            uses = [*_all_uses(self._trace, matters), *self._more]
+            self._graphs[matters] = _Graph(uses, self._trace.shared)
+        return self._graphs[matters]
+
+
+class _Graph:
+    def __init__(self, uses: list[Use], shared: list[Value]) -> None:
         self._feeds: dict[Value, list[Value | Use]] = {}  # has every value that has been met
         self._by_node: dict[ast.AST | None, list[Value]] = defaultdict(list)
-        uses = [*_all_uses(trace), *more]
         self._add([use for use in uses if not use.is_in_config])
         # An entry that this code does not read is there for something else.
         unread = [
             Use(each, None)
-            for each in trace.shared
+            for each in shared
             if each not in self._feeds and not self._written_alike(each)
         ]
         self._add([use for use in uses if use.is_in_config] + unread)
@@ -62,7 +99,6 @@ class Uses:
         return [fed for fed in self._feeds.get(value, ()) if isinstance(fed, Use)]
 
     def of(self, value: Value) -> Iterator[Use]:
-        """Every use that would change if the expression behind this value were replaced."""
         queue = list(dict.fromkeys([value, *self._written_alike(value)]))
         seen = set(queue)
         for each in queue:
@@ -88,14 +124,26 @@ def _parts(value: Value) -> tuple[Value, ...]:
     return value.holds
 
 
-def _all_uses(trace: Trace) -> Iterator[Use]:
+def _may_be_from_rate(value: Value) -> bool:
+    """A quick look along its `_parts`, which mostly soon end in data, a library or an integer."""
+    for _ in range(_MOST_HOPS):
+        if type(value) is Alias:
+            value = value.source
+        elif type(value) is Op and len(value.operands) == 2 and type(value.operands[1]) is Const:
+            value = value.operands[0]
+        else:
+            return type(value) not in _NO_PARTS
+    return True
+
+
+def _all_uses(trace: Trace, matters: Filter) -> Iterator[Use]:
     for call in trace.calls:
-        if call.receiver:
+        if call.receiver and matters(call.receiver):
             yield Use(call.receiver, call)
         for label, value in (*enumerate(call.args), *call.keywords.items()):
             if type(value.root) is Table:
                 yield from _spread(value, call, label, named=False, depth=0)
-            else:
+            elif matters(value):
                 yield Use(value, call, label)
     for write in trace.writes:
         yield Use(write.value, write, write.key)

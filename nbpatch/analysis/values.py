@@ -452,6 +452,8 @@ class Generator(Value):
 def signature(value: Value) -> Hashable:
     """Equal for two values that are bound to be the same, such as two readings of `cfg.lr`."""
     root = value.root
+    if type(root) is Call:
+        return root
     if isinstance(root, Const):
         return ("constant", repr(root.constant))
     if type(root) is Ref:

@@ -14,6 +14,7 @@ import click
 
 from nbpatch.cli.exits import EXIT_BAD_INPUT, EXIT_INTERRUPTED, EXIT_REFUSED
 from nbpatch.model.errors import NbpatchError, Refusal
+from nbpatch.model.stack import with_room
 from nbpatch.project.processes import MOST_OBJECTS
 
 # For each name, the module that defines its click `command`, and its line in the help.
@@ -92,6 +93,7 @@ def _importing_libcst() -> AbstractContextManager[None]:
     return LIBCST.started()
 
 
+@with_room
 def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         # A terminal that cannot show a character gets its escape, and not a traceback.

@@ -14,11 +14,15 @@ from nbpatch.notebook.document import Document
 from nbpatch.notebook.lexer import tokens
 
 MOST_CELLS_NAMED = 8
+_CLUE = "\0"
 _RATE = r"(?:learning[ _]rate|\blr\b)"
 
 
 class Topic(NamedTuple):
-    """`words` match text in lower case. Every match holds a `clue`, which is quicker to find."""
+    """`words` match a line in lower case. Every match holds a `clue`, which is quicker to find.
+
+    In `words`, `_CLUE` stands for that clue. A pattern for each rate would be slow to compile.
+    """
 
     name: str
     clues: tuple[str, ...]
@@ -27,8 +31,13 @@ class Topic(NamedTuple):
     def line_in(self, text: str) -> int | None:
         """How many lines come before the first mention."""
         text = text.lower()
-        match = any(clue in text for clue in self.clues) and re.search(self.words, text)
-        return text.count("\n", 0, match.start()) if match else None
+        clues = [clue for clue in self.clues if clue in text]
+        for number, line in enumerate(text.split("\n") if clues else ()):
+            for clue in clues:
+                marked = line.replace(clue, _CLUE) if _CLUE in self.words else line
+                if clue in line and re.search(self.words, marked):
+                    return number
+        return None
 
 
 TOPICS = {
@@ -53,7 +62,7 @@ def outdated_prose(
     changed = [each for each in outcomes if each.status == "changed"]
     topics = [*dict.fromkeys(TOPICS[each.name] for each in changed if each.name in TOPICS)]
     if rates := sorted({each.old.lower() for each in changed if each.name == LR and each.old}):
-        old = rf"(?<![\w.])(?:{'|'.join(map(re.escape, rates))})(?!\d)"
+        old = rf"(?<![\w.]){_CLUE}(?!\d)"
         topics.append(Topic("the old rate", (*rates,), rf"{_RATE}[^=\n]*{old}|{old}.*{_RATE}"))
     found: dict[int, Place] = {}
     names: list[str] = []

@@ -79,6 +79,8 @@ class Configs:
         return self._by_start[start]
 
     def _at(self, folder: Path) -> Config:
+        if folder in self._by_folder:
+            return self._by_folder[folder]
         unseen = []
         config = Config()
         for candidate in chain([folder], folder.parents):

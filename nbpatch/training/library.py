@@ -67,8 +67,11 @@ class TorchLibrary(ConfigLibrary):
     def optimizers_in(self, value: Value | None) -> list[Optimizer]:
         if not value or not self.optimizers:
             return []
-        roots = (value.root, *value.root.leaves) if type(value.root) is Choice else (value.root,)
-        return [found for root in roots if (found := self.optimizers.get(signature(root)))]
+        root = value.root
+        found = [own] if (own := self.optimizers.get(signature(root))) else []
+        for leaf in root.leaves if type(root) is Choice else ():
+            found += self.optimizers_in(leaf)
+        return found
 
     def group_owners(self, group: Value) -> list[Optimizer]:
         """The optimizers whose `param_groups` this is one of."""
