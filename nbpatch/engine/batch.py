@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 from nbpatch.engine.cache import Answers, Cache, Fingerprinter
 from nbpatch.engine.job import Draft, Job, draft_patch, write_draft
@@ -14,19 +15,20 @@ from nbpatch.model.errors import NbpatchError
 from nbpatch.model.outcomes import FileResult, Inspection
 from nbpatch.notebook.disk import Disk, Layout
 from nbpatch.notebook.other_files import changed_files, open_document
+from nbpatch.notebook.read_ahead import reading_ahead
 from nbpatch.project import journal
 from nbpatch.project.failures import explain, failure
 from nbpatch.project.processes import (
     ITEMS_PER_PROCESS,
-    Item,
     Result,
     deferred_interrupt,
     map_in_order,
 )
 
+Item = TypeVar("Item", Job, Path)
 Drafter = Callable[..., Draft]
 
-_MANY = 100  # files, for which workers retire and others start
+_MANY = 100  # files, for which it pays to import everything before the workers start
 _CRASHED = NbpatchError(
     "the process that read it died, perhaps for lack of memory", advice="Try this file alone."
 )
@@ -58,6 +60,7 @@ def patch_files(
             processes,
             key if use_cache else None,
             _import_for_editing,
+            in_chunks=not (writes_at_once or keep_contents),
         )
         if follows:
             yield from _in_turn(draft, write, zip(jobs, results, strict=True))
@@ -87,17 +90,21 @@ def _map(
     processes: int | None,
     key: Callable[[Item], str | None] | None,
     import_rest: Callable[[], None],
+    in_chunks: bool = True,
 ) -> Iterator[tuple[Result, Answers]]:
     """The work's results in order. Those of items with a `key` may come from the cache."""
     cache = Cache()
     keys = [key and key(item) for item in items]
     known = [cache.get(each) if each else None for each in keys]
     missing = [item for item, found in zip(items, known, strict=True) if not found]
-    if len(missing) >= 2 * ITEMS_PER_PROCESS:
-        _import_frameworks()
     if len(missing) >= _MANY:
-        import_rest()
-    fresh = map_in_order(work, missing, lambda item: (crashed(item), {}), processes)
+        files = [file for file in map(_file_of, missing) if file]
+        with reading_ahead([] if processes == 1 else files):
+            _import_frameworks()
+            import_rest()
+    elif len(missing) >= 2 * ITEMS_PER_PROCESS:
+        _import_frameworks()
+    fresh = map_in_order(work, missing, lambda item: (crashed(item), {}), processes, in_chunks)
     for each, found in zip(keys, known, strict=True):
         result, answers = found or next(fresh)
         if each and answers and not found:
@@ -105,6 +112,11 @@ def _map(
         yield result, answers
     next(fresh, None)  # lets it end, and raise for a late Ctrl-C
     cache.prune()
+
+
+def _file_of(item: Job | Path) -> Path | None:
+    """The file that will be read for it."""
+    return item if isinstance(item, Path) else None if item.skip else item.path
 
 
 def _import_frameworks() -> None:

@@ -21,16 +21,22 @@ _PYTHON = re.compile(r"(?i).*(?:python|pyspark).*|py|plaintext|unknown|no-op")
 _FOREIGN_KERNEL = re.compile(r"(?i)ir$|julia|bash$|scala|spylon|octave|matlab|xcpp|\.net-|swift")
 _RESTORE = "Restore it from version control or from .ipynb_checkpoints."
 
+CodeAndProse = tuple[tuple[Cell, ...], tuple[Cell, ...]]
+READ_AHEAD: dict[int, CodeAndProse] = {}  # by the hash of a file's bytes, which may have changed
+
 
 class Notebook:
     def __init__(self, data: bytes) -> None:
         self.data = data
         self._encoding = json_encoding(data)
-        content = self._load(data, float)  # quicker, and no count matters here
+        known = READ_AHEAD.get(hash(data)) if READ_AHEAD else None
+        self.cells, self.prose = known or self._read()
+
+    def _read(self) -> CodeAndProse:
+        content = self._load(self.data, float)  # quicker, and no count matters here
         _check_format(content)
         _check_language(_mapping(content.get("metadata")))
-        self.cells = _code_cells(content["cells"])
-        self.prose = tuple(
+        return _code_cells(content["cells"]), tuple(
             Cell(number, "".join(map(str, source)) if isinstance(source, list) else str(source))
             for number, cell in enumerate(content["cells"], 1)
             if cell["cell_type"] == "markdown" and (source := cell.get("source"))

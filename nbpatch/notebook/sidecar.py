@@ -10,10 +10,36 @@ import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from typing import BinaryIO, Generic, NoReturn, TypeVar
+from typing import BinaryIO, Generic, TypeVar
 
 Question = TypeVar("Question")
 Answer = TypeVar("Answer")
+
+
+def has_spare_core() -> bool:
+    """False where a fork would be unsafe, or no quicker."""
+    has_cores = sys.platform == "linux" and len(os.sched_getaffinity(0)) > 1
+    return has_cores and threading.active_count() == 1
+
+
+@contextmanager
+def forked(action: Callable[[], None]) -> Iterator[None]:
+    """Runs `action` in a process that ends with the block; or not at all, if none starts."""
+    child = None
+    with suppress(OSError):
+        child = os.fork()
+    if child == 0:
+        try:
+            action()
+        finally:
+            os._exit(0)
+    try:
+        yield
+    finally:
+        with suppress(OSError):
+            if child:
+                os.kill(child, signal.SIGKILL)
+                os.waitpid(child, 0)
 
 
 class Sidecar(Generic[Question, Answer]):
@@ -43,40 +69,29 @@ class Sidecar(Generic[Question, Answer]):
 
     @contextmanager
     def started(self) -> Iterator[None]:
-        """Does nothing where a fork would be unsafe, or no quicker."""
-        has_core = sys.platform == "linux" and len(os.sched_getaffinity(0)) > 1
-        if not has_core or threading.active_count() > 1 or self._library in sys.modules:
+        if not has_spare_core() or self._library in sys.modules:
             yield
             return
         (asked, ask), (hear, tell) = os.pipe(), os.pipe()
-        child = None
-        with suppress(OSError):
-            child = os.fork()
-        if child == 0:
-            self._serve(asked, tell, [0, 1, 2, ask, hear])
-        os.close(asked)
-        os.close(tell)
-        pipes = self._pipes = os.fdopen(ask, "wb"), os.fdopen(hear, "rb")
-        self._owner = os.getpid()
-        try:
-            yield
-        finally:
-            self._pipes = None
-            with suppress(OSError), pipes[0], pipes[1]:
-                if child:
-                    os.kill(child, signal.SIGKILL)
-                    os.waitpid(child, 0)
+        with forked(lambda: self._serve(asked, tell, [0, 1, 2, ask, hear])):
+            os.close(asked)
+            os.close(tell)
+            pipes = self._pipes = os.fdopen(ask, "wb"), os.fdopen(hear, "rb")
+            self._owner = os.getpid()
+            try:
+                yield
+            finally:
+                self._pipes = None
+                with suppress(OSError), pipes[1]:
+                    pipes[0].close()
 
-    def _serve(self, asked: int, tell: int, others: list[int]) -> NoReturn:
+    def _serve(self, asked: int, tell: int, others: list[int]) -> None:
         """With the parent's ends closed, its death ends the wait for a question."""
-        try:
-            for descriptor in {*others} - {asked, tell}:
-                os.close(descriptor)
-            os.nice(self._niceness)
-            importlib.import_module(self._library)
-            with os.fdopen(asked, "rb") as questions, os.fdopen(tell, "wb") as answers:
-                while True:
-                    pickle.dump(self._function(pickle.load(questions)), answers)
-                    answers.flush()
-        finally:
-            os._exit(0)
+        for descriptor in {*others} - {asked, tell}:
+            os.close(descriptor)
+        os.nice(self._niceness)
+        importlib.import_module(self._library)
+        with os.fdopen(asked, "rb") as questions, os.fdopen(tell, "wb") as answers:
+            while True:
+                pickle.dump(self._function(pickle.load(questions)), answers)
+                answers.flush()

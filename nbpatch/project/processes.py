@@ -10,6 +10,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 if TYPE_CHECKING:
@@ -21,6 +22,7 @@ Result = TypeVar("Result")
 
 # A process takes about as long to start as this many notebooks take to analyse.
 ITEMS_PER_PROCESS = 6
+LARGEST_CHUNK = 8  # items; a parent that wakes for each one slows the workers down
 MAX_PROCESSES = 61  # the most that Windows allows
 SECONDS_TO_CLEAN_UP = 15
 # Traces are cyclic, and collecting them at Python's usual pace takes a third of a batch's time.
@@ -81,10 +83,12 @@ def map_in_order(
     items: Sequence[Item],
     crashed: Callable[[Item], Result],
     processes: int | None = None,
+    in_chunks: bool = False,
 ) -> Iterator[Result]:
     """`work` for each item, or `crashed` for one that kills its process.
 
     After Ctrl-C, work that has begun is finished and yielded, and then KeyboardInterrupt is raised.
+    To hand items out `in_chunks` is quicker, but after a crash some of the work is done twice.
     """
     processes = processes or min(cores(), len(items) // ITEMS_PER_PROCESS) or 1
     processes = min(processes, len(items), MAX_PROCESSES)
@@ -93,15 +97,44 @@ def map_in_order(
         if processes < 2 and len(items) < 2 * ITEMS_PER_PROCESS:
             yield from (work(item) for item in items if not interrupted.is_set())
             return
-        early: dict[int, Result] = {}
-        turn = 0
-        slots: list[Mapping[str, str]] = [{}] * processes
-        done = map_as_ready(work, items, lambda item, _: crashed(item), slots, False, interrupted)
-        for index, result in done:
-            early[index] = result
-            while turn in early:
-                yield early.pop(turn)
-                turn += 1
+        chunks = list(_chunks(items, processes, LARGEST_CHUNK if in_chunks else 1))
+        yield from _map_chunks(work, chunks, crashed, processes, interrupted)
+
+
+def _chunks(items: Sequence[Item], processes: int, largest: int) -> Iterator[Sequence[Item]]:
+    """They shrink towards the end, so that the processes finish together."""
+    start = 0
+    while start < len(items):
+        size = max(1, min(largest, (len(items) - start) // (4 * processes)))
+        yield items[start : start + size]
+        start += size
+
+
+def _map_chunks(
+    work: Callable[[Item], Result],
+    chunks: Sequence[Sequence[Item]],
+    crashed: Callable[[Item], Result],
+    processes: int,
+    enough: threading.Event | None = None,
+) -> Iterator[Result]:
+    def one_by_one(chunk: Sequence[Item], _: int) -> list[Result]:
+        if len(chunk) == 1:
+            return [crashed(chunk[0])]
+        return list(_map_chunks(work, [[item] for item in chunk], crashed, 1))
+
+    early: dict[int, list[Result]] = {}
+    turn = 0
+    work_through = partial(_work_through, work)
+    slots: list[Mapping[str, str]] = [{}] * processes
+    for index, results in map_as_ready(work_through, chunks, one_by_one, slots, False, enough):
+        early[index] = results
+        while turn in early:
+            yield from early.pop(turn)
+            turn += 1
+
+
+def _work_through(work: Callable[[Item], Result], chunk: Sequence[Item]) -> list[Result]:
+    return [work(item) for item in chunk]
 
 
 def map_as_ready(

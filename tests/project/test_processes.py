@@ -24,8 +24,10 @@ def touch(path):
     return path
 
 
-def test_results_keep_their_order_across_processes():
-    numbers, processes = zip(*map_in_order(slow_at_first, range(100), str, 2), strict=True)
+@pytest.mark.parametrize("in_chunks", [False, True])
+def test_results_keep_their_order_across_processes(in_chunks):
+    results = map_in_order(slow_at_first, range(100), str, 2, in_chunks)
+    numbers, processes = zip(*results, strict=True)
     assert numbers == tuple(range(100))
     assert os.getpid() not in processes
 
@@ -34,17 +36,19 @@ def test_a_few_items_start_no_process():
     assert {pid for _, pid in map_in_order(slow_at_first, range(1, 4), str)} == {os.getpid()}
 
 
-def test_an_item_that_kills_its_process_stops_no_other():
-    results = list(map_in_order(die_at_seven, range(50), lambda _: "crashed", 2))
+@pytest.mark.parametrize("in_chunks", [False, True])
+def test_an_item_that_kills_its_process_stops_no_other(in_chunks):
+    results = list(map_in_order(die_at_seven, range(50), lambda _: "crashed", 2, in_chunks))
     assert results == [*range(7), "crashed", *range(8, 50)]
 
 
-@pytest.mark.parametrize("processes", [1, 2])
-def test_after_ctrl_c_all_that_was_done_is_reported(processes, tmp_path):
+@pytest.mark.parametrize("processes, in_chunks", [(1, False), (2, False), (2, True)])
+def test_after_ctrl_c_all_that_was_done_is_reported(processes, in_chunks, tmp_path):
+    paths = [tmp_path / str(n) for n in range(200)]
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)
     reported = []
     with pytest.raises(KeyboardInterrupt):
-        for path in map_in_order(touch, [tmp_path / str(n) for n in range(200)], str, processes):
+        for path in map_in_order(touch, paths, str, processes, in_chunks):
             reported.append(path)
             if len(reported) == 3:
                 signal.raise_signal(signal.SIGINT)
