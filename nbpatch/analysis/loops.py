@@ -27,7 +27,7 @@ from nbpatch.analysis.values import (
 Loop = ast.For | ast.AsyncFor | ast.While
 MOST_TURNS = 24
 MAY_NOT_RUN = "it depends on whether a loop runs"
-CHANGED = re.compile(r"\b\w++(?=\.(?:append|extend|insert|pop|remove|clear)\(| *\+=|\[.*\] *=[^=])")
+CHANGES = r"(?:\.(?:append|extend|insert|pop|remove|clear)\(| *\+=|\[.*\] *=[^=])"
 PROGRESS_BARS = ("tqdm", "tqdm_notebook", "qqdm", "progress_bar", "master_bar", "track")
 
 
@@ -36,8 +36,7 @@ def run_for(machine: Machine, node: ast.For | ast.AsyncFor) -> statements.Flow:
     items = known_items(machine, source)
     # A list that the body changes is not the list that it began with.
     is_list = items is not None and getattr(source.root, "kind", "") == "list"
-    name = source.text if is_list else ""
-    if name.isidentifier() and name in CHANGED.findall(machine.unit.source_of(node)):
+    if is_list and _changes_list(machine.unit.source_of(node), source.text):
         items = None
     if items:
         return _unroll(machine, node, source, items)
@@ -53,6 +52,12 @@ def run_for(machine: Machine, node: ast.For | ast.AsyncFor) -> statements.Flow:
     if isinstance(source.root, Generator) and source.root.region and isinstance(source, Returned):
         source.root.region.active = False  # nothing else has it
     return flow
+
+
+def _changes_list(code: str, name: str) -> bool:
+    # A pattern takes long to compile, and few loops do more with their list than name it.
+    may_change = name.isidentifier() and any(name + sign in code for sign in ".[ +")
+    return may_change and bool(re.search(rf"\b{name}{CHANGES}", code))
 
 
 def _unroll(

@@ -23,7 +23,7 @@ from nbpatch.analysis.values import (
 )
 
 Filter = Callable[[Value], bool]
-_NO_PARTS = {Call, Ref, Const}
+_NO_FLOATS = {Call, Ref, Const}  # as exact types: `Float` and `Default` are kinds of `Const`
 _MOST_HOPS = 16
 
 
@@ -38,7 +38,7 @@ class Use:
 
 
 class Uses:
-    """A question about a rate as it is written needs only a small part of the trace indexed."""
+    """Most questions are about a float literal or a default, and need less of the trace indexed."""
 
     def __init__(self, trace: Trace, more: Sequence[Use] = ()) -> None:
         self._trace, self._more = trace, more
@@ -52,8 +52,9 @@ class Uses:
         return self._graph(value).of(value)
 
     def _graph(self, asked: Value) -> _Graph:
-        may_be_rate = asked.is_float or type(asked) is Default
-        matters = _may_be_from_rate if may_be_rate and not self._trace.shared else bool
+        is_narrow = asked.is_float or type(asked) is Default
+        # Whether a shared config entry is read depends on all uses.
+        matters = _may_come_from_float if is_narrow and not self._trace.shared else _any_value
         if matters not in self._graphs:
             uses = [*_all_uses(self._trace, matters), *self._more]
             self._graphs[matters] = _Graph(uses, self._trace.shared)
@@ -124,15 +125,19 @@ def _parts(value: Value) -> tuple[Value, ...]:
     return value.holds
 
 
-def _may_be_from_rate(value: Value) -> bool:
-    """A quick look along its `_parts`, which mostly soon end in data, a library or an integer."""
+def _any_value(_: Value) -> bool:
+    return True
+
+
+def _may_come_from_float(value: Value) -> bool:
+    """Or from a default. Its `_parts` mostly soon end in data, a library or an integer."""
     for _ in range(_MOST_HOPS):
         if type(value) is Alias:
             value = value.source
         elif type(value) is Op and len(value.operands) == 2 and type(value.operands[1]) is Const:
             value = value.operands[0]
         else:
-            return type(value) not in _NO_PARTS
+            return type(value) not in _NO_FLOATS
     return True
 
 

@@ -28,7 +28,7 @@ from nbpatch.project.processes import (
 Item = TypeVar("Item", Job, Path)
 Drafter = Callable[..., Draft]
 
-_MANY = 100  # files, for which it pays to import everything before the workers start
+_MANY = 100  # files, for which it pays to import everything and read ahead before the workers start
 _CRASHED = NbpatchError(
     "the process that read it died, perhaps for lack of memory", advice="Try this file alone."
 )
@@ -60,7 +60,7 @@ def patch_files(
             processes,
             key if use_cache else None,
             _import_for_editing,
-            in_chunks=not (writes_at_once or keep_contents),
+            in_chunks=not (writes_at_once or keep_contents),  # contents would pile up
         )
         if follows:
             yield from _in_turn(draft, write, zip(jobs, results, strict=True))

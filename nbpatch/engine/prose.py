@@ -14,14 +14,14 @@ from nbpatch.notebook.document import Document
 from nbpatch.notebook.lexer import tokens
 
 MOST_CELLS_NAMED = 8
-_CLUE = "\0"
+_MARK = "X"  # not in text in lower case, and part of a word, as a digit is
 _RATE = r"(?:learning[ _]rate|\blr\b)"
 
 
 class Topic(NamedTuple):
     """`words` match a line in lower case. Every match holds a `clue`, which is quicker to find.
 
-    In `words`, `_CLUE` stands for that clue. A pattern for each rate would be slow to compile.
+    In `words`, `_MARK` stands for that clue. A pattern for each rate would be slow to compile.
     """
 
     name: str
@@ -34,7 +34,7 @@ class Topic(NamedTuple):
         clues = [clue for clue in self.clues if clue in text]
         for number, line in enumerate(text.split("\n") if clues else ()):
             for clue in clues:
-                marked = line.replace(clue, _CLUE) if _CLUE in self.words else line
+                marked = line.replace(clue, _MARK) if _MARK in self.words else line
                 if clue in line and re.search(self.words, marked):
                     return number
         return None
@@ -62,7 +62,7 @@ def outdated_prose(
     changed = [each for each in outcomes if each.status == "changed"]
     topics = [*dict.fromkeys(TOPICS[each.name] for each in changed if each.name in TOPICS)]
     if rates := sorted({each.old.lower() for each in changed if each.name == LR and each.old}):
-        old = rf"(?<![\w.]){_CLUE}(?!\d)"
+        old = rf"(?<![\w.]){_MARK}(?![\d{_MARK}])"
         topics.append(Topic("the old rate", (*rates,), rf"{_RATE}[^=\n]*{old}|{old}.*{_RATE}"))
     found: dict[int, Place] = {}
     names: list[str] = []

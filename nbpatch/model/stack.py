@@ -12,6 +12,6 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 def with_room(function: Function) -> Function:
-    """So large a frame gets a piece with as much again to spare, for all that it calls."""
+    """Makes its frame 256 kB. That is given a piece of twice the size, which its callees share."""
     function.__code__ = function.__code__.replace(co_stacksize=1 << 15)
     return function

@@ -22,7 +22,7 @@ _FOREIGN_KERNEL = re.compile(r"(?i)ir$|julia|bash$|scala|spylon|octave|matlab|xc
 _RESTORE = "Restore it from version control or from .ipynb_checkpoints."
 
 CodeAndProse = tuple[tuple[Cell, ...], tuple[Cell, ...]]
-READ_AHEAD: dict[int, CodeAndProse] = {}  # by the hash of a file's bytes, which may have changed
+READ_AHEAD: dict[int, CodeAndProse] = {}  # by content, so that a file edited since is read again
 
 
 class Notebook:

@@ -13,9 +13,10 @@ from typing import IO
 from nbpatch.model.errors import NbpatchError
 from nbpatch.notebook.files import read_document
 from nbpatch.notebook.jupyter import READ_AHEAD
-from nbpatch.notebook.sidecar import forked, has_spare_core
+from nbpatch.notebook.spare_core import forked, has_spare_core
 
 SMALLEST_BYTES = 200_000  # a smaller notebook is read about as quickly as it is handed over
+MOST_BYTES_KEPT = 10_000_000  # Markdown may hold whole images
 
 
 @contextmanager
@@ -37,8 +38,10 @@ def _read(paths: Sequence[Path], results: IO[bytes]) -> None:
         if sizes[path] >= SMALLEST_BYTES and os.getppid() == parent:
             with suppress(NbpatchError):  # its worker will report it
                 form = read_document(path).form
-                pickle.dump({hash(form.data): (form.cells, form.prose)}, results)
-                results.flush()
+                record = pickle.dumps({hash(form.data): (form.cells, form.prose)})
+                if results.tell() + len(record) <= MOST_BYTES_KEPT:
+                    results.write(record)
+                    results.flush()
 
 
 def _size(path: Path) -> int:

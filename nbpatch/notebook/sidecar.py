@@ -5,41 +5,15 @@ from __future__ import annotations
 import importlib
 import os
 import pickle
-import signal
 import sys
-import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import BinaryIO, Generic, TypeVar
 
+from nbpatch.notebook.spare_core import forked, has_spare_core
+
 Question = TypeVar("Question")
 Answer = TypeVar("Answer")
-
-
-def has_spare_core() -> bool:
-    """False where a fork would be unsafe, or no quicker."""
-    has_cores = sys.platform == "linux" and len(os.sched_getaffinity(0)) > 1
-    return has_cores and threading.active_count() == 1
-
-
-@contextmanager
-def forked(action: Callable[[], None]) -> Iterator[None]:
-    """Runs `action` in a process that ends with the block; or not at all, if none starts."""
-    child = None
-    with suppress(OSError):
-        child = os.fork()
-    if child == 0:
-        try:
-            action()
-        finally:
-            os._exit(0)
-    try:
-        yield
-    finally:
-        with suppress(OSError):
-            if child:
-                os.kill(child, signal.SIGKILL)
-                os.waitpid(child, 0)
 
 
 class Sidecar(Generic[Question, Answer]):
@@ -73,17 +47,17 @@ class Sidecar(Generic[Question, Answer]):
             yield
             return
         (asked, ask), (hear, tell) = os.pipe(), os.pipe()
-        with forked(lambda: self._serve(asked, tell, [0, 1, 2, ask, hear])):
-            os.close(asked)
-            os.close(tell)
-            pipes = self._pipes = os.fdopen(ask, "wb"), os.fdopen(hear, "rb")
-            self._owner = os.getpid()
-            try:
+        pipes = os.fdopen(ask, "wb"), os.fdopen(hear, "rb")
+        try:
+            with forked(lambda: self._serve(asked, tell, [0, 1, 2, ask, hear])):
+                os.close(asked)
+                os.close(tell)
+                self._pipes, self._owner = pipes, os.getpid()
                 yield
-            finally:
-                self._pipes = None
-                with suppress(OSError), pipes[1]:
-                    pipes[0].close()
+        finally:
+            self._pipes = None
+            with suppress(OSError), pipes[1]:
+                pipes[0].close()
 
     def _serve(self, asked: int, tell: int, others: list[int]) -> None:
         """With the parent's ends closed, its death ends the wait for a question."""

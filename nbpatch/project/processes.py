@@ -10,7 +10,6 @@ import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 if TYPE_CHECKING:
@@ -23,6 +22,7 @@ Result = TypeVar("Result")
 # A process takes about as long to start as this many notebooks take to analyse.
 ITEMS_PER_PROCESS = 6
 LARGEST_CHUNK = 8  # items; a parent that wakes for each one slows the workers down
+SECONDS_FOR_A_CHUNK = 0.25  # a worker then gives the rest back, so that Ctrl-C need not wait
 MAX_PROCESSES = 61  # the most that Windows allows
 SECONDS_TO_CLEAN_UP = 15
 # Traces are cyclic, and collecting them at Python's usual pace takes a third of a batch's time.
@@ -88,7 +88,8 @@ def map_in_order(
     """`work` for each item, or `crashed` for one that kills its process.
 
     After Ctrl-C, work that has begun is finished and yielded, and then KeyboardInterrupt is raised.
-    To hand items out `in_chunks` is quicker, but after a crash some of the work is done twice.
+    `in_chunks` is quicker, but only for work that changes nothing: a crash may repeat some of it,
+    and Ctrl-C may drop some of its results.
     """
     processes = processes or min(cores(), len(items) // ITEMS_PER_PROCESS) or 1
     processes = min(processes, len(items), MAX_PROCESSES)
@@ -97,44 +98,17 @@ def map_in_order(
         if processes < 2 and len(items) < 2 * ITEMS_PER_PROCESS:
             yield from (work(item) for item in items if not interrupted.is_set())
             return
-        chunks = list(_chunks(items, processes, LARGEST_CHUNK if in_chunks else 1))
-        yield from _map_chunks(work, chunks, crashed, processes, interrupted)
-
-
-def _chunks(items: Sequence[Item], processes: int, largest: int) -> Iterator[Sequence[Item]]:
-    """They shrink towards the end, so that the processes finish together."""
-    start = 0
-    while start < len(items):
-        size = max(1, min(largest, (len(items) - start) // (4 * processes)))
-        yield items[start : start + size]
-        start += size
-
-
-def _map_chunks(
-    work: Callable[[Item], Result],
-    chunks: Sequence[Sequence[Item]],
-    crashed: Callable[[Item], Result],
-    processes: int,
-    enough: threading.Event | None = None,
-) -> Iterator[Result]:
-    def one_by_one(chunk: Sequence[Item], _: int) -> list[Result]:
-        if len(chunk) == 1:
-            return [crashed(chunk[0])]
-        return list(_map_chunks(work, [[item] for item in chunk], crashed, 1))
-
-    early: dict[int, list[Result]] = {}
-    turn = 0
-    work_through = partial(_work_through, work)
-    slots: list[Mapping[str, str]] = [{}] * processes
-    for index, results in map_as_ready(work_through, chunks, one_by_one, slots, False, enough):
-        early[index] = results
-        while turn in early:
-            yield from early.pop(turn)
-            turn += 1
-
-
-def _work_through(work: Callable[[Item], Result], chunk: Sequence[Item]) -> list[Result]:
-    return [work(item) for item in chunk]
+        early: dict[int, Result] = {}
+        turn = 0
+        slots: list[Mapping[str, str]] = [{}] * processes
+        done = map_as_ready(
+            work, items, lambda item, _: crashed(item), slots, False, interrupted, in_chunks
+        )
+        for index, result in done:
+            early[index] = result
+            while turn in early:
+                yield early.pop(turn)
+                turn += 1
 
 
 def map_as_ready(
@@ -144,12 +118,13 @@ def map_as_ready(
     slots: Sequence[Mapping[str, str]],
     isolated: bool = True,
     enough: threading.Event | None = None,
+    in_chunks: bool = False,
 ) -> Generator[tuple[int, Result], None, None]:
     """Each item's index and result. `crashed` is given the exit code of a process that died.
 
     One process runs in each of the `slots`, with those environment variables. An `isolated` item
     has a new interpreter to itself, since neither CUDA nor a thread pool survives a fork. Once
-    `enough` is set, no further item is begun.
+    `enough` is set, no further item is handed out.
     """
     import multiprocessing
     from multiprocessing.connection import wait
@@ -157,7 +132,7 @@ def map_as_ready(
     context: Any = multiprocessing.get_context("spawn" if isolated else None)
     free, waiting = deque(slots), deque(range(len(items)))
     workers: dict[Connection, _Worker] = {}
-    busy: dict[Connection, int] = {}
+    busy: dict[Connection, list[int]] = {}
     try:
         while True:
             while waiting and not (enough and enough.is_set()):
@@ -170,24 +145,29 @@ def map_as_ready(
                     process.start()
                     theirs.close()
                     workers[pipe] = _Worker(process, free.popleft())
-                busy[pipe] = waiting.popleft()
+                # Chunks shrink towards the end, so that the workers finish together.
+                size = min(LARGEST_CHUNK, len(waiting) // (4 * len(slots))) if in_chunks else 1
+                busy[pipe] = [waiting.popleft() for _ in range(size or 1)]
                 with suppress(OSError):  # its death shows below
-                    pipe.send(items[busy[pipe]])
+                    pipe.send([items[index] for index in busy[pipe]])
             if not busy:
                 return
             ready = wait(list(busy))
             pipe = next(pipe for pipe in busy if pipe in ready)
-            index, process = busy.pop(pipe), workers[pipe].process
+            chunk, process = busy.pop(pipe), workers[pipe].process
             try:
-                result, retires = pipe.recv()
+                results, retires = pipe.recv()
             except (EOFError, OSError):
                 process.join()
-                result, retires = crashed(items[index], process.exitcode or 0), True
+                # Only an item that was handed out alone can be blamed.
+                results = [] if chunk[1:] else [crashed(items[chunk[0]], process.exitcode or 0)]
+                retires, in_chunks = True, False
+            waiting.extendleft(reversed(chunk[len(results) :]))
             if retires:
                 process.join()
                 pipe.close()
                 free.append(workers.pop(pipe).environment)
-            yield index, result
+            yield from zip(chunk, results, strict=False)
     finally:
         _stop([worker.process for worker in workers.values()])
 
@@ -231,7 +211,12 @@ def _serve(
         threading.Thread(target=watch_parent, daemon=True).start()
         retires = False
         while not retires:
-            result = work(pipe.recv())
-            retires = isolated or gc.get_count()[0] > _RETIRING_OBJECTS
-            pipe.send((result, retires))
+            chunk, results = pipe.recv(), []
+            deadline = time.monotonic() + SECONDS_FOR_A_CHUNK
+            for item in chunk:
+                results.append(work(item))
+                retires = isolated or gc.get_count()[0] > _RETIRING_OBJECTS
+                if retires or time.monotonic() > deadline:
+                    break
+            pipe.send((results, retires))
         signal.signal(signal.SIGTERM, signal.SIG_DFL)

@@ -81,6 +81,7 @@ FOLLOWED = [
     "rate = 1 if 'large' in 'bert-base' else 2",
 ]
 UNKNOWN = [
+    "อัตรา = [1, 2]\nfor rate in อัตรา:\n if rate == 2: อัตรา.append(3)",
     CFG + "a = {'x': 3}\nfor _ in range(30):\n a['x'] = 2\n a = c\nrate = c['x']",
     CFG + "a, b = {}, {}\nfor _ in range(30):\n a['x'] = 2\n a, b = b, c\nrate = c['x']",
     CFG + "s = [{}]\nfor _ in range(30):\n rate = c['x']\n s[0]['x'] = 2\n s[0] = c",

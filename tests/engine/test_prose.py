@@ -40,6 +40,7 @@ def test_one_warning_names_every_cell_that_speaks_of_a_changed_setting(tmp_path)
         ("We tried a few.\n\n1E-3 is the best lr.", True),
         ("A learning rate of 1e-35, or 21e-3.", False),
         ("Set the learning rate.\n1e-3 is the tolerance.", False),
+        ("Results are in `runs/1e-3lr/`.", False),
         ("Try another learning rate.", False),
         ("The tolerance is 1e-3.", False),
         ("We need no warm-up.", False),

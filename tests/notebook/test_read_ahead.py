@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from nbpatch.notebook.read_ahead import SMALLEST_BYTES
+from nbpatch.notebook.read_ahead import MOST_BYTES_KEPT, SMALLEST_BYTES
 from tests.cli.project import SETTINGS, TRAINING, nbpatch, notebook, write
 
 pytestmark = pytest.mark.skipif(
@@ -44,6 +44,7 @@ PADDING = "#" * SMALLEST_BYTES
 def test_only_the_same_bytes_are_spared_a_second_reading(before, after, printed, in_tmp_path):
     notebook("large.ipynb", ["old", PADDING])
     notebook("small.ipynb")
+    notebook("all-text.ipynb", ["#" * MOST_BYTES_KEPT])
     write("broken.ipynb", PADDING * 2)
     os.mkfifo("pipe.ipynb")
     program = PROGRAM.format(before=before, after=after)

@@ -4,11 +4,11 @@ import time
 
 import pytest
 
-from nbpatch.project.processes import map_in_order
+from nbpatch.project.processes import SECONDS_FOR_A_CHUNK, map_in_order
 
 
 def slow_at_first(number):
-    time.sleep(0.1 if number == 0 else 0)
+    time.sleep(SECONDS_FOR_A_CHUNK if number == 0 else 0)
     return number, os.getpid()
 
 
@@ -42,16 +42,30 @@ def test_an_item_that_kills_its_process_stops_no_other(in_chunks):
     assert results == [*range(7), "crashed", *range(8, 50)]
 
 
-@pytest.mark.parametrize("processes, in_chunks", [(1, False), (2, False), (2, True)])
-def test_after_ctrl_c_all_that_was_done_is_reported(processes, in_chunks, tmp_path):
-    paths = [tmp_path / str(n) for n in range(200)]
+@pytest.mark.parametrize("processes", [1, 2])
+def test_after_ctrl_c_all_that_was_done_is_reported(processes, tmp_path):
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)
     reported = []
     with pytest.raises(KeyboardInterrupt):
-        for path in map_in_order(touch, paths, str, processes, in_chunks):
+        for path in map_in_order(touch, [tmp_path / str(n) for n in range(200)], str, processes):
             reported.append(path)
             if len(reported) == 3:
                 signal.raise_signal(signal.SIGINT)
     signal.signal(signal.SIGINT, previous)
     assert 3 <= len(reported) < 200
     assert set(reported) == set(tmp_path.iterdir())
+
+
+def touch_slowly(path):
+    time.sleep(SECONDS_FOR_A_CHUNK)
+    return touch(path)
+
+
+def test_ctrl_c_does_not_wait_for_the_rest_of_a_slow_chunk(tmp_path):
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    paths = [tmp_path / str(n) for n in range(200)]
+    with pytest.raises(KeyboardInterrupt):
+        for _ in map_in_order(touch_slowly, paths, str, 1, in_chunks=True):
+            signal.raise_signal(signal.SIGINT)
+    signal.signal(signal.SIGINT, previous)
+    assert list(tmp_path.iterdir()) == paths[:1]
